@@ -1,0 +1,51 @@
+// Package config reads, layers and validates NodeConfig documents.
+package config
+
+import "time"
+
+// The identity of a NodeConfig document.
+const (
+	APIVersion = "azure-node-agent/v1"
+	Kind       = "NodeConfig"
+)
+
+// NodeConfig says what a node should be. The jsonschema tags are the text of the JSON Schema and
+// of the configuration reference.
+type NodeConfig struct {
+	APIVersion    string        `json:"apiVersion,omitempty" jsonschema:"Always azure-node-agent/v1."`
+	Kind          string        `json:"kind,omitempty" jsonschema:"Always NodeConfig."`
+	Role          Role          `json:"role,omitempty" jsonschema:"What the node is for. Default: worker."`
+	Node          Node          `json:"node,omitzero" jsonschema:"How the node registers."`
+	Cluster       Cluster       `json:"cluster,omitzero" jsonschema:"The cluster to join."`
+	Credentials   Credentials   `json:"credentials,omitzero" jsonschema:"A ready client certificate for kubelet. Not with discovery."`
+	Discovery     *Discovery    `json:"discovery,omitempty" jsonschema:"Find the cluster and get a certificate as kubeadm join does. Not with credentials."`
+	Kubelet       Kubelet       `json:"kubelet,omitzero" jsonschema:"Kubelet's settings."`
+	CloudProvider CloudProvider `json:"cloudProvider,omitzero" jsonschema:"azure.json, and whether the node gets one."`
+	IMDS          IMDS          `json:"imds,omitzero" jsonschema:"The Instance Metadata Service."`
+	KeyVault      KeyVault      `json:"keyVault,omitzero" jsonschema:"How {keyVault: URL} values are fetched."`
+	Proxy         Proxy         `json:"proxy,omitzero" jsonschema:"The HTTP proxy for the agent, containerd and kubelet."`
+	TrustedCAs    []Value       `json:"trustedCAs,omitempty" jsonschema:"More certificate authorities for the node to trust. Each may be a bundle."`
+	SuccessMarker string        `json:"successMarker,omitempty" jsonschema:"A file to write once the node has joined. Cluster API waits for /run/cluster-api/bootstrap-success.complete."`
+
+	origins origins
+}
+
+// Role is what a node is for.
+type Role string
+
+// The roles.
+const (
+	RoleWorker       Role = "worker"
+	RoleControlPlane Role = "control-plane"
+)
+
+// Duration is written as Go writes one: 90s, 5m, 1h30m.
+type Duration time.Duration
+
+// Or returns fallback when the duration is not set.
+func (d Duration) Or(fallback time.Duration) time.Duration {
+	if d == 0 {
+		return fallback
+	}
+	return time.Duration(d)
+}

@@ -1,0 +1,108 @@
+package config
+
+import "encoding/json"
+
+// Node says how the node registers.
+type Node struct {
+	Name       string            `json:"name,omitempty" jsonschema:"Lower-cased. Default: the IMDS computer name, else the host name."`
+	IPs        []string          `json:"ips,omitempty" jsonschema:"At most one address per family. Default: the primary NIC's first address."`
+	IPFamilies []IPFamily        `json:"ipFamilies,omitempty" jsonschema:"Which of the primary NIC's addresses to use, in order. Default: IPv4, or IPv6 on a NIC without it."`
+	Labels     map[string]string `json:"labels,omitempty" jsonschema:"Labels to register with."`
+	Taints     []string          `json:"taints,omitempty" jsonschema:"Taints to register with, as key=value:Effect or key:Effect."`
+}
+
+// IPFamily is IPv4 or IPv6.
+type IPFamily string
+
+// The address families.
+const (
+	IPv4 IPFamily = "IPv4"
+	IPv6 IPFamily = "IPv6"
+)
+
+// Cluster names the cluster to join.
+type Cluster struct {
+	APIServer     string `json:"apiServer,omitempty" jsonschema:"The API server's https URL. Discovery supplies it."`
+	CA            Value  `json:"ca,omitzero" jsonschema:"The cluster's CA certificate or bundle. Discovery supplies it."`
+	APIServerCert Value  `json:"apiServerCert,omitzero" jsonschema:"The API server's certificate, written to apiserver.crt."`
+	DNSIP         string `json:"dnsIP,omitempty" jsonschema:"The cluster DNS service's address. Default: the cluster's kubelet-config after discovery, else 10.0.0.10."`
+}
+
+// Credentials is a ready client certificate.
+type Credentials struct {
+	ClientCert Value `json:"clientCert,omitzero" jsonschema:"Kubelet's client certificate."`
+	ClientKey  Value `json:"clientKey,omitzero" jsonschema:"Its private key."`
+}
+
+// Kubelet holds kubelet's settings.
+type Kubelet struct {
+	Version string `json:"version,omitempty" jsonschema:"Default: the installed kubelet's."`
+	Path    string `json:"path,omitempty" jsonschema:"The kubelet binary. Default: the first of /usr/local/bin/kubelet, /usr/bin/kubelet and /opt/bin/kubelet that exists."`
+	// Flags is keyed by "--name".
+	Flags map[string]string `json:"flags,omitempty" jsonschema:"Command-line flags. An empty string is a value, not an absence."`
+	// Config holds JSON values, typed as KubeletConfiguration types them.
+	Config      map[string]any `json:"config,omitempty" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
+	WaitFor     WaitFor        `json:"waitFor,omitempty" jsonschema:"How far kubelet must get for the run to succeed. Default: registered."`
+	WaitTimeout Duration       `json:"waitTimeout,omitempty" jsonschema:"How long that may take. Default: 5m."`
+}
+
+// WaitFor is a stage of kubelet's start.
+type WaitFor string
+
+// The stages, in order.
+const (
+	WaitStarted    WaitFor = "started"
+	WaitHealthy    WaitFor = "healthy"
+	WaitRegistered WaitFor = "registered"
+	WaitReady      WaitFor = "ready"
+)
+
+// CloudProvider describes azure.json.
+type CloudProvider struct {
+	Write      WriteMode `json:"write,omitempty" jsonschema:"Whether to write azure.json. Default: auto."`
+	ReadSecret bool      `json:"readSecret,omitempty" jsonschema:"Resolve azure.json against the Secret kube-system/azure-cloud-provider, as cloudConfigType says."`
+	// Config is keyed by each known key's usual spelling, and by the user's for an unknown one.
+	Config      map[string]CloudSetting `json:"config,omitempty" jsonschema:"azure.json keys, in any letter case. IMDS supplies cloud, subscriptionId, resourceGroup, location and vmType."`
+	ClientCert  Value                   `json:"clientCert,omitzero" jsonschema:"A service principal's certificate, as PKCS#12 or base64 of it. It is written to a file that aadClientCertPath names."`
+	Environment Value                   `json:"environment,omitzero" jsonschema:"Azure Stack Hub's endpoints as JSON, written to azurestackcloud.json."`
+}
+
+// WriteMode says whether a node gets azure.json.
+type WriteMode string
+
+// The write modes.
+const (
+	WriteAuto               WriteMode = "auto"
+	WriteAlways             WriteMode = "always"
+	WriteNever              WriteMode = "never"
+	WriteWithoutCredentials WriteMode = "withoutCredentials"
+)
+
+// CloudSetting is the value of one azure.json key.
+type CloudSetting struct {
+	// Value is set for a credential, and for any {file}, {env} or {keyVault} reference.
+	Value Value
+	// JSON is every other value, already of the key's type.
+	JSON json.RawMessage
+}
+
+// IMDS says how to reach the Instance Metadata Service.
+type IMDS struct {
+	Endpoint string   `json:"endpoint,omitempty" jsonschema:"scheme://host[:port]. Default: Azure's address, on an Azure VM only."`
+	Timeout  Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
+	Disabled bool     `json:"disabled,omitempty" jsonschema:"Use only the config and the host name."`
+}
+
+// KeyVault says how to fetch secrets.
+type KeyVault struct {
+	Identity     string   `json:"identity,omitempty" jsonschema:"A user-assigned identity's client ID or resource ID. Default: the system-assigned identity."`
+	AllowedHosts []string `json:"allowedHosts,omitempty" jsonschema:"Vault hosts outside the node's cloud that may be sent a token, as host or host:port."`
+	Timeout      Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
+}
+
+// Proxy is an HTTP proxy.
+type Proxy struct {
+	HTTP    Value    `json:"http,omitzero" jsonschema:"The proxy's URL for http requests. It may hold a password."`
+	HTTPS   Value    `json:"https,omitzero" jsonschema:"The proxy's URL for https requests. It may hold a password."`
+	NoProxy []string `json:"noProxy,omitempty" jsonschema:"More hosts, domains and CIDRs to reach directly. IMDS, the wire server, loopback and the API server always are."`
+}
