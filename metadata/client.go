@@ -1,0 +1,231 @@
+// Package metadata tells a VM what Azure knows about it, from the Instance
+// Metadata Service (IMDS) or from a recording of its answer.
+package metadata
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"azure-node-agent/metadata/internal/request"
+)
+
+// DefaultEndpoint is where IMDS listens on every Azure VM.
+const DefaultEndpoint = "http://169.254.169.254"
+
+const (
+	// apiVersion has every field that the agent reads, and is the newest that
+	// Azure Stack Hub knows, so one request serves both.
+	apiVersion = "2021-05-01"
+	// oldestAPIVersion is the first with resourceId.
+	oldestAPIVersion = "2019-03-11"
+
+	defaultTimeout = 5 * time.Minute
+	attemptTimeout = 15 * time.Second
+	// Jitter can halve firstPause; that still keeps to 5 requests a second.
+	firstPause   = 500 * time.Millisecond
+	longestPause = 4 * time.Second
+)
+
+// Options configure a Client. The zero value suits an Azure VM.
+type Options struct {
+	// Endpoint is scheme://host[:port]. Empty means DefaultEndpoint.
+	Endpoint string
+	// Timeout bounds all attempts together. Zero means five minutes.
+	Timeout time.Duration
+	// Transport replaces the default, which never uses a proxy.
+	Transport http.RoundTripper
+	// OnRetry is told of each failure and the pause that follows.
+	OnRetry func(err error, wait time.Duration)
+	// Need says what an answer must hold. Zero means NeedAll.
+	Need Need
+}
+
+// Client reads IMDS. It is safe for concurrent use.
+type Client struct {
+	options Options
+	local   atomic.Pointer[netip.Addr]
+}
+
+// Error is a failure to read IMDS.
+type Error struct {
+	endpoint string
+	cause    error
+}
+
+func (e *Error) Error() string { return "IMDS at " + e.endpoint + ": " + e.cause.Error() }
+func (e *Error) Unwrap() error { return e.cause }
+
+// Remedy says what to do next.
+func (e *Error) Remedy() string {
+	if _, ok := errors.AsType[incompleteError](e.cause); ok {
+		return "run the agent again, raise imds.timeout, or set the missing values in the config"
+	}
+	if e.endpoint != DefaultEndpoint {
+		return "check that imds.endpoint names a running metadata service"
+	}
+	return "check that the primary NIC routes to 169.254.169.254 and no firewall blocks it; without IMDS, use --imds-file or imds.disabled"
+}
+
+// incompleteError lists the fields that a 200 answer lacked.
+type incompleteError []string
+
+func (e incompleteError) Error() string { return "the answer lacks " + strings.Join(e, ", ") }
+
+// ParseEndpoint checks an IMDS endpoint. Empty means DefaultEndpoint.
+func ParseEndpoint(endpoint string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSuffix(cmp.Or(endpoint, DefaultEndpoint), "/"))
+	// The text is not echoed, since it may hold a password.
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" ||
+		u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("the IMDS endpoint must be http://host[:port] or https://host[:port], with no path, query or user")
+	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
+		return nil, errors.New("the IMDS endpoint's port must be from 1 to 65535")
+	}
+	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
+}
+
+// NewClient checks options and sends nothing. Callers that leave Endpoint empty
+// should ask OnAzure first.
+func NewClient(options Options) (*Client, error) {
+	endpoint, err := ParseEndpoint(options.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	if options.Timeout < 0 {
+		return nil, fmt.Errorf("the IMDS timeout %s is negative", options.Timeout)
+	}
+	options.Endpoint = endpoint.String()
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
+	if options.Transport == nil {
+		options.Transport = request.Direct()
+	}
+	return &Client{options: options}, nil
+}
+
+// Instance fetches this VM's document, retrying while IMDS is unreachable,
+// restarting, throttling or lacks a needed field. Its error is an *Error.
+func (c *Client) Instance(ctx context.Context) (*Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: c.noteLocalAddress})
+
+	version := apiVersion
+	schedule := request.Schedule{First: firstPause, Longest: longestPause, OnRetry: c.options.OnRetry}
+	instance, err := request.Retry(ctx, schedule, func() (*Instance, error) {
+		status, header, body, err := c.get(ctx, version)
+		if status == http.StatusBadRequest && version == apiVersion {
+			version = olderVersion(body)
+			status, header, body, err = c.get(ctx, version)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if status == http.StatusOK {
+			return c.accept(body)
+		}
+		err = errors.New(request.Status(status, parseRefusal(body).Error))
+		if request.IMDSRecovers(status) {
+			err = request.Transient(err, request.RetryAfter(header))
+		}
+		return nil, err
+	})
+	if err != nil {
+		return nil, &Error{c.options.Endpoint, err}
+	}
+	return instance, nil
+}
+
+func (c *Client) get(ctx context.Context, version string) (int, http.Header, []byte, error) {
+	address := c.options.Endpoint + "/metadata/instance?api-version=" + url.QueryEscape(version)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return 0, nil, nil, err
+	}
+	req.Header.Set("Metadata", "true")
+	req.Header.Set("User-Agent", "azure-node-agent")
+	resp, body, err := request.Send(c.options.Transport, req, attemptTimeout) //nolint:bodyclose // Send closes it.
+	if errors.Is(err, request.ErrTooLarge) {
+		return 0, nil, nil, err
+	}
+	if err != nil {
+		return 0, nil, nil, request.Transient(err, 0)
+	}
+	return resp.StatusCode, resp.Header, body, nil
+}
+
+// accept parses a 200 answer. Early in boot one can be partial, so every flaw
+// is worth another attempt.
+func (c *Client) accept(body []byte) (*Instance, error) {
+	instance, err := ParseInstance(body)
+	if err != nil {
+		return nil, request.Transient(err, 0)
+	}
+	if local := c.local.Load(); local != nil {
+		instance.askedFrom = *local
+	}
+	if missing := instance.Missing(c.options.Need); len(missing) > 0 {
+		return nil, request.Transient(incompleteError(missing), 0)
+	}
+	return instance, nil
+}
+
+// refusal is the body of an IMDS error.
+type refusal struct {
+	Error          string   `json:"error"`
+	NewestVersions []string `json:"newest-versions"`
+}
+
+func parseRefusal(body []byte) refusal {
+	var parsed refusal
+	_ = json.Unmarshal(body, &parsed) // Any other body explains nothing.
+	return parsed
+}
+
+// olderVersion picks the best version that a refusal offers.
+func olderVersion(body []byte) string {
+	usable := slices.DeleteFunc(parseRefusal(body).NewestVersions, func(v string) bool { return v >= apiVersion })
+	if len(usable) == 0 {
+		return oldestAPIVersion
+	}
+	return slices.Max(usable)
+}
+
+func (c *Client) noteLocalAddress(info httptrace.GotConnInfo) {
+	if tcp, ok := info.Conn.LocalAddr().(*net.TCPAddr); ok {
+		c.local.Store(new(tcp.AddrPort().Addr().Unmap()))
+	}
+}
+
+// LocalMAC returns the MAC of the interface that last reached IMDS, or nil.
+// IMDS answers only the primary NIC. The search goes by address, because bridges
+// and accelerated-networking functions repeat that NIC's MAC.
+func (c *Client) LocalMAC() net.HardwareAddr {
+	local := c.local.Load()
+	if local == nil {
+		return nil
+	}
+	interfaces, _ := net.Interfaces() // Unreadable means unknown.
+	for _, candidate := range interfaces {
+		addresses, _ := candidate.Addrs()
+		for _, address := range addresses {
+			if network, ok := address.(*net.IPNet); ok && network.IP.Equal(local.AsSlice()) {
+				return candidate.HardwareAddr
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,186 @@
+package metadata
+
+import (
+	"bytes"
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Instance is what IMDS says about one VM. Text keeps IMDS's letter case, and
+// what IMDS did not say is empty.
+type Instance struct {
+	// Name is the Azure resource's name, which in a scale set is no valid node name.
+	Name string
+	// ComputerName is the initial host name. A VM made from a specialised disk has none.
+	ComputerName   string
+	VMID           string
+	ResourceID     string
+	Location       string
+	Size           string
+	SubscriptionID string
+	ResourceGroup  string
+	ScaleSetName   string
+	// Environment is the cloud's name; LookupCloud understands it.
+	Environment string
+	// UserData is decoded from base64.
+	UserData []byte
+	Tags     map[string]string
+
+	hasCompute  bool
+	zone        string
+	faultDomain string
+	flexible    bool
+	nics        []nic
+	// askedFrom is the local address that fetched the document, if it was fetched.
+	askedFrom netip.Addr
+}
+
+type nic struct {
+	mac net.HardwareAddr
+	// addresses holds those that a node can use, in IMDS's order.
+	addresses []netip.Addr
+}
+
+// Need is a set of facts that a document must hold. Zero means NeedAll.
+type Need uint
+
+const (
+	// NeedCompute asks only for the compute section, which holds the user data.
+	// Use it when nothing else is needed.
+	NeedCompute Need = 1 << iota
+	// NeedName asks for the computer name or, as some VMs never have one, the resource name.
+	NeedName
+	// NeedAddresses asks for an address on the primary NIC.
+	NeedAddresses
+	// NeedIdentity asks for the VM ID, resource ID, subscription and resource group.
+	NeedIdentity
+	// NeedPlacement asks for the location and size.
+	NeedPlacement
+	// NeedCloud asks for the cloud's name.
+	NeedCloud
+
+	// NeedAll asks for all of the above.
+	NeedAll = NeedCompute | NeedName | NeedAddresses | NeedIdentity | NeedPlacement | NeedCloud
+)
+
+// Missing names, by their IMDS paths, the needed fields that the document lacks.
+func (i *Instance) Missing(need Need) []string {
+	need = cmp.Or(need, NeedAll)
+	var missing []string
+	require := func(when Need, path string, present bool) {
+		if need&when != 0 && !present {
+			missing = append(missing, path)
+		}
+	}
+	require(NeedAll&^NeedAddresses, "compute", i.hasCompute)
+	if i.hasCompute {
+		require(NeedName, "compute.osProfile.computerName", i.ComputerName != "" || i.Name != "")
+		require(NeedIdentity, "compute.vmId", i.VMID != "")
+		require(NeedIdentity, "compute.resourceId", i.ResourceID != "")
+		require(NeedIdentity, "compute.subscriptionId", i.SubscriptionID != "")
+		require(NeedIdentity, "compute.resourceGroupName", i.ResourceGroup != "")
+		require(NeedPlacement, "compute.location", i.Location != "")
+		require(NeedPlacement, "compute.vmSize", i.Size != "")
+		require(NeedCloud, "compute.azEnvironment", i.Environment != "")
+	}
+	require(NeedAddresses, "network.interface[].ipv4.ipAddress", len(i.primaryNIC(nil).addresses) > 0)
+	return missing
+}
+
+// resourceIDPattern captures subscription, group, scale set (uniform only) and VM.
+var resourceIDPattern = sync.OnceValue(func() *regexp.Regexp {
+	const name = `([^/\s[:cntrl:]]+)`
+	return regexp.MustCompile(`(?i)^/subscriptions/` + name + `/resourceGroups/` + name +
+		`/providers/Microsoft\.Compute/(?:virtualMachineScaleSets/` + name + `/)?virtualMachines/` + name + `$`)
+})
+
+// ProviderID returns the Node's spec.providerID, or "" if the resource ID is
+// not that of a VM.
+//
+// Like cloud-node-manager, it lowers the subscription and the resource group,
+// and the group's text inside the scale set's and the VM's name too. Unlike it,
+// it spares the fixed words, which a group called "Compute" would spoil for
+// every case-sensitive parser.
+func (i *Instance) ProviderID() string {
+	parts := resourceIDPattern().FindStringSubmatch(i.ResourceID)
+	if parts == nil {
+		return ""
+	}
+	subscription, group, set, vm := parts[1], parts[2], parts[3], parts[4]
+	groupText := cmp.Or(i.ResourceGroup, group)
+	lowerGroup := strings.NewReplacer(groupText, strings.ToLower(groupText)).Replace
+
+	id := "azure:///subscriptions/" + strings.ToLower(subscription) +
+		"/resourceGroups/" + strings.ToLower(group) + "/providers/Microsoft.Compute/"
+	if set != "" {
+		id += "virtualMachineScaleSets/" + lowerGroup(set) + "/"
+	}
+	return id + "virtualMachines/" + lowerGroup(vm)
+}
+
+// Region returns the value of the topology.kubernetes.io/region label.
+func (i *Instance) Region() string { return strings.ToLower(i.Location) }
+
+// Zone returns the value of the topology.kubernetes.io/zone label:
+// "eastus2-1", or the fault domain for a VM in no availability zone.
+func (i *Instance) Zone() string {
+	switch {
+	case i.zone == "":
+		return i.faultDomain
+	case i.Location == "":
+		return ""
+	}
+	return i.Region() + "-" + i.zone
+}
+
+// VMType returns azure.json's vmType: standard, vmss or vmssflex.
+func (i *Instance) VMType() string {
+	switch {
+	case strings.Contains(strings.ToLower(i.ResourceID), "/virtualmachinescalesets/"):
+		return "vmss"
+	case i.flexible:
+		return "vmssflex"
+	case i.ScaleSetName != "":
+		return "vmss"
+	}
+	return "standard"
+}
+
+// PrimaryAddresses returns the primary NIC's first usable address of each
+// family, or the zero Addr.
+//
+// IMDS lists NICs in no fixed order. The primary is the one with primaryMAC,
+// which may be nil; else the one whose address fetched the document, since IMDS
+// answers no other; else the first.
+func (i *Instance) PrimaryAddresses(primaryMAC net.HardwareAddr) (ipv4, ipv6 netip.Addr) {
+	for _, address := range slices.Backward(i.primaryNIC(primaryMAC).addresses) {
+		if address.Is4() {
+			ipv4 = address
+		} else {
+			ipv6 = address
+		}
+	}
+	return ipv4, ipv6
+}
+
+func (i *Instance) primaryNIC(mac net.HardwareAddr) nic {
+	for _, candidate := range i.nics {
+		if len(mac) > 0 && bytes.Equal(candidate.mac, mac) {
+			return candidate
+		}
+	}
+	for _, candidate := range i.nics {
+		if slices.Contains(candidate.addresses, i.askedFrom) {
+			return candidate
+		}
+	}
+	if len(i.nics) == 0 {
+		return nic{}
+	}
+	return i.nics[0]
+}

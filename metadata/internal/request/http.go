@@ -1,0 +1,89 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	maxBody   = 4 << 20
+	maxDetail = 200
+)
+
+// ErrTooLarge means that an answer is larger than any that Azure sends.
+var ErrTooLarge = errors.New("the answer is larger than 4 MiB")
+
+// Direct returns a transport for IMDS. It uses no proxy and keeps no idle
+// connection.
+func Direct() http.RoundTripper {
+	return &http.Transport{
+		DialContext:       (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
+		DisableKeepAlives: true,
+	}
+}
+
+// Send makes one request, follows no redirect, and reads the answer in full
+// within timeout. The response's own Body is closed.
+func Send(transport http.RoundTripper, req *http.Request, timeout time.Duration) (*http.Response, []byte, error) {
+	ctx, cancel := context.WithTimeout(req.Context(), timeout)
+	defer cancel()
+	resp, err := transport.RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		return nil, nil, explain(ctx, err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBody+1))
+	if err != nil {
+		return nil, nil, fmt.Errorf("the answer broke off: %w", explain(ctx, err))
+	}
+	if len(body) > maxBody {
+		return nil, nil, ErrTooLarge
+	}
+	return resp, body, nil
+}
+
+func explain(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errors.New("no answer in time")
+	}
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return urlErr.Err
+	}
+	return err
+}
+
+// Status words an HTTP status and the server's explanation as one short line.
+func Status(code int, detail string) string {
+	status := strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
+	if detail = OneLine(detail); detail != "" {
+		return status + ": " + detail
+	}
+	return status
+}
+
+// OneLine makes a server's text fit for a log line or a terminal.
+func OneLine(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	line := []rune(strings.Join(words, " "))
+	if len(line) > maxDetail {
+		return string(line[:maxDetail]) + "..."
+	}
+	return strings.TrimSuffix(string(line), ".")
+}
+
+// IMDSRecovers reports whether IMDS documents a status as one that passes.
+func IMDSRecovers(code int) bool {
+	switch code {
+	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
+		return true
+	}
+	return code >= http.StatusInternalServerError
+}

@@ -1,0 +1,211 @@
+package metadata
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"azure-node-agent/metadata/internal/request"
+)
+
+// document is the part of /metadata/instance that the agent reads.
+type document struct {
+	Error   text             `json:"error"`
+	Compute *computeDocument `json:"compute"`
+	Network struct {
+		Interfaces []nicDocument `json:"interface"`
+	} `json:"network"`
+	// VMID is here only in a recording of /metadata/instance/compute.
+	VMID text `json:"vmId"`
+}
+
+type computeDocument struct {
+	Environment    text `json:"azEnvironment"`
+	FaultDomain    text `json:"platformFaultDomain"`
+	Location       text `json:"location"`
+	Name           text `json:"name"`
+	ResourceGroup  text `json:"resourceGroupName"`
+	ResourceID     text `json:"resourceId"`
+	ScaleSetName   text `json:"vmScaleSetName"`
+	Size           text `json:"vmSize"`
+	SubscriptionID text `json:"subscriptionId"`
+	Tags           text `json:"tags"`
+	UserData       text `json:"userData"`
+	VMID           text `json:"vmId"`
+	Zone           text `json:"zone"`
+	OSProfile      struct {
+		ComputerName text `json:"computerName"`
+	} `json:"osProfile"`
+	FlexibleSet struct {
+		ID text `json:"id"`
+	} `json:"virtualMachineScaleSet"`
+	TagsList []struct {
+		Name  text `json:"name"`
+		Value text `json:"value"`
+	} `json:"tagsList"`
+}
+
+type nicDocument struct {
+	MAC  text           `json:"macAddress"`
+	IPv4 familyDocument `json:"ipv4"`
+	IPv6 familyDocument `json:"ipv6"`
+}
+
+type familyDocument struct {
+	Addresses []struct {
+		Private text `json:"privateIpAddress"`
+	} `json:"ipAddress"`
+}
+
+// text is a scalar in its own spelling, quoted or not.
+type text string
+
+func (t *text) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"', 'n':
+		return json.Unmarshal(data, (*string)(t))
+	case '{', '[':
+		return &json.UnmarshalTypeError{Value: "list or object", Type: reflect.TypeFor[string]()}
+	}
+	*t = text(data)
+	return nil
+}
+
+// ParseInstance reads a /metadata/instance document as IMDS sends it or as a
+// shell saves it. An incomplete document parses; see Instance.Missing.
+func ParseInstance(data []byte) (*Instance, error) {
+	data, err := toUTF8(data)
+	if err != nil {
+		return nil, fmt.Errorf("the instance document is not text: %w", err)
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New("the instance document is empty")
+	}
+	var doc document
+	if err := decode(data, &doc); err != nil {
+		return nil, err
+	}
+	if doc.Compute == nil && doc.Error != "" {
+		return nil, fmt.Errorf("the instance document holds only an IMDS error: %s", request.OneLine(string(doc.Error)))
+	}
+	if doc.Compute == nil && doc.VMID != "" {
+		if err := decode(data, &doc.Compute); err != nil {
+			return nil, err
+		}
+	}
+
+	instance := &Instance{}
+	if doc.Compute != nil {
+		if instance, err = doc.Compute.instance(); err != nil {
+			return nil, err
+		}
+	}
+	for _, listed := range doc.Network.Interfaces {
+		instance.nics = append(instance.nics, listed.nic())
+	}
+	return instance, nil
+}
+
+// toUTF8 undoes a byte-order mark and UTF-16. JSON starts with an ASCII
+// character, so a zero byte gives away UTF-16 that has no mark.
+func toUTF8(data []byte) ([]byte, error) {
+	encoding := unicode.UTF8
+	switch bytes.IndexByte(data, 0) {
+	case 0:
+		encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case 1:
+		encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
+	return data, err
+}
+
+func decode[T any](data []byte, into *T) error {
+	err := json.Unmarshal(data, into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
+		return fmt.Errorf("the instance document is not JSON: line %d: %w", line, err)
+	}
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case !ok:
+		return err
+	case mismatch.Field == "":
+		return errors.New("the instance document is not a JSON object")
+	case mismatch.Value == "string":
+		return fmt.Errorf("the instance document has text in place of the structure at %s; if PowerShell saved it, use ConvertTo-Json -Depth 64", mismatch.Field)
+	}
+	return fmt.Errorf("the instance document has an unexpected %s at %s", mismatch.Value, mismatch.Field)
+}
+
+func (c *computeDocument) instance() (*Instance, error) {
+	instance := &Instance{
+		Name:           string(c.Name),
+		ComputerName:   string(c.OSProfile.ComputerName),
+		VMID:           string(c.VMID),
+		ResourceID:     string(c.ResourceID),
+		Location:       string(c.Location),
+		Size:           string(c.Size),
+		SubscriptionID: string(c.SubscriptionID),
+		ResourceGroup:  string(c.ResourceGroup),
+		ScaleSetName:   string(c.ScaleSetName),
+		Environment:    string(c.Environment),
+		Tags:           c.tags(),
+		hasCompute:     c.Name != "" || c.VMID != "" || c.Location != "" || c.OSProfile.ComputerName != "" || c.UserData != "",
+		zone:           string(c.Zone),
+		faultDomain:    string(c.FaultDomain),
+		flexible:       c.FlexibleSet.ID != "",
+	}
+	if instance.flexible && instance.ScaleSetName == "" {
+		instance.ScaleSetName = path.Base(string(c.FlexibleSet.ID))
+	}
+	if c.UserData != "" {
+		var err error
+		if instance.UserData, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(string(c.UserData), "=\r\n")); err != nil {
+			return nil, fmt.Errorf("the instance document's compute.userData is not base64: %w", err)
+		}
+	}
+	return instance, nil
+}
+
+// tags prefers tagsList: the older "k:v;k:v" form is ambiguous.
+func (c *computeDocument) tags() map[string]string {
+	tags := map[string]string{}
+	for _, tag := range c.TagsList {
+		tags[string(tag.Name)] = string(tag.Value)
+	}
+	if len(tags) > 0 {
+		return tags
+	}
+	for pair := range strings.SplitSeq(string(c.Tags), ";") {
+		if name, value, _ := strings.Cut(pair, ":"); name != "" {
+			tags[name] = value
+		}
+	}
+	return tags
+}
+
+func (n *nicDocument) nic() nic {
+	var parsed nic
+	if mac, err := hex.DecodeString(strings.NewReplacer(":", "", "-", "").Replace(string(n.MAC))); err == nil {
+		parsed.mac = mac
+	}
+	for _, listed := range slices.Concat(n.IPv4.Addresses, n.IPv6.Addresses) {
+		address, err := netip.ParseAddr(strings.TrimSpace(string(listed.Private)))
+		if address = address.Unmap(); err == nil && address.IsGlobalUnicast() && address.Zone() == "" {
+			parsed.addresses = append(parsed.addresses, address)
+		}
+	}
+	return parsed
+}
