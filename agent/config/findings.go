@@ -1,3 +1,152 @@
 package config
 
-type origins struct{}
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+
+	"azure-node-agent/agent/fault"
+)
+
+// Field is the path of a setting, with list indexes as decimal strings.
+type Field []string
+
+// Child returns a new path that goes on from f.
+func (f Field) Child(names ...string) Field { return slices.Concat(f, Field(names)) }
+
+// Index returns the path of an item of the list at f.
+func (f Field) Index(i int) Field { return f.Child(strconv.Itoa(i)) }
+
+// String gives kubelet.flags.--max-pods, node.taints[0] or node.labels["example.com/pool"].
+func (f Field) String() string {
+	var b strings.Builder
+	for i, name := range f {
+		switch {
+		case i > 0 && name != "" && strings.Trim(name, "0123456789") == "":
+			b.WriteString("[" + name + "]")
+		case name == "" || strings.ContainsFunc(name, needsQuotes):
+			b.WriteString("[" + strconv.Quote(name) + "]")
+		case i > 0:
+			b.WriteString("." + name)
+		default:
+			b.WriteString(name)
+		}
+	}
+	return b.String()
+}
+
+func needsQuotes(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
+}
+
+// Severity says whether a finding stops the run.
+type Severity string
+
+// The severities.
+const (
+	SeverityError   Severity = "error"
+	SeverityWarning Severity = "warning"
+)
+
+// Finding is one thing wrong with a config.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	File     string   `json:"file,omitempty"`
+	Line     int      `json:"line,omitempty"`
+	Field    string   `json:"field,omitempty"`
+	Message  string   `json:"message"`
+}
+
+// String gives "file:line: field: message", without the parts that are unknown.
+func (f Finding) String() string {
+	parts := []string{position(f.File, f.Line), f.Field, f.Message}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+}
+
+func position(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return file + ":" + strconv.Itoa(line)
+}
+
+// Findings is everything wrong with a config.
+type Findings []Finding
+
+// Errors returns the findings that stop a run.
+func (fs Findings) Errors() Findings { return fs.with(SeverityError) }
+
+// Warnings returns the findings that do not.
+func (fs Findings) Warnings() Findings { return fs.with(SeverityWarning) }
+
+func (fs Findings) with(severity Severity) Findings {
+	var kept Findings
+	for _, f := range fs {
+		if f.Severity == severity {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// Err returns the errors as an *InvalidError, or nil when there are none.
+func (fs Findings) Err() error {
+	if errs := fs.Errors(); len(errs) > 0 {
+		return &InvalidError{Findings: errs}
+	}
+	return nil
+}
+
+// InvalidError is a config that cannot be used.
+type InvalidError struct {
+	Findings Findings
+}
+
+// Error gives a line for each finding.
+func (e *InvalidError) Error() string {
+	lines := make([]string, len(e.Findings))
+	for i, f := range e.Findings {
+		lines[i] = f.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// ExitCode is the status that the process exits with.
+func (*InvalidError) ExitCode() fault.Code { return fault.Usage }
+
+// Suggest returns the known word that word is most likely a slip for, or "".
+func Suggest(word string, known []string) string {
+	typed := strings.ToLower(strings.TrimLeft(word, "-"))
+	limit := 1
+	switch {
+	case len(typed) >= 16:
+		limit = 3
+	case len(typed) >= 4:
+		limit = 2
+	}
+	best, bestDistance := "", limit+1
+	for _, candidate := range known {
+		meant := strings.ToLower(strings.TrimLeft(candidate, "-"))
+		if max(len(meant)-len(typed), len(typed)-len(meant)) > limit {
+			continue
+		}
+		distance := levenshtein.ComputeDistance(typed, meant)
+		// The order of known must not matter: it often comes from a map.
+		if distance < len(meant) && (distance < bestDistance || distance == bestDistance && candidate < best) {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// didYouMean ends a message with the near match, if there is one.
+func didYouMean(word string, known []string) string {
+	if match := Suggest(word, known); match != "" {
+		return fmt.Sprintf("; did you mean %s?", match)
+	}
+	return ""
+}

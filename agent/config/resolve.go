@@ -1,0 +1,119 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/secret"
+)
+
+// Resolver gets the content of Values. Its errors name the source and never quote the content.
+type Resolver struct {
+	// ReadFile defaults to a bounded read of this machine's file.
+	ReadFile func(path string) ([]byte, error)
+	// LookupEnv defaults to os.LookupEnv.
+	LookupEnv func(string) (string, bool)
+	// KeyVault fetches a secret. Without it, a {keyVault} value is an error.
+	KeyVault func(ctx context.Context, url string) (string, error)
+}
+
+// Bytes returns the content as it is, even if it is empty or the value is not set.
+func (r Resolver) Bytes(ctx context.Context, v Value) ([]byte, error) {
+	switch {
+	case v.File != "":
+		return r.file(v)
+	case v.Env != "":
+		lookup := r.LookupEnv
+		if lookup == nil {
+			lookup = os.LookupEnv
+		}
+		text, ok := lookup(v.Env)
+		if !ok {
+			return nil, fault.New(fault.Usage, "%s is not set", v).Fix("set it in the agent's environment, or use {file: PATH}")
+		}
+		return []byte(text), nil
+	case v.KeyVault != "":
+		if r.KeyVault == nil {
+			return nil, fault.New(fault.Usage, "%s cannot be fetched by this command", v)
+		}
+		text, err := r.KeyVault(ctx, v.KeyVault)
+		if err != nil {
+			return nil, err
+		}
+		return []byte(text), nil
+	}
+	return []byte(v.text()), nil
+}
+
+func (r Resolver) file(v Value) ([]byte, error) {
+	read := r.ReadFile
+	if read == nil {
+		read = readFile
+	}
+	data, err := read(v.File)
+	if err == nil && len(data) > MaxSize {
+		err = errTooLarge
+	}
+	if err != nil {
+		return nil, fault.Default(fault.Usage, fmt.Errorf("cannot read %s: %w", v, withoutPath(err)))
+	}
+	return data, nil
+}
+
+// Secret returns text that must not be empty. A file is decoded as Text does and loses one
+// trailing line ending; all else is kept exactly.
+func (r Resolver) Secret(ctx context.Context, v Value) (secret.Text, error) {
+	data, err := r.Bytes(ctx, v)
+	if err != nil {
+		return secret.Text{}, err
+	}
+	if v.File != "" {
+		if data, err = Text(data); err != nil {
+			return secret.Text{}, fault.New(fault.Usage, "%s: %w", v, err)
+		}
+		if line, ok := bytes.CutSuffix(data, []byte("\n")); ok {
+			data = bytes.TrimSuffix(line, []byte("\r"))
+		}
+	}
+	if len(data) == 0 {
+		return secret.Text{}, emptyError(v)
+	}
+	return secret.New(string(data)), nil
+}
+
+// PEM returns every block of PEM, or of base64 of PEM, in canonical form.
+// From then on secret.Redact hides the private keys among them.
+func (r Resolver) PEM(ctx context.Context, v Value) ([]byte, error) {
+	data, err := r.Bytes(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, emptyError(v)
+	}
+	canonical, err := canonicalPEM(data)
+	if err != nil {
+		return nil, fault.New(fault.Usage, "%s: %w", v, err)
+	}
+	return canonical, nil
+}
+
+func emptyError(v Value) error {
+	if !v.IsSet() {
+		return fault.New(fault.Usage, "no value is set")
+	}
+	return fault.New(fault.Usage, "%s is empty", v)
+}
+
+// withoutPath drops the operation and path from an error whose caller names the file itself.
+func withoutPath(err error) error {
+	var pathErr *os.PathError
+	if errors.As(err, &pathErr) {
+		return pathErr.Err
+	}
+	return err
+}
