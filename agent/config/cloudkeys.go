@@ -84,6 +84,12 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 	return keys
 })
 
+// cloudChoices has the values of the azure.json keys that the agent itself acts on.
+var cloudChoices = map[string][]string{
+	"cloudConfigType": {"file", "secret", "merge"},
+	"vmType":          {"standard", "vmss", "vmssflex"},
+}
+
 // aksEngineSpellings are kept, so that a migrated node's azure.json does not change.
 var aksEngineSpellings = []string{"cloudProviderRatelimit", "cloudProviderRatelimitQPSWrite", "cloudProviderRatelimitBucketWrite"}
 
@@ -143,6 +149,12 @@ func (k CloudKey) parse(text string) (any, error) {
 		}
 		return json.RawMessage(trimmed), nil
 	default:
+		// "" stands for the default.
+		if choices, ok := cloudChoices[k.Name]; ok && text != "" {
+			if text = strings.ToLower(text); !slices.Contains(choices, text) {
+				return nil, notOneOf(text, choices)
+			}
+		}
 		return text, nil
 	}
 }

@@ -59,6 +59,9 @@ type Finding struct {
 	Line     int      `json:"line,omitempty"`
 	Field    string   `json:"field,omitempty"`
 	Message  string   `json:"message"`
+
+	// followOn marks a finding about a field that had already failed to decode.
+	followOn bool
 }
 
 // String gives "file:line: field: message", without the parts that are unknown.
@@ -77,7 +80,8 @@ func position(file string, line int) string {
 // Findings is everything wrong with a config.
 type Findings []Finding
 
-// Errors returns the findings that stop a run.
+// Errors returns the findings that stop a run. Like Warnings, it leaves out what later checks
+// said about a field that had already failed to decode.
 func (fs Findings) Errors() Findings { return fs.with(SeverityError) }
 
 // Warnings returns the findings that do not.
@@ -86,7 +90,7 @@ func (fs Findings) Warnings() Findings { return fs.with(SeverityWarning) }
 func (fs Findings) with(severity Severity) Findings {
 	var kept Findings
 	for _, f := range fs {
-		if f.Severity == severity {
+		if f.Severity == severity && !f.followOn {
 			kept = append(kept, f)
 		}
 	}

@@ -1,6 +1,9 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // origins is a tree, shaped like the config, of where each setting came from.
 type origins struct {
@@ -50,6 +53,10 @@ func (c *NodeConfig) Undecodable(field Field) bool {
 	return at.broken
 }
 
+func (c *NodeConfig) anyUndecodable(fields ...Field) bool {
+	return slices.ContainsFunc(fields, c.Undecodable)
+}
+
 // Where returns "file:line" of the layer that set field or its nearest parent, or "" if unknown.
 func (c *NodeConfig) Where(field Field) string {
 	at, _ := c.origins.nearest(field)
@@ -75,5 +82,8 @@ func (c *NodeConfig) finding(severity Severity, field Field, message string) Fin
 	if exact && at.alias != "" {
 		name = at.alias
 	}
-	return Finding{Severity: severity, File: at.file, Line: at.line, Field: name, Message: message}
+	return Finding{
+		Severity: severity, File: at.file, Line: at.line, Field: name, Message: message,
+		followOn: c.Undecodable(field),
+	}
 }

@@ -31,7 +31,7 @@ type Cluster struct {
 // Credentials is a ready client certificate.
 type Credentials struct {
 	ClientCert Value `json:"clientCert,omitzero" jsonschema:"Kubelet's client certificate."`
-	ClientKey  Value `json:"clientKey,omitzero" jsonschema:"Its private key."`
+	ClientKey  Value `json:"clientKey,omitzero" config:"secret" jsonschema:"Its private key."`
 }
 
 // Kubelet holds kubelet's settings.
@@ -39,9 +39,9 @@ type Kubelet struct {
 	Version string `json:"version,omitempty" jsonschema:"Default: the installed kubelet's."`
 	Path    string `json:"path,omitempty" jsonschema:"The kubelet binary. Default: the first of /usr/local/bin/kubelet, /usr/bin/kubelet and /opt/bin/kubelet that exists."`
 	// Flags is keyed by "--name".
-	Flags map[string]string `json:"flags,omitempty" jsonschema:"Command-line flags. An empty string is a value, not an absence."`
+	Flags map[string]string `json:"flags,omitempty" config:"flags" jsonschema:"Command-line flags. An empty string is a value, not an absence."`
 	// Config holds JSON values, typed as KubeletConfiguration types them.
-	Config      map[string]any `json:"config,omitempty" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
+	Config      map[string]any `json:"config,omitempty" config:"kubelet" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
 	WaitFor     WaitFor        `json:"waitFor,omitempty" jsonschema:"How far kubelet must get for the run to succeed. Default: registered."`
 	WaitTimeout Duration       `json:"waitTimeout,omitempty" jsonschema:"How long that may take. Default: 5m."`
 }
@@ -63,8 +63,8 @@ type CloudProvider struct {
 	ReadSecret bool      `json:"readSecret,omitempty" jsonschema:"Resolve azure.json against the Secret kube-system/azure-cloud-provider, as cloudConfigType says."`
 	// Config is keyed by each known key's usual spelling, and by the user's for an unknown one.
 	Config      map[string]CloudSetting `json:"config,omitempty" jsonschema:"azure.json keys, in any letter case. IMDS supplies cloud, subscriptionId, resourceGroup, location and vmType."`
-	ClientCert  Value                   `json:"clientCert,omitzero" jsonschema:"A service principal's certificate, as PKCS#12 or base64 of it. It is written to a file that aadClientCertPath names."`
-	Environment Value                   `json:"environment,omitzero" jsonschema:"Azure Stack Hub's endpoints as JSON, written to azurestackcloud.json."`
+	ClientCert  Value                   `json:"clientCert,omitzero" config:"secret" jsonschema:"A service principal's certificate, as PKCS#12 or base64 of it. It is written to a file that aadClientCertPath names."`
+	Environment Value                   `json:"environment,omitzero" config:"public" jsonschema:"Azure Stack Hub's endpoints as JSON, written to azurestackcloud.json."`
 }
 
 // WriteMode says whether a node gets azure.json.
@@ -102,7 +102,7 @@ type KeyVault struct {
 
 // Proxy is an HTTP proxy.
 type Proxy struct {
-	HTTP    Value    `json:"http,omitzero" jsonschema:"The proxy's URL for http requests. It may hold a password."`
-	HTTPS   Value    `json:"https,omitzero" jsonschema:"The proxy's URL for https requests. It may hold a password."`
+	HTTP    Value    `json:"http,omitzero" config:"url" jsonschema:"The proxy's URL for http requests. It may hold a password."`
+	HTTPS   Value    `json:"https,omitzero" config:"url" jsonschema:"The proxy's URL for https requests. It may hold a password."`
 	NoProxy []string `json:"noProxy,omitempty" jsonschema:"More hosts, domains and CIDRs to reach directly. IMDS, the wire server, loopback and the API server always are."`
 }

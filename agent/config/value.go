@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"azure-node-agent/agent/secret"
@@ -28,6 +29,11 @@ const (
 	tagSecret = "secret"
 	tagPublic = "public"
 	tagURL    = "url"
+)
+
+var (
+	envName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	keyVaultURL = regexp.MustCompile(`(?i)^https://[^/@?#\s]+/secrets/[0-9a-z-]+(/[0-9a-z]*)?/?$`)
 )
 
 // Literal returns a Value that is given in place.
