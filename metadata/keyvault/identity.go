@@ -1,0 +1,152 @@
+package keyvault
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"azure-node-agent/metadata"
+	"azure-node-agent/metadata/internal/request"
+)
+
+const (
+	// IMDS wants at least a second after a 5xx, and jitter can halve a pause.
+	firstTokenPause   = 2 * time.Second
+	longestTokenPause = 8 * time.Second
+	tokenMargin       = 5 * time.Minute
+)
+
+// identity is the VM's managed identity. It gives tokens for the cloud's vaults
+// and for nothing else.
+type identity struct {
+	// name is for messages.
+	name       string
+	resource   string
+	endpoint   *url.URL
+	transport  http.RoundTripper
+	credential azcore.TokenCredential
+	token      *shared[azcore.AccessToken]
+	// failure is why the last request failed, which azidentity would flatten to
+	// text. token admits one attempt at a time.
+	failure error
+}
+
+func newIdentity(options Options) (*identity, error) {
+	endpoint, err := metadata.ParseEndpoint(options.IMDSEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	i := &identity{
+		name:      "the VM's system-assigned identity",
+		resource:  "https://" + options.Cloud.VaultSuffix,
+		endpoint:  endpoint,
+		transport: options.IMDSTransport,
+		token:     newShared[azcore.AccessToken](firstTokenPause, longestTokenPause, options.OnRetry),
+	}
+	i.token.stale = func(token azcore.AccessToken) bool { return time.Until(token.ExpiresOn) < tokenMargin }
+	if i.transport == nil {
+		i.transport = request.Direct()
+	}
+	sdkOptions := azidentity.ManagedIdentityCredentialOptions{ClientOptions: clientOptions(i)}
+	if id := strings.TrimSpace(options.Identity); id != "" {
+		i.name = "identity " + request.OneLine(id)
+		sdkOptions.ID = azidentity.ClientID(id)
+		if strings.HasPrefix(id, "/") {
+			sdkOptions.ID = azidentity.ResourceID(id)
+		}
+	}
+	if i.credential, err = newIMDSCredential(&sdkOptions); err != nil {
+		return nil, fmt.Errorf("set up %s: %w", i.name, err)
+	}
+	return i, nil
+}
+
+var environmentMu sync.Mutex
+
+// newIMDSCredential hides the variables that make azidentity speak App Service's
+// or Cloud Shell's protocol. It has no option for that, and chooses only here.
+func newIMDSCredential(options *azidentity.ManagedIdentityCredentialOptions) (*azidentity.ManagedIdentityCredential, error) {
+	environmentMu.Lock()
+	defer environmentMu.Unlock()
+	for _, name := range []string{"IDENTITY_ENDPOINT", "MSI_ENDPOINT"} {
+		if value := os.Getenv(name); value != "" {
+			if err := os.Unsetenv(name); err != nil {
+				return nil, err
+			}
+			defer func() { _ = os.Setenv(name, value) }()
+		}
+	}
+	return azidentity.NewManagedIdentityCredential(options)
+}
+
+// GetToken implements azcore.TokenCredential. It ignores the scope asked for,
+// which comes from a server's challenge.
+func (i *identity) GetToken(ctx context.Context, _ policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return i.token.get(ctx, func() (azcore.AccessToken, error) {
+		i.failure = nil
+		// Any claims bypass azidentity's process-wide cache, which would keep a
+		// daemon on an identity that the VM no longer has. IMDS never sees them.
+		token, err := i.credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{i.resource + "/.default"}, Claims: "{}"})
+		if err == nil || i.failure != nil {
+			return token, i.failure
+		}
+		// The SDK's words are left out, since they may quote the token.
+		return token, request.Transient(i.unavailable("its answer holds no token"), 0)
+	})
+}
+
+// Do implements policy.Transporter. azidentity's IMDS address is a constant, so
+// this is where the configured one takes its place.
+func (i *identity) Do(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.URL.Scheme, req.URL.Host, req.Host = i.endpoint.Scheme, i.endpoint.Host, ""
+	resp, body, err := request.Send(i.transport, req, attemptTimeout)
+	switch {
+	case errors.Is(err, request.ErrTooLarge):
+		i.failure = i.unavailable(err.Error())
+	case err != nil:
+		i.failure = request.Transient(i.unavailable(err.Error()), 0)
+	case resp.StatusCode != http.StatusOK:
+		i.failure = i.refusal(resp, body)
+	default:
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		return resp, nil
+	}
+	return nil, i.failure
+}
+
+func (i *identity) refusal(resp *http.Response, body []byte) error {
+	var parsed struct {
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	_ = json.Unmarshal(body, &parsed) // Any other body explains nothing.
+	status := request.Status(resp.StatusCode, cmp.Or(parsed.Description, parsed.Error))
+	switch {
+	case request.IMDSRecovers(resp.StatusCode):
+		return request.Transient(i.unavailable(status), request.RetryAfter(resp.Header))
+	case resp.StatusCode == http.StatusBadRequest:
+		return &problem{"IMDS has no token for " + i.name + " (" + status + ")",
+			"assign that identity to the VM or its scale set, or name a user-assigned identity that it has by client ID or resource ID"}
+	}
+	return i.unavailable(status)
+}
+
+func (i *identity) unavailable(detail string) error {
+	return &problem{"no token from IMDS at " + i.endpoint.String() + ": " + detail,
+		"check that the VM reaches IMDS at that address and has a managed identity"}
+}

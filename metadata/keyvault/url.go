@@ -1,0 +1,104 @@
+package keyvault
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// SecretURL names a secret, in lower case since Key Vault ignores case.
+type SecretURL struct {
+	// Host is host or host:port. Port 443 is left out.
+	Host string
+	Name string
+	// Version is empty for the current one.
+	Version string
+}
+
+func (u SecretURL) String() string {
+	return strings.TrimSuffix("https://"+u.Host+"/secrets/"+u.Name+"/"+u.Version, "/")
+}
+
+// ParseURL checks the form of a secret's URL and sends nothing. Its errors do
+// not repeat the text, which may be a secret pasted in the wrong place.
+func ParseURL(text string) (SecretURL, error) {
+	invalid := func(reason string) (SecretURL, error) {
+		return SecretURL{}, errors.New("the Key Vault URL " + reason + "; use https://VAULT.vault.azure.net/secrets/NAME[/VERSION]")
+	}
+	u, err := url.Parse(strings.ToLower(strings.TrimSpace(text)))
+	switch {
+	case err != nil || !validHost(u):
+		return invalid("has no valid host")
+	case u.Scheme != "https":
+		return invalid("must start with https://")
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return invalid("must have no user, query or fragment")
+	}
+	collection, rest, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
+	name, version, _ := strings.Cut(strings.TrimSuffix(rest, "/"), "/")
+	switch {
+	case collection == "certificates":
+		return invalid("names a certificate, which is read through the secret of the same name")
+	case collection != "secrets" || name == "":
+		return invalid("names no secret")
+	case len(name) > 127 || strings.Trim(name, alphanumeric+"-") != "":
+		return invalid("needs a secret name of at most 127 letters, digits and hyphens")
+	case strings.Trim(version, alphanumeric) != "":
+		return invalid("needs a version of letters and digits")
+	}
+	return SecretURL{Host: strings.TrimSuffix(u.Host, ":443"), Name: name, Version: version}, nil
+}
+
+const alphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
+
+func validHost(u *url.URL) bool {
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); (err != nil || port == 0) && u.Port() != "" {
+		return false
+	}
+	if strings.HasSuffix(u.Host, ":") {
+		return false
+	}
+	if address, err := netip.ParseAddr(u.Hostname()); err == nil {
+		return address.Zone() == ""
+	}
+	return u.Hostname() != "" && strings.Trim(u.Hostname(), alphanumeric+"-._") == ""
+}
+
+// trust says which hosts may be sent a token.
+type trust struct {
+	suffix  string
+	allowed []*url.URL
+}
+
+func newTrust(suffix string, allowedHosts []string) (trust, error) {
+	t := trust{suffix: suffix}
+	for _, entry := range allowedHosts {
+		host := strings.ToLower(entry)
+		if address, err := netip.ParseAddr(host); err == nil && address.Is6() {
+			host = "[" + host + "]"
+		}
+		u, err := url.Parse("https://" + host)
+		if err != nil || u.Host != host || !validHost(u) {
+			return trust{}, fmt.Errorf("the allowed Key Vault host %q must be host or host:port, with no scheme, path or wildcard", entry)
+		}
+		t.allowed = append(t.allowed, u)
+	}
+	return t, nil
+}
+
+func (t trust) allows(secret SecretURL) bool {
+	if strings.HasSuffix(secret.Host, "."+t.suffix) {
+		return true
+	}
+	vault := url.URL{Host: secret.Host}
+	for _, allowed := range t.allowed {
+		samePort := allowed.Port() == "" || strings.TrimSuffix(allowed.Host, ":443") == secret.Host
+		if allowed.Hostname() == vault.Hostname() && samePort {
+			return true
+		}
+	}
+	return false
+}
