@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// TB is the part of testing.TB that the lab uses. Programs get one from Main.
+// TB is the part of testing.TB that the lab uses. Programs get one from Main or Scope.
 type TB interface {
 	Helper()
 	Logf(format string, args ...any)
