@@ -28,7 +28,7 @@ func rawSMBIOS() []byte {
 		return nil
 	}
 	table := make([]byte, size)
-	written, _, _ := getTable.Call(provider, 0, uintptr(unsafe.Pointer(&table[0])), size) //nolint:gosec // The call fills this buffer.
+	written, _, _ := getTable.Call(provider, 0, uintptr(unsafe.Pointer(&table[0])), size)
 	if written > size {
 		return nil
 	}

@@ -29,7 +29,7 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 	defer imdsServer.Close()
 	defer proxyServer.Close()
 
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$") //nolint:gosec // This test binary.
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	// Only the lower-case spelling of localhost is exempt from proxies.
 	child.Env = append(os.Environ(), "TEST_IMDS_ENDPOINT="+strings.Replace(imdsServer.URL, "127.0.0.1", "LOCALHOST", 1),
 		"NO_PROXY=", "no_proxy=", "HTTP_PROXY="+proxyServer.URL, "http_proxy="+proxyServer.URL)

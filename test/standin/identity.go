@@ -12,7 +12,7 @@ import (
 )
 
 // TokenPrefix starts every token, so that tests can search output for a leak.
-const TokenPrefix = "standin-token." //nolint:gosec // A marker, not a credential.
+const TokenPrefix = "standin-token."
 
 // Identity is a managed identity. One without a ResourceID is system-assigned.
 type Identity struct {

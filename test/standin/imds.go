@@ -9,7 +9,7 @@ import (
 // The paths that IMDS serves.
 const (
 	InstancePath = "/metadata/instance"
-	TokenPath    = "/metadata/identity/oauth2/token" //nolint:gosec // A path, not a credential.
+	TokenPath    = "/metadata/identity/oauth2/token"
 	versionsPath = "/metadata/versions"
 )
 

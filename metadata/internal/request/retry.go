@@ -105,7 +105,7 @@ func (p *pauses) NextBackOff() time.Duration {
 	if next >= p.notBefore {
 		return next
 	}
-	return p.notBefore + rand.N(max(p.notBefore/2, p.InitialInterval)) //nolint:gosec // Jitter is no secret.
+	return p.notBefore + rand.N(max(p.notBefore/2, p.InitialInterval))
 }
 
 // RetryAfter reads the header of that name, in seconds or as a date. It is zero
@@ -113,7 +113,7 @@ func (p *pauses) NextBackOff() time.Duration {
 func RetryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter) //nolint:gosec // At most 32 bits.
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
 	if date, err := http.ParseTime(value); err == nil {
 		return min(max(time.Until(date), 0), maxRetryAfter)
