@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# usage: package.sh deb|rpm|zip|all... OUTDIR
+# deb and rpm are for this machine's architecture, or GOARCH. all is every release file, with SHA256SUMS.
+# Prints the path of each file that it writes.
+set -euo pipefail
+umask 022
+export LC_ALL=C TZ=UTC
+
+usage() {
+	echo "usage: $0 deb|rpm|zip|all... OUTDIR" >&2
+	exit 2
+}
+[ $# -ge 2 ] || usage
+formats=("${@:1:$#-1}")
+for format in "${formats[@]}"; do
+	[[ $format =~ ^(deb|rpm|zip|all)$ ]] || usage
+done
+mkdir -p "${!#}"
+out=$(cd "${!#}" && pwd)
+
+cd "$(dirname "$0")/.."
+. scripts/release-env.sh
+export MAINTAINER=${MAINTAINER:-azure-node-agent maintainers <maintainers@azure-node-agent.invalid>}
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/out"
+cp -R packaging LICENSE "$work/"
+scripts/stage.sh "$work/usr" /usr
+
+debian_changelog() {
+	printf 'azure-node-agent (%s-1) stable; urgency=medium\n\n  * Build of commit %s.\n\n -- %s  %s\n' \
+		"${VERSION/-/\~}" "$COMMIT" "$MAINTAINER" "$(date -R -d "@$SOURCE_DATE_EPOCH")"
+}
+
+linux_package() {
+	local format=$1 arch=$2 nfpm
+	nfpm=$(scripts/tool.sh nfpm)
+	GOOS=linux GOARCH=$arch scripts/build.sh "$work/agent"
+	debian_changelog | gzip -9n >"$work/changelog.Debian.gz"
+	mkdir -p "$work/usr/lib/systemd/system"
+	(cd "$work" && ARCH=$arch "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target out/ >/dev/null)
+}
+
+windows_zip() {
+	local dir=$work/windows
+	mkdir -p "$dir"
+	GOOS=windows GOARCH=amd64 scripts/build.sh "$dir/agent.exe"
+	cp packaging/windows/install.ps1 LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
+	chmod 0644 "$dir"/*
+	touch -d "@$SOURCE_DATE_EPOCH" "$dir"/*
+	(cd "$dir" && zip -qX "../out/azure-node-agent_${VERSION}_windows_amd64.zip" ./*)
+}
+
+for format in "${formats[@]}"; do
+	case $format in
+	deb | rpm) linux_package "$format" "$(go env GOARCH)" ;;
+	zip) windows_zip ;;
+	all)
+		for arch in amd64 arm64; do
+			linux_package deb "$arch"
+			linux_package rpm "$arch"
+		done
+		[ ! -f packaging/windows/install.ps1 ] || windows_zip
+		(cd "$work/out" && sha256sum azure-node-agent* >SHA256SUMS)
+		;;
+	esac
+done
+
+for file in "$work"/out/*; do
+	mv "$file" "$out/"
+	echo "$out/${file##*/}"
+done
