@@ -82,3 +82,20 @@ func checkToken(c *NodeConfig, at Field, token Value) Findings {
 	}
 	return nil
 }
+
+// CheckDiscoveryFile reports a discovery file that cannot be read, as kubeadm's validation does.
+// Load leaves that out, because a node that has joined no longer needs the file. A nil read stands
+// for this machine's files.
+func (c *NodeConfig) CheckDiscoveryFile(read func(path string) ([]byte, error)) Findings {
+	if c.Discovery == nil || c.Discovery.File == nil {
+		return nil
+	}
+	path := c.Discovery.File.KubeConfigPath
+	if !absolutePath.MatchString(path) {
+		return nil
+	}
+	if _, err := (Resolver{ReadFile: read}).file(Value{File: path}); err != nil {
+		return Findings{c.Errorf(Field{"discovery", "file", "kubeConfigPath"}, "%v", err)}
+	}
+	return nil
+}

@@ -169,3 +169,11 @@ func lookup(mapping *yaml.Node, key string) *yaml.Node {
 	}
 	return nil
 }
+
+// textOf returns the text of a mapping's own key, or "".
+func textOf(mapping *yaml.Node, key string) string {
+	if n := lookup(mapping, key); n != nil {
+		return n.Value
+	}
+	return ""
+}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -19,8 +20,8 @@ import (
 type encoder struct {
 	// reveal keeps inline secrets.
 	reveal bool
-	// rewrite, if set, replaces each Value.
-	rewrite func(Value) Value
+	// moved gives new paths to files that the config refers to.
+	moved map[string]string
 }
 
 func (e encoder) config(c *NodeConfig) *yaml.Node {
@@ -69,6 +70,9 @@ func (e encoder) node(v reflect.Value, tag string) *yaml.Node {
 			n.Content = append(n.Content, e.node(v.Index(i), tag))
 		}
 	case reflect.String:
+		if path, ok := e.moved[v.String()]; ok && tag == tagPath {
+			return textNode(path)
+		}
 		return textNode(v.String())
 	case reflect.Float32, reflect.Float64:
 		return scalarNode("", strconv.FormatFloat(v.Float(), 'f', -1, 64))
@@ -79,9 +83,7 @@ func (e encoder) node(v reflect.Value, tag string) *yaml.Node {
 }
 
 func (e encoder) value(v Value, tag string) *yaml.Node {
-	if e.rewrite != nil {
-		v = e.rewrite(v)
-	}
+	v.File = cmp.Or(e.moved[v.File], v.File)
 	if v.IsSet() && !v.IsInline() {
 		key, to := v.reference()
 		n := mappingNode(textNode(key), textNode(to))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -25,7 +26,14 @@ func Load(sources ...Source) (*NodeConfig, Findings) {
 		l.refuse(Source{}, errors.New("there is no config; name a file with --config"))
 	}
 	for _, source := range sources {
-		l.add(source)
+		l.names = append(l.names, source.Name)
+		parts, err := source.parts()
+		if err != nil {
+			l.refuse(source, err)
+		}
+		for _, part := range parts {
+			l.add(part)
+		}
 	}
 	c := l.config
 	walk(reflect.ValueOf(c), nil, "", func(v reflect.Value, _ Field, _ string) {
@@ -52,6 +60,7 @@ type loader struct {
 
 func (l *loader) add(source Source) {
 	l.names = append(l.names, source.Name)
+	l.findings = append(l.findings, source.notes...)
 	// A missing field is reported against the first file.
 	if root := &l.config.origins; root.file == "" {
 		root.file = source.Name
@@ -106,8 +115,24 @@ func (l *loader) recognise(d *decoder, doc *yaml.Node) *yaml.Node {
 		l.refuse(d.source, &syntaxError{doc.Line, "is not a config: expected a map with apiVersion: " + APIVersion + " and kind: " + Kind})
 		return nil
 	}
+	kind := textOf(doc, "kind")
+	if slices.Contains(kubeadmKinds, kind) {
+		d.report(SeverityWarning, d.aside(place{}, "kind", lookup(doc, "kind")),
+			"%s is not used, as kubeadm join would not use it; only %s and %s are", kind, joinKind, Kind)
+		return nil
+	}
 	first, foreign := !l.started, false
 	l.started = true
+	if kind == joinKind {
+		if doc = d.fromJoinConfiguration(doc, &l.config.origins); doc == nil {
+			l.config.origins.broken = true
+		}
+		return doc
+	}
+	if strings.HasPrefix(textOf(doc, "apiVersion"), kubeadmGroup) {
+		l.refuse(d.source, &syntaxError{doc.Line, "is a kubeadm document that needs kind: " + joinKind})
+		return nil
+	}
 	for _, header := range [][2]string{{"apiVersion", APIVersion}, {"kind", Kind}} {
 		name, want := header[0], header[1]
 		switch got := lookup(doc, name); {

@@ -26,6 +26,8 @@ type Source struct {
 	built *yaml.Node
 	// exposed marks user data, which any process on the VM can read.
 	exposed bool
+	// notes are warnings about the MIME document that the source came from.
+	notes Findings
 }
 
 // ReadSources reads a file, or the config files of a directory in name order.
