@@ -1,0 +1,92 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "write the field reference in docs/configuration.md")
+
+const manual = "../../docs/configuration.md"
+
+func typeName(t reflect.Type) string {
+	switch {
+	case t == valueType:
+		return "value"
+	case t == durationType:
+		return "duration"
+	case t == objectType || t.Kind() == reflect.Map && t.Elem() == cloudSettingType:
+		return "map"
+	case choicesOf(t) != nil:
+		return "`" + strings.Join(choicesOf(t), "`, `") + "`"
+	case t.Kind() == reflect.Pointer:
+		return typeName(t.Elem())
+	case t.Kind() == reflect.Slice:
+		return "list of " + typeName(t.Elem())
+	case t.Kind() == reflect.Map:
+		return "map of " + typeName(t.Elem())
+	case t.Kind() == reflect.Struct:
+		return "section"
+	}
+	if schema := schemaOf(t, "", false); schema.Type != "" {
+		return schema.Type
+	}
+	return "text"
+}
+
+func writeFieldRows(t *testing.T, rows *strings.Builder, typ reflect.Type, prefix string) {
+	t.Helper()
+	switch kind := typ.Kind(); {
+	case kind == reflect.Pointer:
+		writeFieldRows(t, rows, typ.Elem(), prefix)
+	case kind == reflect.Slice:
+		writeFieldRows(t, rows, typ.Elem(), prefix+"[]")
+	case kind == reflect.Map:
+		writeFieldRows(t, rows, typ.Elem(), prefix+".NAME")
+	case kind == reflect.Struct:
+		for _, m := range membersOf(typ) {
+			name := strings.TrimPrefix(prefix+"."+m.name, ".")
+			if m.doc == "" {
+				t.Errorf("%s has no jsonschema tag to describe it", name)
+			}
+			fmt.Fprintf(rows, "| `%s` | %s | %s |\n", name, typeName(m.typ), strings.ReplaceAll(m.doc, "|", `\|`))
+			writeFieldRows(t, rows, m.typ, name)
+		}
+	}
+}
+
+func TestManualListsEveryField(t *testing.T) {
+	const begin, end = "<!-- begin fields -->\n", "<!-- end fields -->\n"
+	var rows strings.Builder
+	writeFieldRows(t, &rows, reflect.TypeFor[NodeConfig](), "")
+
+	page := string(must(os.ReadFile(manual)))
+	before, _, _ := strings.Cut(page, begin)
+	_, after, _ := strings.Cut(page, end)
+	want := before + begin + "| Field | Type | Meaning |\n|---|---|---|\n" + rows.String() + end + after
+	if *update {
+		must(0, os.WriteFile(manual, []byte(want), 0o600))
+	} else if d := diff(want, page); d != "" {
+		t.Errorf("run: go test ./agent/config -run Manual -update\n%s", d)
+	}
+}
+
+func TestManualsExamplesLoad(t *testing.T) {
+	examples := regexp.MustCompile("(?s)```(?:yaml|mime)\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(manual))), -1)
+	if len(examples) == 0 {
+		t.Fatal("no examples")
+	}
+	for _, example := range examples {
+		layers := []string{example[1]}
+		if !strings.Contains(example[1], "kind:") {
+			layers = []string{examples[0][1], example[1]}
+		}
+		_, found := load(layers...)
+		assertFindings(t, found)
+	}
+}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func check(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		must(0, flag.Set("rapid.seed", "1"))
+	}
+	rapid.Check(t, property)
+}
+
+var anyText = rapid.OneOf(
+	rapid.String(),
+	rapid.StringOfN(rapid.RuneFrom([]rune(" \t\r\n\"'\\#:-{}[]&*!|>%@`,?<=~0x1e.\u0085\u2028\ufeff")), 0, 8, -1),
+	rapid.SampledFrom([]string{"null", "Null", "~", "yes", "y", "0123", "1e3", "0x1f", "1:30", "2020-01-01", "<<", "---", "a\n", "a\n\n", " a\nb\n", "a:"}),
+)
+
+func TestAnyTextSurvivesTheViewAndCloudInit(t *testing.T) {
+	check(t, func(rt *rapid.T) {
+		text := anyText.Draw(rt, "text")
+		c, found := Load(Source{Data: []byte(base)}, Layer("code", &NodeConfig{
+			Node:          Node{Labels: rapid.MapOfN(anyText, anyText, 1, 4).Draw(rt, "labels")},
+			Kubelet:       Kubelet{Flags: map[string]string{"--a": text}, Config: map[string]any{"providerID": text}},
+			CloudProvider: CloudProvider{Config: map[string]CloudSetting{"tags": {JSON: must(compactJSON(text))}}},
+		}))
+		if len(found) > 0 || c.Kubelet.Flags["--a"] != text {
+			rt.Fatalf("flag = %q, findings = %v", c.Kubelet.Flags["--a"], found)
+		}
+		cloudConfig, _ := CloudInit(&NodeConfig{Node: c.Node, Kubelet: c.Kubelet, CloudProvider: c.CloudProvider})
+		for _, saved := range []string{string(must(c.View().YAML())), string(must(c.View().JSON())), written(t, cloudConfig)[nodeConfigPath]} {
+			again, found := load(base, saved)
+			if d := diff(c, again); d != "" || len(found) > 0 {
+				rt.Fatalf("%s\n%v\n%s", saved, found, d)
+			}
+		}
+	})
+}
+
+func TestTheLastLayerToSetAKeyWins(t *testing.T) {
+	check(t, func(rt *rapid.T) {
+		layers, want := []string{base}, map[string]string{}
+		for _, labels := range rapid.SliceOfN(rapid.MapOf(rapid.StringMatching(`[a-c]`), rapid.Ptr(anyText, true)), 1, 4).Draw(rt, "layers") {
+			layers = append(layers, fmt.Sprintf(`{"node": {"labels": %s}}`, must(compactJSON(labels))))
+			for key, value := range labels {
+				if delete(want, key); value != nil {
+					want[key] = *value
+				}
+			}
+		}
+		if c, found := load(layers...); len(found) > 0 || !maps.Equal(want, c.Node.Labels) {
+			rt.Fatalf("labels = %q, want %q; findings = %v", c.Node.Labels, want, found)
+		}
+	})
+}
+
+// checkLoad holds for any input: findings are placed and on one line, and what is valid stays so.
+func checkLoad(t *testing.T, sources ...Source) {
+	t.Helper()
+	c, found := Load(sources...)
+	for _, f := range found {
+		if f.File == "" || f.Message == "" || strings.Contains(f.String(), "\n") {
+			t.Errorf("malformed finding %q", f)
+		}
+	}
+	must(c.View().JSON())
+	must(c.View().YAML())
+	if found.Err() != nil {
+		return
+	}
+	revealed := View{encoder{reveal: true}.config(c)}
+	for _, saved := range [][]byte{must(revealed.YAML()), must(revealed.JSON())} {
+		again := View{encoder{reveal: true}.config(mustLoad(t, string(saved)))}
+		assertEqual(t, string(must(revealed.JSON())), string(must(again.JSON())))
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for _, seed := range []string{full, gzipped(full), `{"node": {"name": "a"}}`, "node: {labels: &a {b: c}}\nkubelet: {flags: {<<: *a}}"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		checkLoad(t, Source{Name: "base", Data: []byte(base)}, Source{Name: "f", Data: data})
+	})
+}
+
+func FuzzJoinConfiguration(f *testing.F) {
+	for version, body := range joinVersionsOfOneNode {
+		f.Add(version, body)
+	}
+	f.Fuzz(func(t *testing.T, version, body string) {
+		checkLoad(t, Source{Name: "f", Data: []byte(join(version, body))})
+	})
+}
+
+func FuzzUserData(f *testing.F) {
+	for _, seed := range userDataForms {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if sources, err := UserData(data); err == nil {
+			checkLoad(t, sources...)
+		}
+	})
+}
+
+// BenchmarkLoad takes the usual number of labels and flags, then ten and a hundred times that.
+func BenchmarkLoad(b *testing.B) {
+	for _, scale := range []int{1, 10, 100} {
+		var doc strings.Builder
+		doc.WriteString(base + "node:\n  labels:\n")
+		for i := range 10 * scale {
+			fmt.Fprintf(&doc, "    example.com/label-%d: value\n", i)
+		}
+		doc.WriteString("kubelet:\n  flags:\n")
+		for i := range 40 * scale {
+			fmt.Fprintf(&doc, "    --flag-%d: value\n", i)
+		}
+		b.Run(fmt.Sprintf("%dx", scale), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				mustLoad(b, doc.String())
+			}
+		})
+	}
+}
