@@ -27,6 +27,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/out"
 cp -R packaging LICENSE "$work/"
 scripts/stage.sh "$work/usr" /usr
+[ -d "$work/usr/lib/systemd" ] || sed -i '\|usr/lib/systemd|d' "$work/packaging/nfpm.yaml"
 
 debian_changelog() {
 	printf 'azure-node-agent (%s-1) stable; urgency=medium\n\n  * Build of commit %s.\n\n -- %s  %s\n' \
@@ -38,8 +39,7 @@ linux_package() {
 	nfpm=$(scripts/tool.sh nfpm)
 	GOOS=linux GOARCH=$arch scripts/build.sh "$work/agent"
 	debian_changelog | gzip -9n >"$work/changelog.Debian.gz"
-	mkdir -p "$work/usr/lib/systemd/system"
-	(cd "$work" && ARCH=$arch "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target out/ >/dev/null)
+	(cd "$work" && ARCH=$arch "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target out/ >&2)
 }
 
 windows_zip() {
