@@ -5,7 +5,6 @@ package lab
 import (
 	"os/exec"
 	"path/filepath"
-	"strings"
 )
 
 // ConfigDir is where the agent looks for config.yaml and config.d on a node.
@@ -35,6 +34,9 @@ func (n *Network) NewAgentNode(t TB, options NodeOptions) *Node {
 	deb := AgentDeb(t)
 	node := n.NewNode(t, options)
 	node.InstallDeb(t, deb)
+	if !options.Daemon {
+		node.Run(t, "rm", "-f", "/etc/systemd/system/multi-user.target.wants/azure-node-agent.service")
+	}
 	node.WriteFile(t, ConfigDir+"/config.d/00-lab.yaml", "imds: {endpoint: "+IMDSEndpoint+"}\n")
 	return node
 }
@@ -49,12 +51,4 @@ func (c *Cluster) NewWorker(t TB, options NodeOptions) *Node {
 	node.WriteFile(t, ConfigDir+"/client.crt", client.Cert)
 	node.WriteFile(t, ConfigDir+"/client.key", client.Key)
 	return node
-}
-
-// RepoPath returns the full path of a file in the checkout.
-func RepoPath(t TB, name string) string {
-	t.Helper()
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
-	must(t, err, "find the checkout")
-	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), name)
 }

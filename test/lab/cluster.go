@@ -4,18 +4,10 @@ package lab
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // APIServer is the address of every lab's control plane.
@@ -38,8 +30,7 @@ networking: {serviceSubnet: 10.0.0.0/16}
 type Cluster struct {
 	*Network
 	*API
-	// CA is the cluster's CA certificate, as PEM.
-	CA string
+	Authority
 
 	dir     string
 	daemons []*daemon
@@ -56,11 +47,12 @@ func NewCluster(t TB) *Cluster {
 	local, uploaded := c.path("local.yaml"), c.path("uploaded.yaml")
 	must(t, os.WriteFile(local, []byte(kubeadmConfig+"certificatesDir: "+c.path("pki")+"\n"), 0o600), "write kubeadm's config")
 	must(t, os.WriteFile(uploaded, []byte(kubeadmConfig), 0o600), "write kubeadm's config")
+	c.Authority = NewAuthority(t)
+	must(t, os.Mkdir(c.path("pki"), 0o700), "make a folder")
+	must(t, os.WriteFile(c.path("pki/ca.crt"), []byte(c.CA), 0o600), "write the CA")
+	must(t, os.WriteFile(c.path("pki/ca.key"), []byte(c.CAKey), 0o600), "write the CA")
 	c.kubeadm(t, "init", "phase", "certs", "all", "--config", local)
 	c.kubeadm(t, "init", "phase", "kubeconfig", "super-admin", "--config", local, "--kubeconfig-dir", c.dir)
-	ca, err := os.ReadFile(c.path("pki/ca.crt"))
-	must(t, err, "read the CA")
-	c.CA = string(ca)
 	c.API = c.Connect(t, c.path("super-admin.conf"))
 
 	c.Start(t)
@@ -146,36 +138,4 @@ func (c *Cluster) JoinCommand(t TB) []string {
 	id, _, _ := strings.Cut(words[4], ".")
 	c.Kubectl(t, "wait", "--namespace=kube-public", "configmap/cluster-info", "--timeout=2m", "--for=jsonpath={.data.jws-kubeconfig-"+id+"}")
 	return words
-}
-
-// KeyPair is a certificate and its private key, as PEM.
-type KeyPair struct{ Cert, Key string }
-
-// NodeCertificate issues the client certificate of the node with this name.
-func (c *Cluster) NodeCertificate(t TB, name string) KeyPair {
-	t.Helper()
-	return c.ClientCertificate(t, "system:node:"+name, "system:nodes")
-}
-
-// ClientCertificate issues a certificate for any user, valid for a day.
-func (c *Cluster) ClientCertificate(t TB, user string, groups ...string) KeyPair {
-	t.Helper()
-	ca, err := tls.LoadX509KeyPair(c.path("pki/ca.crt"), c.path("pki/ca.key"))
-	must(t, err, "read the CA")
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err, "make a key")
-	cert, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: user, Organization: groups},
-		NotBefore:   ca.Leaf.NotBefore,
-		NotAfter:    time.Now().Add(24 * time.Hour),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}, ca.Leaf, key.Public(), ca.PrivateKey)
-	must(t, err, "sign a certificate")
-	der, err := x509.MarshalECPrivateKey(key)
-	must(t, err, "encode a key")
-	return KeyPair{
-		Cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})),
-		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})),
-	}
 }

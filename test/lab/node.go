@@ -34,6 +34,9 @@ type NodeOptions struct {
 	// UpstreamUnit lays the node out as the Kubernetes packages do: kubelet and kubeadm in /usr/bin,
 	// kubelet.service enabled, and kubeadm's drop-in.
 	UpstreamUnit bool
+	// Daemon leaves the agent's unit enabled, as its package does. Otherwise NewAgentNode and NewWorker
+	// disable it, so that only the test runs the agent.
+	Daemon bool
 	// Programs maps more paths on the node, under /usr or /opt, to programs on this machine.
 	Programs map[string]string
 }

@@ -65,15 +65,13 @@ func topWorkspace() (workspace, error) {
 		return workspace{}, err
 	}
 	top.workspace, top.janitor, top.alive = w, janitor, alive
+	process.Cleanup(func() { must(&process, closeTopWorkspace(), "clean up") })
 	return w, w.makeCgroups()
 }
 
 func closeTopWorkspace() error {
 	top.Lock()
 	defer top.Unlock()
-	if top.janitor == nil {
-		return nil
-	}
 	defer func() { top.janitor = nil }()
 	return errors.Join(top.alive.Close(), top.janitor.Wait())
 }
