@@ -44,9 +44,9 @@ func (r *renderer) register() error {
 		return fmt.Errorf("the cluster's kubelet-config or another step sets a bad taint: %w", err)
 	}
 	delete(r.fields, fieldTaints)
-	// Kubelet reads an empty value as one taint with no key, and exits.
-	delete(r.flags, flagTaints)
-	r.flags.setDefault(flagTaints, taints)
+	if taints != "" {
+		r.flags[flagTaints] = taints
+	}
 	return nil
 }
 
