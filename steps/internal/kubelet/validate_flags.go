@@ -167,6 +167,10 @@ func (c *checker) checkFlagValue(field config.Field, name, value string) {
 		}
 	case flagRuntime:
 		c.checkRuntime(field, value)
+	case flagRuntimeEndpoint:
+		if value == "" && c.flags[flagRuntime] != runtimeDocker {
+			c.errorf(field, "kubelet cannot start without a runtime: remove this flag to use containerd, or name a socket")
+		}
 	case flagHostname:
 		c.checkHostname(field, canonicalName(value))
 	case flagNodeIP:

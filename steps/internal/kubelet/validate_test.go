@@ -54,6 +54,7 @@ func TestValidate(t *testing.T) {
 		{"docker flag gone", 27, false, flag("--container-runtime", "docker"), "error kubelet.flags.--container-runtime ~ containerd"},
 		{"remote flag gone", 27, false, flag("--container-runtime", "remote"), "warning kubelet.flags.--container-runtime ~ dropped"},
 		{"no such runtime", 20, false, flag("--container-runtime", "containerd"), "error kubelet.flags.--container-runtime ~ use remote"},
+		{"no endpoint", 34, false, flag("--container-runtime-endpoint", ""), "error kubelet.flags.--container-runtime-endpoint ~ containerd"},
 		{"in-tree", 29, false, flag("--cloud-provider", "azure"), ""},
 		{"in-tree gone", 30, false, flag("--cloud-provider", "azure"), "error kubelet.flags.--cloud-provider ~ external"},
 		{"in-tree switched off", 29, false, withFlags(strs{"--cloud-provider": "azure", "--feature-gates": "DisableCloudProviders=true"}), "error kubelet.flags.--cloud-provider ~ remove the gate"},
