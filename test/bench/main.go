@@ -1,0 +1,61 @@
+//go:build linux
+
+// Command bench measures how long each way of provisioning takes to make a fresh lab node Ready.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"azure-node-agent/test/lab"
+)
+
+// contenders are listed in the order of the results. The first is the floor.
+var contenders = []contender{floor, agentRun, kubeadmJoin, agentJoin}
+
+// A contender is one way to make a node Ready.
+type contender struct {
+	name string
+	// prepare returns a stopped node, and the command to time once it has booted.
+	prepare func(lab.TB, *lab.Cluster) (*lab.Node, []string)
+	// repeatable says that the command may be run again, which is timed too.
+	repeatable bool
+}
+
+func main() {
+	runs := flag.Int("runs", 9, "fresh nodes for each contender")
+	only := flag.String("only", strings.Join(names(contenders), ","), "contenders to run, separated by commas")
+	flag.Parse()
+	chosen, err := choose(strings.Split(*only, ","))
+	if err == nil && *runs < 1 {
+		err = fmt.Errorf("-runs is %d; it must be at least 1", *runs)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	lab.Main(func(t lab.TB) {
+		cluster := lab.NewCluster(t)
+		printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs))
+		printBinarySize(t, cluster)
+	})
+}
+
+func names(list []contender) (all []string) {
+	for _, c := range list {
+		all = append(all, c.name)
+	}
+	return all
+}
+
+func choose(wanted []string) ([]contender, error) {
+	for _, name := range wanted {
+		if !slices.Contains(names(contenders), name) {
+			return nil, fmt.Errorf("no contender is called %q; choose from %s", name, strings.Join(names(contenders), ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !slices.Contains(wanted, c.name) }), nil
+}

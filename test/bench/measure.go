@@ -1,0 +1,63 @@
+//go:build linux
+
+package main
+
+import (
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"azure-node-agent/test/lab"
+)
+
+// samples holds one value per run. Times are in seconds.
+type samples struct{ ready, returned, again, peakMiB []float64 }
+
+// measureInTurn starts each round with a different contender, so that none gains from its place.
+func measureInTurn(t lab.TB, cluster *lab.Cluster, chosen []contender, runs int) map[string]*samples {
+	results := map[string]*samples{}
+	for _, c := range chosen {
+		results[c.name] = &samples{}
+	}
+	for run := range runs {
+		for i := range chosen {
+			c := chosen[(run+i)%len(chosen)]
+			s := results[c.name]
+			if !lab.Scope(func(t lab.TB) { s.measure(t, cluster, c) }) {
+				t.Fatalf("bench: %s failed", c.name)
+			}
+			t.Logf("run %d of %d: %s, %.2f s", run+1, runs, c.name, s.ready[run])
+		}
+	}
+	return results
+}
+
+func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
+	node, command := c.prepare(t, cluster)
+	node.Boot(t)
+	// Nothing of the boot may run, or wait to be written, while the clock does.
+	node.Exec(t, "systemctl", "is-system-running", "--wait")
+	syscall.Sync()
+	wait := cluster.WatchReady(t, node)
+
+	start := time.Now()
+	node.Run(t, append([]string{"time", "--format=%M", "--output=/run/peak"}, command...)...)
+	s.returned = append(s.returned, time.Since(start).Seconds())
+	_, ready := wait()
+	s.ready = append(s.ready, ready.Sub(start).Seconds())
+
+	peakKiB, err := strconv.ParseFloat(strings.TrimSpace(node.ReadFile(t, "/run/peak")), 64)
+	if err != nil {
+		t.Fatalf("bench: read the peak memory: %v", err)
+	}
+	s.peakMiB = append(s.peakMiB, peakKiB/1024)
+
+	if c.repeatable {
+		start := time.Now()
+		node.Run(t, command...)
+		s.again = append(s.again, time.Since(start).Seconds())
+	}
+	node.Stop(t)
+	cluster.Kubectl(t, "delete", "node", node.Name)
+}
