@@ -41,14 +41,14 @@ func typeName(t reflect.Type) string {
 
 func writeFieldRows(t *testing.T, rows *strings.Builder, typ reflect.Type, prefix string) {
 	t.Helper()
-	switch kind := typ.Kind(); {
-	case kind == reflect.Pointer:
+	switch typ.Kind() {
+	case reflect.Pointer:
 		writeFieldRows(t, rows, typ.Elem(), prefix)
-	case kind == reflect.Slice:
+	case reflect.Slice:
 		writeFieldRows(t, rows, typ.Elem(), prefix+"[]")
-	case kind == reflect.Map:
+	case reflect.Map:
 		writeFieldRows(t, rows, typ.Elem(), prefix+".NAME")
-	case kind == reflect.Struct:
+	case reflect.Struct:
 		for _, m := range membersOf(typ) {
 			name := strings.TrimPrefix(prefix+"."+m.name, ".")
 			if m.doc == "" {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,8 +14,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// No config comes near this depth, and it bounds the recursion of all that reads a document.
-const maxDepth = 64
+// No config comes near these. They bound the recursion and the memory of all that reads a document.
+const (
+	maxDepth = 64
+	maxNodes = 500_000
+)
 
 const (
 	strTag   = "!!str"
@@ -42,10 +46,13 @@ func documents(text []byte) ([]*yaml.Node, error) {
 		reader := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 		reader.decoder.UseNumber()
 		doc, err := reader.node(0)
+		if err == nil {
+			err = new(expansion).add(doc, 0)
+		}
 		return []*yaml.Node{doc}, err
 	}
 	var docs []*yaml.Node
-	budget := MaxSize
+	var total expansion
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
@@ -53,7 +60,7 @@ func documents(text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, yamlError(err, text)
 		}
-		if err := spend(&budget, doc.Content[0], 0); err != nil {
+		if err := total.add(doc.Content[0], 0); err != nil {
 			return nil, err
 		}
 		if !isBare(doc.Content[0]) {
@@ -62,17 +69,20 @@ func documents(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-// spend takes from budget the size that n would have with its aliases written out.
-func spend(budget *int, n *yaml.Node, depth int) error {
+// expansion is the size that documents would have with their aliases written out.
+type expansion struct{ bytes, nodes int }
+
+func (e *expansion) add(n *yaml.Node, depth int) error {
 	n = target(n)
-	if *budget -= len(n.Value) + 1; *budget < 0 {
-		return fmt.Errorf("%w once its aliases are expanded", errTooLarge)
+	e.bytes, e.nodes = e.bytes+len(n.Value), e.nodes+1
+	if e.bytes > MaxSize || e.nodes > maxNodes {
+		return fmt.Errorf("%w, or of %d keys and values, with any aliases expanded", errTooLarge, maxNodes)
 	}
 	if depth > maxDepth {
 		return errTooDeep
 	}
 	for _, child := range n.Content {
-		if err := spend(budget, child, depth+1); err != nil {
+		if err := e.add(child, depth+1); err != nil {
 			return err
 		}
 	}
@@ -91,15 +101,40 @@ func yamlError(err error, text []byte) error {
 		before, _, _ := bytes.Cut(text, []byte("*"+match[1]))
 		return &syntaxError{1 + bytes.Count(before, []byte("\n")), "not valid YAML: an alias has no anchor; put quotes around text that starts with *"}
 	}
-	line := 0
+	line := 1
 	if match := yamlPosition.FindStringSubmatch(message); match != nil {
-		line, _ = strconv.Atoi(match[1])
+		// The parser gives no number for the first line.
+		line, _ = strconv.Atoi(cmp.Or(match[1], "1"))
 		message = message[len(match[0]):]
+	}
+	for _, slip := range slips {
+		if !strings.Contains(message, slip.complaint) {
+			continue
+		}
+		if at := slip.pattern.FindIndex(text); at != nil {
+			found := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+			// The parser may notice a slip a few lines later, and places no control character.
+			if found <= line+1 && found >= line-3 || slip.complaint == "control" {
+				return &syntaxError{found, "not valid YAML or JSON: " + slip.advice}
+			}
+		}
 	}
 	if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and put quotes around text that starts with @, % or `"
 	}
 	return &syntaxError{line, "not valid YAML or JSON: " + message}
+}
+
+// slips are causes that the parser's own complaint does not point to.
+var slips = []struct {
+	complaint string
+	pattern   *regexp.Regexp
+	advice    string
+}{
+	{"cannot start", regexp.MustCompile("(?m)^```"), "remove the Markdown fence around it"},
+	{"control", regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]`), "remove the control character on this line"},
+	{"", regexp.MustCompile(`(?m)(^ *|^[ "\w-]+:)\x{a0}`), "replace the no-break space on this line with a plain one"},
+	{"", regexp.MustCompile(`(?m)^[ \t]*//`), "remove the // comment; only YAML has comments, which start with #"},
 }
 
 // jsonReader turns valid JSON into YAML nodes with line numbers.

@@ -229,6 +229,10 @@ func TestOneMistakeGivesOneFinding(t *testing.T) {
 		"cloudProvider: {config: {useInstanceMetadata: 2}}": "error: 1.yaml:1: cloudProvider.config.useInstanceMetadata: must be true or false",
 		"node:\n\tname: a":                                  "error: 1.yaml:2: not valid YAML or JSON: found character that cannot start any token; indent with spaces",
 		"a: b\nc: \xe9":                                     "error: 1.yaml: line 2 is not text",
+		"```yaml\nrole: worker\n```":                        "error: 1.yaml:1: not valid YAML or JSON: remove the Markdown fence",
+		"role:\u00a0worker\nnode: {}":                       "error: 1.yaml:1: not valid YAML or JSON: replace the no-break space",
+		"// note\n{\n\"role\": \"worker\"}":                 "error: 1.yaml:1: not valid YAML or JSON: remove the // comment",
+		"node: {}\n\nrole: \x1b":                            "error: 1.yaml:3: not valid YAML or JSON: remove the control character",
 		"just text":                                         "error: 1.yaml:1: is not a config",
 		"kind: Pod\nspec:":                                  "error: 1.yaml:1: kind: must be NodeConfig",
 		"a: &a [*a]":                                        "error: 1.yaml: nested more than 64 levels",
@@ -332,7 +336,10 @@ func TestSizeLimits(t *testing.T) {
 	}
 	atLimit := base + "#" + strings.Repeat("x", MaxSize-len(base)-1)
 	mustLoad(t, atLimit)
-	for name, data := range map[string]string{"plain": atLimit + "x", "gzip": strings.Repeat(gzipped(atLimit), 200), "aliases": bomb} {
+	for name, data := range map[string]string{
+		"plain": atLimit + "x", "gzip": strings.Repeat(gzipped(atLimit), 200), "aliases": bomb,
+		"long aliases": "a: &a " + strings.Repeat("x", MaxSize/4) + "\nb: [*a, *a, *a, *a]",
+	} {
 		t.Run(name, func(t *testing.T) {
 			_, found := load(data)
 			assertError(t, found.Err(), "limit of 4 MiB")

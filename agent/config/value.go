@@ -99,10 +99,10 @@ func (v Value) MarshalJSON() ([]byte, error) {
 
 // isSecret reports whether content, in a field with that tag, is known to be a secret.
 func isSecret(tag, content string) bool {
-	switch {
-	case tag == tagURL:
+	switch tag {
+	case tagURL:
 		return strings.Contains(content, "@")
-	case tag == tagSecret:
+	case tagSecret:
 		// aks-engine's stand-in for a secret under a managed identity.
 		return content != "msi"
 	}
