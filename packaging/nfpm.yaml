@@ -14,24 +14,7 @@ description: |-
   of a VM whose image already holds kubelet and a container runtime, starts
   kubelet, and keeps the node matching its config.
 
-contents:
-  - {src: agent, dst: /usr/bin/agent, file_info: {mode: 0755}}
-  - {src: usr/lib/systemd/system, dst: /usr/lib/systemd/system}
-  - {src: usr/share/azure-node-agent, dst: /usr/share/azure-node-agent, type: tree}
-  - {src: usr/share/doc/azure-node-agent, dst: /usr/share/doc/azure-node-agent, type: tree}
-  - {src: usr/share/man/man1, dst: /usr/share/man/man1}
-  - {src: usr/share/bash-completion, dst: /usr/share/bash-completion}
-  - {src: usr/share/fish, dst: /usr/share/fish}
-  - {dst: /etc/azure-node-agent, type: dir, file_info: {mode: 0755}}
-
-  - {packager: deb, src: usr/share/zsh/site-functions/_agent, dst: /usr/share/zsh/vendor-completions/_agent}
-  - {packager: deb, src: changelog.Debian.gz, dst: /usr/share/doc/azure-node-agent/changelog.Debian.gz}
-  - {packager: deb, src: LICENSE, dst: /usr/share/doc/azure-node-agent/copyright, file_info: {mode: 0644}}
-  - {packager: deb, src: packaging/deb/lintian-overrides, dst: /usr/share/lintian/overrides/azure-node-agent, file_info: {mode: 0644}}
-
-  - {packager: rpm, src: usr/share/zsh/site-functions/_agent, dst: /usr/share/zsh/site-functions/_agent}
-  - {packager: rpm, dst: /usr/share/licenses/azure-node-agent, type: dir, file_info: {mode: 0755}}
-  - {packager: rpm, src: LICENSE, dst: /usr/share/licenses/azure-node-agent/LICENSE, type: license, file_info: {mode: 0644}}
+changelog: changelog.yaml
 
 overrides:
   deb:
@@ -49,3 +32,20 @@ rpm:
   # The default is this machine's name, which would make builds differ.
   buildhost: reproducible
   group: System/Management
+
+# Keep this list last: scripts/package.sh appends the unit, the manual pages and the documents, one by one, since
+# nfpm cannot mark a whole folder as rpm documentation.
+contents:
+  - {src: agent, dst: /usr/bin/agent, file_info: {mode: 0755}}
+  - {src: usr/share/azure-node-agent, dst: /usr/share/azure-node-agent, type: tree}
+  - {src: usr/share/bash-completion, dst: /usr/share/bash-completion}
+  - {src: usr/share/fish, dst: /usr/share/fish}
+  - {dst: /etc/azure-node-agent, type: dir}
+
+  - {packager: deb, src: usr/share/zsh/site-functions/_agent, dst: /usr/share/zsh/vendor-completions/_agent}
+  - {packager: deb, src: LICENSE, dst: /usr/share/doc/azure-node-agent/copyright}
+  - {packager: deb, src: packaging/deb/lintian-overrides, dst: /usr/share/lintian/overrides/azure-node-agent}
+
+  - {packager: rpm, src: usr/share/zsh/site-functions/_agent, dst: /usr/share/zsh/site-functions/_agent}
+  - {packager: rpm, dst: /usr/share/licenses/azure-node-agent, type: dir}
+  - {packager: rpm, src: LICENSE, dst: /usr/share/licenses/azure-node-agent/LICENSE, type: license}

@@ -7,6 +7,13 @@ cd "$(dirname "$0")/.."
 
 golangci_lint=$(scripts/tool.sh golangci-lint)
 status=0
+if [ "$*" = ./... ]; then
+	if command -v shellcheck >/dev/null; then
+		shellcheck --external-sources .ci/run scripts/*.sh packaging/{deb,rpm}/p* || status=1
+	else
+		echo "lint: shell scripts are not checked, because shellcheck is not on PATH"
+	fi
+fi
 for os in linux windows; do
 	export GOOS=$os
 	# A package for one system alone is not an error on the other.

@@ -27,19 +27,36 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/out"
 cp -R packaging LICENSE "$work/"
 scripts/stage.sh "$work/usr" /usr
-[ -d "$work/usr/lib/systemd" ] || sed -i '\|usr/lib/systemd|d' "$work/packaging/nfpm.yaml"
 
-debian_changelog() {
-	printf 'azure-node-agent (%s-1) stable; urgency=medium\n\n  * Build of commit %s.\n\n -- %s  %s\n' \
-		"${VERSION/-/\~}" "$COMMIT" "$MAINTAINER" "$(date -R -d "@$SOURCE_DATE_EPOCH")"
+staged_contents() {
+	cd "$work"
+	find usr -name '*.service' -printf '  - {src: "%p", dst: "/%p"}\n'
+	find usr/share/doc -mindepth 1 -type d -printf '  - {dst: "/%p", type: dir}\n'
+	find usr/share/{doc,man} -type f -printf '  - {packager: deb, src: "%p", dst: "/%p"}\n' \
+		-printf '  - {packager: rpm, src: "%p", dst: "/%p", type: doc}\n'
 }
+(staged_contents) >>"$work/packaging/nfpm.yaml"
+
+cat >"$work/changelog.yaml" <<END
+- semver: ${VERSION/-/\~}-1
+  date: $(date -d "@$SOURCE_DATE_EPOCH" +%FT%TZ)
+  packager: '${MAINTAINER//\'/\'\'}'
+  deb: {urgency: medium, distributions: [stable]}
+  changes: [{note: Build of commit $COMMIT.}]
+END
+
+# Neither the umask of the checkout nor the time of the build may reach a package.
+chmod -R u=rwX,go=rX "$work"/{usr,packaging,LICENSE}
+find "$work" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 
 linux_package() {
-	local format=$1 arch=$2 nfpm
+	local format=$1 arch=$2 nfpm log
 	nfpm=$(scripts/tool.sh nfpm)
 	GOOS=linux GOARCH=$arch scripts/build.sh "$work/agent"
-	debian_changelog | gzip -9n >"$work/changelog.Debian.gz"
-	(cd "$work" && ARCH=$arch "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target out/ >&2)
+	if ! log=$(cd "$work" && ARCH=$arch "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target out/); then
+		echo "$log" >&2
+		exit 1
+	fi
 }
 
 windows_zip() {

@@ -33,6 +33,7 @@ documents() {
 	fi
 }
 documents | while IFS= read -r -d '' file; do
+	[ -f "$file" ] || continue
 	mkdir -p "$doc/$(dirname "$file")"
 	cat "$file" >"$doc/$file"
 done
