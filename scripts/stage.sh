@@ -29,7 +29,8 @@ documents() {
 	if [ -e .git ] && git rev-parse HEAD >/dev/null 2>&1; then
 		git ls-files -z README.md docs examples
 	else
-		find README.md docs examples -type f -print0
+		printf 'README.md\0'
+		find docs examples -type f -print0
 	fi
 }
 documents | while IFS= read -r -d '' file; do
