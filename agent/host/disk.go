@@ -1,0 +1,196 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+)
+
+// Disk is the real file system, or a folder that stands for it.
+type Disk struct {
+	Layout Layout
+	// Root is the folder, or empty for the machine itself. In a folder, links resolve as they would
+	// on the node and owners are left alone, so that no privileges are needed.
+	Root string
+	// Before, if set, is called ahead of each system call that changes the disk, and may fail it.
+	Before func(operation, path string) error
+}
+
+// Locate implements FileReader.
+func (d Disk) Locate(path string) string {
+	if d.Root == "" {
+		return path
+	}
+	below := filepath.FromSlash(d.Layout.belowRoot(path))
+	located, err := securejoin.SecureJoin(d.Root, below)
+	if err != nil {
+		// A loop or an unreadable parent: the caller's own system call will name it.
+		return filepath.Join(d.Root, filepath.Clean(string(filepath.Separator)+below))
+	}
+	return located
+}
+
+// locateLink is Locate, but stops at a link in the last element.
+func (d Disk) locateLink(path string) string {
+	parent := d.Layout.Dir(path)
+	if d.Root == "" || parent == path {
+		return d.Locate(path)
+	}
+	return filepath.Join(d.Locate(parent), filepath.Base(d.Layout.belowRoot(path)))
+}
+
+// ReadFile implements FileReader.
+func (d Disk) ReadFile(path string) ([]byte, error) { return os.ReadFile(d.Locate(path)) }
+
+// ReadDir implements FileReader.
+func (d Disk) ReadDir(path string) ([]string, error) {
+	entries, err := os.ReadDir(d.Locate(path))
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// Stat implements FileReader.
+func (d Disk) Stat(path string) (Info, error) {
+	var info Info
+	located := d.locateLink(path)
+	stat, err := os.Lstat(located)
+	if err != nil {
+		return info, err
+	}
+	if stat.Mode()&fs.ModeSymlink != 0 {
+		if info.Link, err = os.Readlink(located); err != nil {
+			return info, err
+		}
+		located = d.Locate(path)
+		if stat, err = os.Stat(located); errors.Is(err, fs.ErrNotExist) {
+			return info, nil
+		} else if err != nil {
+			return info, err
+		}
+	}
+	attributes, err := attributesOf(located, stat)
+	info.IsDir, info.Attributes = stat.IsDir(), d.Stored(attributes)
+	return info, err
+}
+
+// Stored implements Files.
+func (d Disk) Stored(attributes Attributes) Attributes {
+	if d.Root != "" {
+		attributes.UID, attributes.GID = 0, 0
+	}
+	return stored(attributes)
+}
+
+// WriteFile implements Files.
+func (d Disk) WriteFile(path string, content []byte, attributes Attributes) error {
+	return d.replace(path, true, func(temporary string) error { return d.fill(temporary, content, attributes, true) })
+}
+
+// WriteVolatile implements Files.
+func (d Disk) WriteVolatile(path string, content []byte, attributes Attributes) error {
+	return d.replace(path, false, func(temporary string) error { return d.fill(temporary, content, attributes, false) })
+}
+
+// Symlink implements Files.
+func (d Disk) Symlink(path, target string) error {
+	return d.replace(path, true, func(temporary string) error {
+		return d.do("symlink", temporary, func() error { return os.Symlink(target, temporary) })
+	})
+}
+
+// Mkdir implements Files.
+func (d Disk) Mkdir(path string, attributes Attributes) error {
+	located := d.Locate(path)
+	if d.Root != "" && d.Layout.Dir(path) == path {
+		return d.do("mkdir", located, func() error { return os.MkdirAll(located, attributes.Mode) })
+	}
+	if err := d.do("mkdir", located, func() error { return makeDir(located, attributes, d.Root == "") }); err != nil {
+		return err
+	}
+	return d.syncParent(located)
+}
+
+// Remove implements Files.
+func (d Disk) Remove(path string) error {
+	located := d.locateLink(path)
+	removed := false
+	// A crash may have left a temporary copy, secrets and all.
+	for _, name := range []string{temporaryName(located), located} {
+		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			continue
+		}
+		if err := d.do("remove", name, func() error { return os.Remove(name) }); err != nil {
+			return err
+		}
+		removed = true
+	}
+	if !removed {
+		return nil
+	}
+	return d.syncParent(located)
+}
+
+// temporaryName is fixed, so that crashes cannot pile files up; the run's lock makes that safe.
+// Kubelet, systemd and CNI all pass over a name like this.
+func temporaryName(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".agent-tmp")
+}
+
+func (d Disk) replace(path string, durable bool, create func(temporary string) error) error {
+	located := d.locateLink(path)
+	temporary := temporaryName(located)
+	discard := func() { _ = d.do("remove", temporary, func() error { return os.Remove(temporary) }) }
+
+	err := create(temporary)
+	if errors.Is(err, fs.ErrExist) {
+		discard()
+		err = create(temporary)
+	}
+	if err == nil {
+		err = d.do("rename", located, func() error { return rename(temporary, located) })
+	}
+	if err != nil {
+		discard()
+		return err
+	}
+	if !durable {
+		return nil
+	}
+	return d.syncParent(located)
+}
+
+func (d Disk) fill(path string, content []byte, attributes Attributes, durable bool) (err error) {
+	var file *os.File
+	if err := d.do("create", path, func() (err error) {
+		file, err = createFile(path, attributes, d.Root == "")
+		return err
+	}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if err := d.do("write", path, func() error { _, err := file.Write(content); return err }); err != nil || !durable {
+		return err
+	}
+	return d.do("sync", path, file.Sync)
+}
+
+func (d Disk) syncParent(path string) error {
+	dir := filepath.Dir(path)
+	return d.do("sync", dir, func() error { return syncDir(dir) })
+}
+
+func (d Disk) do(operation, path string, call func() error) error {
+	if d.Before != nil {
+		if err := d.Before(operation, path); err != nil {
+			return &fs.PathError{Op: operation, Path: path, Err: err}
+		}
+	}
+	return call()
+}

@@ -1,0 +1,62 @@
+//go:build unix
+
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// createFile gives the file its owner and mode while it is still empty.
+func createFile(path string, attributes Attributes, setOwner bool) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, attributes.Mode&0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := setAttributes(file, attributes, setOwner); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func makeDir(path string, attributes Attributes, setOwner bool) error {
+	if err := os.Mkdir(path, attributes.Mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(setAttributes(dir, attributes, setOwner), dir.Close())
+}
+
+func setAttributes(file *os.File, attributes Attributes, setOwner bool) error {
+	if setOwner {
+		if err := file.Chown(attributes.UID, attributes.GID); err != nil {
+			return err
+		}
+	}
+	return file.Chmod(attributes.Mode)
+}
+
+func attributesOf(_ string, stat fs.FileInfo) (Attributes, error) {
+	attributes := Attributes{Mode: stat.Mode().Perm()}
+	if raw, ok := stat.Sys().(*syscall.Stat_t); ok {
+		attributes.UID, attributes.GID = int(raw.Uid), int(raw.Gid)
+	}
+	return attributes, nil
+}
+
+func stored(attributes Attributes) Attributes { return attributes }
+
+func rename(from, to string) error { return os.Rename(from, to) }
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,156 @@
+// Package host is the machine being provisioned: its paths, files, services, kernel and accounts.
+// Everything that differs between Linux and Windows is behind it.
+package host
+
+import (
+	"context"
+	"io/fs"
+	"time"
+)
+
+// Host is the whole machine, for the engine. Steps get only its View.
+type Host struct {
+	Layout
+	Files Files
+	// System is nil when the files are only being rendered into a folder.
+	System *System
+}
+
+// System is the running machine beyond its files.
+type System struct {
+	Services Services
+	Kernel   Kernel
+	Accounts Accounts
+}
+
+// View is what a step may see of the machine. It has no way to write.
+type View struct {
+	Layout
+	Files FileReader
+	// Services is nil unless the view is Live.
+	Services ServiceReader
+}
+
+// View returns the read-only side of the host.
+func (h Host) View() View {
+	view := View{Layout: h.Layout, Files: h.Files}
+	if h.System != nil {
+		view.Services = h.System.Services
+	}
+	return view
+}
+
+// Live reports whether the files are those of the running machine, so that its programs may be
+// run and its services asked.
+func (v View) Live() bool { return v.Services != nil }
+
+// Exists reports whether anything is at path.
+func (v View) Exists(path string) bool {
+	_, err := v.Files.Stat(path)
+	return err == nil
+}
+
+// Attributes says who may use a file.
+type Attributes struct {
+	Mode fs.FileMode `json:"mode"`
+	UID  int         `json:"uid,omitempty"`
+	GID  int         `json:"gid,omitempty"`
+}
+
+// Private reports whether ordinary users are kept from reading the file.
+func (a Attributes) Private() bool { return a.Mode&0o004 == 0 }
+
+// Info describes what is at a path.
+type Info struct {
+	Attributes
+	IsDir bool
+	// Link is the target, if the path is a symbolic link. The other fields describe that target,
+	// and are zero if it is missing.
+	Link string
+}
+
+// FileReader reads files by the paths that the node sees.
+type FileReader interface {
+	ReadFile(path string) ([]byte, error)
+	Stat(path string) (Info, error)
+	// ReadDir returns names, sorted.
+	ReadDir(path string) ([]string, error)
+	// Locate returns the path as this process must spell it, for libraries that open it themselves.
+	Locate(path string) string
+}
+
+// Files changes files. Each change is atomic, and on disk when the call returns.
+type Files interface {
+	FileReader
+	// WriteFile replaces whatever is at path, a link included. The parent must exist.
+	WriteFile(path string, content []byte, attributes Attributes) error
+	// WriteVolatile is WriteFile without the wait for the disk, for what a power cut may take.
+	WriteVolatile(path string, content []byte, attributes Attributes) error
+	Symlink(path, target string) error
+	// Mkdir creates one directory, or gives an existing one the attributes.
+	Mkdir(path string, attributes Attributes) error
+	// Remove deletes a file, a link or an empty directory. A missing one is no error.
+	Remove(path string) error
+	// Stored returns what Stat reports of a file written with the attributes.
+	Stored(attributes Attributes) Attributes
+}
+
+// ServiceStatus is a service's state at one moment.
+type ServiceStatus struct {
+	Exists  bool
+	Running bool
+	// Starting is set while a start is under way, but not while a dead service waits for its retry.
+	Starting bool
+	// Enabled is also set for a service that has no such switch.
+	Enabled bool
+	PID     int
+	// Since is when the latest process started.
+	Since time.Time
+	// Detail is the manager's own account of the state, for errors.
+	Detail string
+}
+
+// ServiceReader looks at services. Names carry no suffix, except for units that are not services.
+type ServiceReader interface {
+	Status(ctx context.Context, name string) (ServiceStatus, error)
+	// Log returns the last lines that the service wrote since the given time.
+	Log(ctx context.Context, name string, since time.Time) ([]string, error)
+}
+
+// Services is the service manager. Start and Restart pick up changed service files themselves,
+// and return once the manager has done the job.
+type Services interface {
+	ServiceReader
+	Start(ctx context.Context, name string) error
+	Restart(ctx context.Context, name string) error
+	Stop(ctx context.Context, name string) error
+	Enable(ctx context.Context, name string) error
+	Disable(ctx context.Context, name string) error
+}
+
+// Kernel is the running kernel's settings and modules.
+type Kernel interface {
+	// Sysctl returns fs.ErrNotExist for a key that the kernel does not have.
+	Sysctl(key string) (string, error)
+	SetSysctl(key, value string) error
+	HasModule(name string) bool
+	LoadModule(ctx context.Context, name string) error
+}
+
+// Account is a local user.
+type Account struct {
+	UID, GID int
+	Groups   []string
+	// Expires is set if the account or its password has an expiry.
+	Expires bool
+}
+
+// Accounts is the local user database.
+type Accounts interface {
+	// Lookup returns fs.ErrNotExist for an unknown user.
+	Lookup(name string) (Account, error)
+	// AddSystemUser creates a user that cannot log in, with a group of the same name.
+	AddSystemUser(ctx context.Context, name string) error
+	AddToGroup(ctx context.Context, name, group string) error
+	ClearExpiry(ctx context.Context, name string) error
+}

@@ -1,0 +1,134 @@
+package host
+
+import (
+	"path"
+	"strings"
+)
+
+// OS is an operating system that a node may run.
+type OS string
+
+// The supported systems.
+const (
+	Linux   OS = "linux"
+	Windows OS = "windows"
+)
+
+// Layout says where an OS keeps things. It is the same whichever OS the agent itself runs on.
+type Layout struct {
+	OS    OS
+	Paths Paths
+}
+
+// Paths are spelled as the node sees them.
+type Paths struct {
+	ConfigFile string
+	ConfigDir  string
+	StateDir   string
+
+	CertDir       string
+	CA            string
+	ClientCert    string
+	ClientKey     string
+	APIServerCert string
+	ServingCert   string
+	ServingKey    string
+
+	CloudConfig       string
+	InTreeCloudConfig string
+	CloudEnvironment  string
+	CloudClientCert   string
+
+	// KubeletBinaries is where to look for kubelet, in order.
+	KubeletBinaries     []string
+	KubeletConfig       string
+	Kubeconfig          string
+	BootstrapKubeconfig string
+	// KubeletCertDir holds the certificates that kubelet gets and rotates itself.
+	KubeletCertDir   string
+	Manifests        string
+	ContainerdConfig string
+}
+
+// LayoutOf returns the layout of an OS.
+func LayoutOf(os OS) Layout {
+	if os == Windows {
+		return Layout{OS: os, Paths: windowsPaths()}
+	}
+	return Layout{OS: Linux, Paths: linuxPaths()}
+}
+
+// Join joins path elements with the node's separator.
+func (l Layout) Join(elements ...string) string {
+	return l.fromSlash(path.Join(l.toSlash(strings.Join(elements, "/"))))
+}
+
+// Dir returns all but the last element. The root is its own parent.
+func (l Layout) Dir(name string) string {
+	dir := path.Dir(l.toSlash(name))
+	if l.OS == Windows && strings.HasSuffix(dir, ":") {
+		dir += "/"
+	}
+	return l.fromSlash(dir)
+}
+
+// IsAbs reports whether name starts at the node's root or at a drive.
+func (l Layout) IsAbs(name string) bool {
+	if l.OS == Windows {
+		return len(name) >= 3 && l.toSlash(name)[1:3] == ":/"
+	}
+	return path.IsAbs(name)
+}
+
+// belowRoot returns name with slashes and without its drive.
+func (l Layout) belowRoot(name string) string {
+	if l.OS == Windows && l.IsAbs(name) {
+		name = name[2:]
+	}
+	return l.toSlash(name)
+}
+
+func (l Layout) toSlash(name string) string {
+	if l.OS == Windows {
+		return strings.ReplaceAll(name, `\`, "/")
+	}
+	return name
+}
+
+func (l Layout) fromSlash(name string) string {
+	if l.OS == Windows {
+		return strings.ReplaceAll(name, "/", `\`)
+	}
+	return name
+}
+
+// linuxPaths are aks-engine's, so that existing manifests and runbooks work.
+func linuxPaths() Paths {
+	const certs = "/etc/kubernetes/certs"
+	return Paths{
+		ConfigFile: "/etc/azure-node-agent/config.yaml",
+		ConfigDir:  "/etc/azure-node-agent/config.d",
+		StateDir:   "/var/lib/azure-node-agent",
+
+		CertDir:       certs,
+		CA:            certs + "/ca.crt",
+		ClientCert:    certs + "/client.crt",
+		ClientKey:     certs + "/client.key",
+		APIServerCert: certs + "/apiserver.crt",
+		ServingCert:   certs + "/kubeletserver.crt",
+		ServingKey:    certs + "/kubeletserver.key",
+
+		CloudConfig:       "/etc/kubernetes/azure.json",
+		InTreeCloudConfig: "/etc/kubernetes/in-tree-azure.json",
+		CloudEnvironment:  "/etc/kubernetes/azurestackcloud.json",
+		CloudClientCert:   "/etc/kubernetes/k8s_auth_certificate.pfx",
+
+		KubeletBinaries:     []string{"/usr/local/bin/kubelet", "/usr/bin/kubelet", "/opt/bin/kubelet"},
+		KubeletConfig:       "/var/lib/kubelet/config.yaml",
+		Kubeconfig:          "/var/lib/kubelet/kubeconfig",
+		BootstrapKubeconfig: "/var/lib/kubelet/bootstrap-kubeconfig",
+		KubeletCertDir:      "/var/lib/kubelet/pki",
+		Manifests:           "/etc/kubernetes/manifests",
+		ContainerdConfig:    "/etc/containerd/config.toml",
+	}
+}

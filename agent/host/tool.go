@@ -1,0 +1,33 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+// RunTool runs one of the system's own tools. Its error is one line, with what the tool printed.
+func RunTool(ctx context.Context, name string, args ...string) error {
+	command := exec.CommandContext(ctx, findTool(name), args...)
+	command.WaitDelay = time.Second
+	output, err := command.CombinedOutput()
+	if err == nil {
+		return nil
+	}
+	if said := strings.Join(strings.Fields(string(output)), " "); said != "" {
+		return fmt.Errorf("%s: %s (%w)", name, said, err)
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// findTool also looks where a bare PATH, such as cron's or a VM extension's, does not.
+func findTool(name string) string {
+	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name, "/usr/bin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	return name
+}

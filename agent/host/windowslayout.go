@@ -1,0 +1,40 @@
+package host
+
+import "encoding/json"
+
+func windowsPaths() Paths {
+	const k, data = `C:\k`, `C:\ProgramData\azure-node-agent`
+	return Paths{
+		ConfigFile: data + `\config.yaml`,
+		ConfigDir:  data + `\config.d`,
+		StateDir:   data + `\state`,
+
+		CertDir:       k,
+		CA:            k + `\ca.crt`,
+		ClientCert:    k + `\client.crt`,
+		ClientKey:     k + `\client.key`,
+		APIServerCert: k + `\apiserver.crt`,
+		ServingCert:   k + `\kubeletserver.crt`,
+		ServingKey:    k + `\kubeletserver.key`,
+
+		CloudConfig:       k + `\azure.json`,
+		InTreeCloudConfig: k + `\in-tree-azure.json`,
+		CloudEnvironment:  k + `\azurestackcloud.json`,
+		CloudClientCert:   k + `\k8s_auth_certificate.pfx`,
+
+		KubeletBinaries:     []string{k + `\kubelet.exe`},
+		KubeletConfig:       k + `\kubelet-config.yaml`,
+		Kubeconfig:          k + `\config`,
+		BootstrapKubeconfig: k + `\bootstrap-config`,
+		KubeletCertDir:      k + `\pki`,
+		Manifests:           k + `\manifests`,
+		ContainerdConfig:    `C:\Program Files\containerd\config.toml`,
+	}
+}
+
+// windowsServiceFiles keeps the definition in a file, as systemd does, so that it is compared,
+// shown and rolled back like any other. The service manager loads it before each start.
+func windowsServiceFiles(program Program) []ServiceFile {
+	definition, _ := json.MarshalIndent(program, "", "  ")
+	return []ServiceFile{{Path: `C:\k\services\` + program.Name + ".json", Content: append(definition, '\n')}}
+}
