@@ -27,6 +27,15 @@ type NodeConfig struct {
 	TrustedCAs    []Value       `json:"trustedCAs,omitempty" jsonschema:"More certificate authorities for the node to trust. Each may be a bundle."`
 	SuccessMarker string        `json:"successMarker,omitempty" jsonschema:"A file to write once the node has joined. Cluster API waits for /run/cluster-api/bootstrap-success.complete."`
 
+	ControlPlane  ControlPlane      `json:"controlPlane,omitzero" jsonschema:"Keys, etcd and add-ons, for role control-plane."`
+	Host          Host              `json:"host,omitzero" jsonschema:"The machine's accounts, services and devices."`
+	Network       Network           `json:"network,omitzero" jsonschema:"The pod network's needs on the node."`
+	Containerd    Containerd        `json:"containerd,omitzero" jsonschema:"Settings merged into the image's containerd config."`
+	Sysctls       map[string]string `json:"sysctls,omitempty" jsonschema:"Kernel settings, in force now and after a reboot."`
+	KernelModules []string          `json:"kernelModules,omitempty" jsonschema:"Modules to load, now and after a reboot."`
+	Files         []File            `json:"files,omitempty" jsonschema:"Files to keep on the node."`
+	Hooks         []Hook            `json:"hooks,omitempty" jsonschema:"Commands placed in the graph, each run once per definition."`
+
 	origins origins
 }
 

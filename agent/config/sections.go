@@ -44,6 +44,8 @@ type Kubelet struct {
 	Config      map[string]any `json:"config,omitempty" config:"kubelet" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
 	WaitFor     WaitFor        `json:"waitFor,omitempty" jsonschema:"How far kubelet must get for the run to succeed. Default: registered."`
 	WaitTimeout Duration       `json:"waitTimeout,omitempty" jsonschema:"How long that may take. Default: 5m."`
+	Unmanaged   bool           `json:"unmanaged,omitempty" jsonschema:"Keep the unit, flags and kubeconfig that the image or cloud-init wrote. The flags here then only describe them."`
+	Reserve     Reserve        `json:"reserve,omitzero" jsonschema:"CPU and memory to keep from pods, computed from the VM's size."`
 }
 
 // WaitFor is a stage of kubelet's start.

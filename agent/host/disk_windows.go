@@ -10,7 +10,9 @@ func createFile(string, Attributes, bool) (*os.File, error) { return nil, errors
 
 func makeDir(string, Attributes, bool) error { return errors.ErrUnsupported }
 
-func attributesOf(string, fs.FileInfo) (Attributes, error) { return Attributes{}, errors.ErrUnsupported }
+func attributesOf(string, fs.FileInfo) (Attributes, error) {
+	return Attributes{}, errors.ErrUnsupported
+}
 
 func stored(attributes Attributes) Attributes { return attributes }
 

@@ -1,0 +1,4 @@
+package config
+
+// ControlPlane describes a control-plane member.
+type ControlPlane struct{}

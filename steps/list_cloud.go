@@ -1,0 +1,3 @@
+package steps
+
+func cloudSteps() []step { return nil }

@@ -1,0 +1,3 @@
+package steps
+
+func controlPlaneSteps() []step { return nil }

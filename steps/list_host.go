@@ -1,0 +1,3 @@
+package steps
+
+func hostSteps() []step { return nil }

@@ -1,0 +1,3 @@
+package steps
+
+func joinSteps() []step { return nil }

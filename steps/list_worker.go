@@ -1,0 +1,3 @@
+package steps
+
+func workerSteps() []step { return nil }

@@ -1,0 +1,87 @@
+package steps
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/kubelet"
+)
+
+// Every step that writes needs this one, so a config that cannot work changes nothing.
+func preflightStep() step {
+	return step{
+		name:     stepPreflight,
+		summary:  "Check the config against the installed kubelet",
+		needs:    []string{stepMetadata},
+		plan:     planPreflight,
+		validate: validateKubelet,
+	}
+}
+
+func validateKubelet(in *inputs) config.Findings {
+	var version *kubelet.Version
+	if stated, err := kubelet.ParseVersion(in.Config.Kubelet.Version); err == nil {
+		version = &stated
+	}
+	return kubelet.Validate(in.Config, version, in.Host.OS == host.Windows)
+}
+
+func planPreflight(ctx context.Context, in *inputs) (resource.Plan, error) {
+	version, err := in.kubeletVersion(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	findings := kubelet.Validate(in.Config, &version, in.Host.OS == host.Windows)
+	plan := resource.Plan{Reason: "kubelet " + version.String()}
+	alreadySaid := validateKubelet(in)
+	for _, warning := range findings.Warnings() {
+		if !slices.ContainsFunc(alreadySaid, func(said config.Finding) bool { return said.String() == warning.String() }) {
+			plan.Warn("%s", warning)
+		}
+	}
+	return plan, findings.Err()
+}
+
+// kubeletBinary returns where kubelet is, or where it is expected if the image has none.
+func (in *inputs) kubeletBinary() (path string, installed bool) {
+	candidates := in.kubeletCandidates()
+	if i := slices.IndexFunc(candidates, in.Host.Exists); i >= 0 {
+		return candidates[i], true
+	}
+	return candidates[0], false
+}
+
+func (in *inputs) kubeletCandidates() []string {
+	if in.Config.Kubelet.Path != "" {
+		return []string{in.Config.Kubelet.Path}
+	}
+	return in.paths.KubeletBinaries
+}
+
+func (in *inputs) kubeletVersion(ctx context.Context) (kubelet.Version, error) {
+	return fact(ctx, in, "kubelet version", func(ctx context.Context) (kubelet.Version, error) {
+		if stated := in.Config.Kubelet.Version; stated != "" {
+			version, err := kubelet.ParseVersion(stated)
+			return version, fault.Default(fault.Usage, err)
+		}
+		path, installed := in.kubeletBinary()
+		if !installed {
+			return kubelet.Version{}, in.noKubelet()
+		}
+		version, err := kubelet.InstalledVersion(ctx, in.Host.Files.Locate(path))
+		if err != nil {
+			return version, fault.New(fault.KubeletStart, "%w", err).Fix("check that %s is a kubelet for this machine, or set kubelet.version", path)
+		}
+		return version, nil
+	})
+}
+
+func (in *inputs) noKubelet() error {
+	return fault.New(fault.KubeletStart, "there is no kubelet at %s", strings.Join(in.kubeletCandidates(), " or ")).
+		Fix("install it in the image or set kubelet.path; to plan without one, set kubelet.version")
+}

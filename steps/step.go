@@ -1,0 +1,58 @@
+package steps
+
+import (
+	"context"
+	"slices"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/resource"
+)
+
+// step is the one declaration that drives execution, validation and `agent steps`.
+type step struct {
+	name    string
+	summary string
+	needs   []string
+	// before names the steps that need this one, so that adding a step changes no other.
+	before []string
+	plan   func(ctx context.Context, in *inputs) (resource.Plan, error)
+
+	// validate, if set, checks the step's part of the config. It reads neither references nor
+	// the network, because `config validate` runs it anywhere.
+	validate func(in *inputs) config.Findings
+	// kubelet, if set, adds what kubelet must be told about the step's work. It is called even
+	// if the step is left out of a run.
+	kubelet func(ctx context.Context, in *inputs, setup *kubeletSetup) error
+}
+
+// Graph returns the steps of one run. Facts are fetched when a step first asks, and only once.
+func Graph(options Options) []resource.Step {
+	in := newInputs(options)
+	declared := graph(in.Config)
+	steps := make([]resource.Step, len(declared))
+	for i, s := range declared {
+		needs := slices.Clone(s.needs)
+		for _, other := range declared {
+			if slices.Contains(other.before, s.name) && !slices.Contains(needs, other.name) {
+				needs = append(needs, other.name)
+			}
+		}
+		steps[i] = resource.Step{
+			Name: s.name, Summary: s.summary, Needs: needs,
+			Plan: func(ctx context.Context) (resource.Plan, error) { return s.plan(ctx, in) },
+		}
+	}
+	return steps
+}
+
+// Validate returns what the steps find wrong with the config, beyond what loading it found.
+func Validate(options Options) config.Findings {
+	in := newInputs(options)
+	var findings config.Findings
+	for _, s := range graph(in.Config) {
+		if s.validate != nil {
+			findings = append(findings, s.validate(in)...)
+		}
+	}
+	return findings
+}
