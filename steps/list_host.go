@@ -1,3 +1,9 @@
 package steps
 
-func hostSteps() []step { return nil }
+func hostSteps() []step {
+	return []step{
+		kernelStep(),
+		journaldStep(),
+		containerdStep(),
+	}
+}

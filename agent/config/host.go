@@ -1,9 +1,128 @@
 package config
 
+import (
+	"regexp"
+	"slices"
+)
+
 // Host describes the machine's accounts, services and devices.
 type Host struct {
-	AdminUser string `json:"adminUser,omitempty" jsonschema:"The administrator's account. It never expires, and gets a kubeconfig on a control plane."`
+	AdminUser string  `json:"adminUser,omitempty" jsonschema:"The administrator's account. It never expires, and gets a kubeconfig on a control plane."`
+	Journal   Journal `json:"journal,omitzero" jsonschema:"The system journal's limits."`
+	RPC       bool    `json:"rpc,omitempty" jsonschema:"Run rpcbind and rpc-statd, which NFSv3 volumes need."`
+	Auditd    *bool   `json:"auditd,omitempty" jsonschema:"True runs auditd, and false stops and disables it. Default: as the image has it."`
+	Chrony    bool    `json:"chrony,omitempty" jsonschema:"If the image has chrony, run it with the Hyper-V clock as a source, and let it step the time."`
+	Monitors  bool    `json:"monitors,omitempty" jsonschema:"Run the health monitor units that the image or cloud-init brings for kubelet and the runtime."`
+	GPU       bool    `json:"gpu,omitempty" jsonschema:"Blacklist nouveau, load the image's NVIDIA driver, and check it before kubelet starts."`
+	Reboot    Reboot  `json:"reboot,omitempty" jsonschema:"What to do if /var/run/reboot-required exists before kubelet's first start: reboot first, hold kubelet until someone else reboots, or ignore it. Default: auto, which reboots."`
+}
+
+// Journal bounds the system journal.
+type Journal struct {
+	MaxUse          string `json:"maxUse,omitempty" jsonschema:"The most space it may take on disk, and in memory, such as 500M. Default: 1G."`
+	ForwardToSyslog bool   `json:"forwardToSyslog,omitempty" jsonschema:"Copy each entry to syslog. Default: as the image has it."`
+	Unmanaged       bool   `json:"unmanaged,omitempty" jsonschema:"Keep the image's journald settings."`
+}
+
+// Reboot says what a pending reboot means for a node that has not started yet.
+type Reboot string
+
+// The choices. The zero value is RebootAuto.
+const (
+	RebootAuto   Reboot = "auto"
+	RebootHold   Reboot = "hold"
+	RebootIgnore Reboot = "ignore"
+)
+
+func (Reboot) choices() []string {
+	return []string{string(RebootAuto), string(RebootHold), string(RebootIgnore)}
 }
 
 // Network describes what the pod network needs on the node.
-type Network struct{}
+type Network struct {
+	Plugin      NetworkPlugin `json:"plugin,omitempty" jsonschema:"The pod network, if it needs work on the node. Default: none."`
+	Mode        NetworkMode   `json:"mode,omitempty" jsonschema:"Azure CNI's mode. Default: transparent with Calico, else the image's."`
+	Policy      NetworkPolicy `json:"policy,omitempty" jsonschema:"The network policy engine. Default: none."`
+	WaitTimeout Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
+	DHCPv6      bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
+	MTU         int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
+	APIVersion  string        `json:"apiVersion,omitempty" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
+}
+
+// NetworkPlugin is a pod network.
+type NetworkPlugin string
+
+// The pod networks that need work on the node.
+const (
+	PluginNone    NetworkPlugin = "none"
+	PluginAzure   NetworkPlugin = "azure"
+	PluginCilium  NetworkPlugin = "cilium"
+	PluginAntrea  NetworkPlugin = "antrea"
+	PluginFlannel NetworkPlugin = "flannel"
+)
+
+func (NetworkPlugin) choices() []string {
+	return []string{string(PluginNone), string(PluginAzure), string(PluginCilium), string(PluginAntrea), string(PluginFlannel)}
+}
+
+// NetworkMode is how Azure CNI connects pods.
+type NetworkMode string
+
+// Azure CNI's modes.
+const (
+	ModeBridge      NetworkMode = "bridge"
+	ModeTransparent NetworkMode = "transparent"
+)
+
+func (NetworkMode) choices() []string { return []string{string(ModeBridge), string(ModeTransparent)} }
+
+// NetworkPolicy is a network policy engine.
+type NetworkPolicy string
+
+// The policy engines.
+const (
+	PolicyNone   NetworkPolicy = "none"
+	PolicyAzure  NetworkPolicy = "azure"
+	PolicyCalico NetworkPolicy = "calico"
+	PolicyCilium NetworkPolicy = "cilium"
+	PolicyAntrea NetworkPolicy = "antrea"
+)
+
+func (NetworkPolicy) choices() []string {
+	return []string{string(PolicyNone), string(PolicyAzure), string(PolicyCalico), string(PolicyCilium), string(PolicyAntrea)}
+}
+
+var (
+	accountName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*\$?$`)
+	journalSize = regexp.MustCompile(`^[1-9][0-9]*[KMGT]$`)
+	apiDate     = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}(-preview)?$`)
+)
+
+// matching requires text, if it is set, to have a form.
+func matching(c *NodeConfig, at Field, text string, form *regexp.Regexp, wanted string) Findings {
+	if text == "" || form.MatchString(text) {
+		return nil
+	}
+	return Findings{c.Errorf(at, "must be %s", wanted)}
+}
+
+func (h *Host) validate(c *NodeConfig, at Field) Findings {
+	return slices.Concat(
+		matching(c, at.Child("adminUser"), h.AdminUser, accountName, "a user's name, such as azureuser"),
+		matching(c, at.Child("journal", "maxUse"), h.Journal.MaxUse, journalSize, "a whole number with K, M, G or T, such as 500M"),
+	)
+}
+
+func (n *Network) validate(c *NodeConfig, at Field) Findings {
+	found := matching(c, at.Child("apiVersion"), n.APIVersion, apiDate, "a date such as 2017-10-01")
+	switch {
+	case n.Mode != "" && n.Plugin != PluginAzure:
+		found = append(found, c.Warnf(at.Child("mode"), "has no effect unless network.plugin is azure"))
+	case n.Mode == ModeBridge && n.Policy == PolicyCalico:
+		found = append(found, c.Errorf(at.Child("mode"), "must be transparent with Calico, which does not see bridged traffic"))
+	}
+	if n.MTU != 0 && (n.MTU < 1280 || n.MTU > 9000) {
+		found = append(found, c.Errorf(at.Child("mtu"), "must be from 1280 to 9000"))
+	}
+	return found
+}
