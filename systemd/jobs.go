@@ -44,7 +44,7 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 
 func (m *Manager) launch(ctx context.Context, unit string, choose func(properties) submitJob) error {
 	return m.call(ctx, func(conn *dbus.Conn) error {
-		before, err := unitProperties(ctx, conn, unit)
+		before, err := conn.GetUnitPropertiesContext(ctx, unit)
 		if err != nil {
 			return err
 		}

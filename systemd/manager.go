@@ -98,10 +98,6 @@ func property[T any](all properties, name string) T {
 	return value
 }
 
-func unitProperties(ctx context.Context, conn *dbus.Conn, unit string) (properties, error) {
-	return conn.GetUnitPropertiesContext(ctx, unit)
-}
-
 // Status implements host.ServiceReader.
 func (m *Manager) Status(ctx context.Context, name string) (status host.ServiceStatus, err error) {
 	err = m.call(ctx, func(conn *dbus.Conn) error {
@@ -109,6 +105,11 @@ func (m *Manager) Status(ctx context.Context, name string) (status host.ServiceS
 		status = statusOf(all)
 		return err
 	})
+	// The UnitFileState property goes stale until the next daemon-reload; the links do not.
+	for _, dependents := range []string{"*.wants", "*.requires"} {
+		links, _ := filepath.Glob(filepath.Join(host.UnitDir, dependents, unitName(name)))
+		status.Enabled = status.Enabled || len(links) > 0
+	}
 	return status, err
 }
 
@@ -118,7 +119,8 @@ func statusOf(all properties) host.ServiceStatus {
 		Exists:   property[string](all, "LoadState") != "not-found",
 		Running:  active == "active" || active == "reloading",
 		Starting: active == "activating" && !strings.HasPrefix(sub, "auto-restart"),
-		Enabled:  slices.Contains([]string{"enabled", "static", "indirect", "generated", "alias", "transient"}, property[string](all, "UnitFileState")),
+		Retrying: strings.HasPrefix(sub, "auto-restart"),
+		Static:   slices.Contains([]string{"static", "indirect", "generated", "alias", "transient"}, property[string](all, "UnitFileState")),
 		PID:      int(property[uint32](all, "MainPID")),
 		Detail:   active + " (" + sub + ")",
 	}

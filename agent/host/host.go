@@ -99,11 +99,11 @@ type Files interface {
 type ServiceStatus struct {
 	Exists  bool
 	Running bool
-	// Starting is set while a start is under way, but not while a dead service waits for its retry.
-	Starting bool
-	// Enabled is also set for a service that has no such switch.
-	Enabled bool
-	PID     int
+	// Starting is set while a start is under way; Retrying, while a dead service waits for its next.
+	Starting, Retrying bool
+	// Enabled says that it starts at boot; Static, that it has no such switch.
+	Enabled, Static bool
+	PID             int
 	// Since is when the latest process started.
 	Since time.Time
 	// Detail is the manager's own account of the state, for errors.

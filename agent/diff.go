@@ -1,0 +1,68 @@
+package agent
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/secret"
+)
+
+// Past this size a diff helps nobody, and swells the report.
+const largestDiffed = 128 << 10
+
+func fileChange(file resource.File, now found, attributes host.Attributes) *Change {
+	change := &Change{Kind: KindFile, Target: file.Path, Action: "create", Detail: fmt.Sprintf("mode %04o", attributes.Mode)}
+	if now.exists {
+		change.Action, change.Detail = "update", attributeChange(now.Attributes, attributes)
+		if string(now.content) == string(file.Content) {
+			return change
+		}
+	}
+	var hidden string
+	change.Diff, hidden = contentDiff(file, now, attributes)
+	if hidden != "" {
+		change.Detail = strings.TrimPrefix(change.Detail+", "+hidden, ", ")
+	}
+	return change
+}
+
+// contentDiff returns a diff that is safe to print, or the reason that there is none.
+func contentDiff(file resource.File, now found, attributes host.Attributes) (diff, hidden string) {
+	show := file.Show
+	if show == nil {
+		if attributes.Private() || now.exists && now.Private() {
+			return "", "content not shown"
+		}
+		show = func(content []byte) string { return string(content) }
+	}
+	before, beforeName := "", "/dev/null"
+	if now.exists {
+		before, beforeName = secret.Redact(show(now.content)), file.Path
+	}
+	after := secret.Redact(show(file.Content))
+	switch both := before + after; {
+	case len(both) > largestDiffed || !utf8.ValidString(both) || strings.ContainsAny(both, "\x00\x1b"):
+		return "", fmt.Sprintf("%d bytes, not shown", len(file.Content))
+	case strings.Contains(both, "PRIVATE KEY-----"):
+		return "", "content not shown"
+	case before == after && now.exists:
+		return "", "only what is not shown differs"
+	}
+	return udiff.Unified(beforeName, file.Path, before, after), ""
+}
+
+func attributeChange(before, after host.Attributes) string {
+	var parts []string
+	if before.Mode != after.Mode {
+		parts = append(parts, fmt.Sprintf("mode %04o to %04o", before.Mode, after.Mode))
+	}
+	if before.UID != after.UID || before.GID != after.GID {
+		parts = append(parts, fmt.Sprintf("owner %d:%d to %d:%d", before.UID, before.GID, after.UID, after.GID))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,184 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+)
+
+// Everything in this file runs with r.mu held, except removeEmptyDirs, which takes it.
+
+var private = host.Attributes{Mode: 0o600}
+
+func digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+// backupPaths returns where the file that the agent first replaced is kept, and where the latest
+// edit that it overwrote is.
+func (r *run) backupPaths(path string) (original, edited string) {
+	below := strings.Replace(path, `:\`, `\`, 1)
+	return r.Host.Join(r.Host.Paths.StateDir, "backups", below), r.Host.Join(r.Host.Paths.StateDir, "edits", below)
+}
+
+func (r *run) backUp(to string, content []byte) error {
+	for _, dir := range slices.Backward(missingDirs(r.Host, r.Host.Dir(to))) {
+		if err := makeDirs(r.Host, dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return diskError(r.Host.Files.WriteFile(to, content, private))
+}
+
+// own records that the step manages the file, after saving whatever someone else put there.
+func (r *run) own(file resource.File, step string, now found, sameContent bool) error {
+	original, edited := r.backupPaths(file.Path)
+	owned, known := r.state.Files[file.Path]
+	var err error
+	switch {
+	case !known && r.state.recovering && r.Host.View().Exists(original):
+		owned.Original = &originalFile{Attributes: now.Attributes}
+	case !known && now.exists && !r.state.recovering:
+		owned.Original = &originalFile{Attributes: now.Attributes, Link: now.Link}
+		err = r.backUp(original, now.content)
+	case now.exists && !sameContent && !slices.Contains(owned.Digests, digest(now.content)):
+		err = r.backUp(edited, now.content)
+	}
+	if err != nil {
+		return err
+	}
+	if !now.exists {
+		r.state.noteDirs(missingDirs(r.Host, r.Host.Dir(file.Path)))
+	}
+	owned.Step, owned.Restarts = step, file.Restarts
+	if wanted := digest(file.Content); !slices.Contains(owned.Digests, wanted) {
+		// Should the write not happen, the version on disk is still the agent's own.
+		owned.Digests = append(slices.DeleteFunc(owned.Digests, func(d string) bool { return d != digest(now.content) }), wanted)
+	}
+	r.state.Files[file.Path] = owned
+	return nil
+}
+
+func (r *run) disown(path string) error {
+	if err := r.forgetBackups(path); err != nil {
+		return err
+	}
+	delete(r.state.Files, path)
+	return nil
+}
+
+func (r *run) forgetBackups(path string) error {
+	if owned, known := r.state.Files[path]; known && owned.Original != nil {
+		// Recorded first: an original on record with no backup means "already restored".
+		owned.Original = nil
+		r.state.Files[path] = owned
+		if err := r.state.save(); err != nil {
+			return err
+		}
+	}
+	original, edited := r.backupPaths(path)
+	return diskError(errors.Join(r.Host.Files.Remove(original), r.Host.Files.Remove(edited)))
+}
+
+// prune takes back the files that the step once wrote and that no step has asked for in this run.
+func (r *run) prune(report *StepReport) error {
+	var unwanted []string
+	for path, owned := range r.state.Files {
+		if owned.Step == report.Name && r.owners[path] == "" {
+			unwanted = append(unwanted, path)
+		}
+	}
+	slices.Sort(unwanted)
+	for _, path := range unwanted {
+		action, err := r.takeBack(path, r.state.Files[path])
+		if err != nil {
+			return err
+		}
+		if action != "" {
+			report.Changes = append(report.Changes, Change{Kind: KindFile, Target: path, Action: action})
+		}
+		delete(r.state.Files, path)
+	}
+	return nil
+}
+
+// takeBack removes the file, or restores the one it replaced. It may be repeated after a crash.
+func (r *run) takeBack(path string, owned ownedFile) (action string, err error) {
+	now, err := r.look(path)
+	if err != nil || now.IsDir {
+		return "", err
+	}
+	backup, edited := r.backupPaths(path)
+	var original []byte
+	switch {
+	case owned.Original != nil:
+		if original, err = r.Host.Files.ReadFile(backup); errors.Is(err, fs.ErrNotExist) {
+			return "", nil
+		} else if err != nil {
+			return "", diskError(err)
+		}
+		if !now.exists || digest(now.content) != digest(original) || now.Attributes != owned.Original.Attributes {
+			action = "restore"
+		}
+	case now.exists:
+		action = "delete"
+	}
+	if action != "" {
+		r.state.owe(path, owned.Restarts)
+		if err := r.state.save(); err != nil {
+			return "", err
+		}
+	}
+
+	switch {
+	case owned.Original == nil:
+		err = r.Host.Files.Remove(path)
+	case action != "":
+		err = r.restore(path, *owned.Original, original)
+	}
+	if err == nil {
+		err = errors.Join(r.Host.Files.Remove(edited), r.Host.Files.Remove(backup))
+	}
+	return action, diskError(err)
+}
+
+func (r *run) restore(path string, original originalFile, content []byte) error {
+	if err := r.makeParents(path); err != nil {
+		return err
+	}
+	if original.Link != "" {
+		return r.Host.Files.Symlink(path, original.Link)
+	}
+	return r.Host.Files.WriteFile(path, content, original.Attributes)
+}
+
+// removeEmptyDirs removes the directories that were made only to hold files that are now gone.
+func (r *run) removeEmptyDirs() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	inUse := maps.Clone(r.wantedDirs)
+	for path := range r.owners {
+		inUse[r.Host.Dir(path)] = true
+	}
+	for _, dir := range slices.Backward(slices.Clone(r.state.Directories)) {
+		if inUse[dir] {
+			continue
+		}
+		if names, err := r.Host.Files.ReadDir(dir); len(names) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := r.Host.Files.Remove(dir); err != nil {
+			return err
+		}
+		r.state.Directories = slices.DeleteFunc(r.state.Directories, func(other string) bool { return other == dir })
+	}
+	return r.state.save()
+}

@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"azure-node-agent/agent/resource"
+)
+
+// ending is how a step ended, readable once done is closed.
+type ending struct {
+	done chan struct{}
+	// blocker is the failed step behind this one, or this one itself.
+	blocker string
+}
+
+// schedule starts each step as soon as its needs are met, and reports whether all succeeded.
+func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[string]string) bool {
+	endings := map[string]*ending{}
+	for _, step := range steps {
+		endings[step.Name] = &ending{done: make(chan struct{})}
+	}
+	r.recorder.list(steps)
+
+	var running sync.WaitGroup
+	for _, step := range steps {
+		running.Go(func() {
+			own := endings[step.Name]
+			defer close(own.done)
+			// A step that is left out still waits, so that those around it keep their order.
+			for _, name := range step.Needs {
+				need := endings[name]
+				if <-need.done; own.blocker == "" {
+					own.blocker = need.blocker
+				}
+			}
+			switch {
+			case leftOut[step.Name] != "":
+				r.recorder.end(StepReport{Name: step.Name, Status: StatusSkipped, Reason: leftOut[step.Name]}, nil)
+			case own.blocker != "":
+				r.recorder.end(StepReport{Name: step.Name, Status: StatusBlocked, Reason: "needs " + own.blocker + ", which failed"}, nil)
+			case r.runStep(ctx, step) != nil:
+				own.blocker = step.Name
+			}
+		})
+	}
+	running.Wait()
+	return !slices.ContainsFunc(steps, func(step resource.Step) bool { return endings[step.Name].blocker != "" })
+}
+
+func (r *run) runStep(ctx context.Context, step resource.Step) error {
+	r.recorder.begin(step.Name)
+	r.Log.WithField("step", step.Name).Debug("started")
+	started := time.Now()
+	report := StepReport{Name: step.Name}
+	err := explainStop(ctx, r.guard(func() error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		plan, err := await(ctx, r, func() (resource.Plan, error) { return step.Plan(ctx) })
+		report.Warnings = plan.Warnings
+		if err != nil {
+			return err
+		}
+		return r.converge(ctx, plan, &report)
+	}))
+	report.DurationMs = time.Since(started).Milliseconds()
+	r.recorder.end(report, err)
+	return err
+}
+
+// cleanUp follows a whole, successful run with what no step answers for: the files of steps that
+// no longer exist, and restarts owed to services that no step names. It is reported only if it acts.
+func (r *run) cleanUp(ctx context.Context) {
+	orphans := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) {
+		var plan resource.Plan
+		for _, service := range r.adoptOrphans() {
+			plan.Add(resource.Service{Name: service, State: resource.Refreshed})
+		}
+		plan.Reason = "left over from an earlier config"
+		return plan, nil
+	}}
+	r.mu.Lock()
+	needed := r.Host.System != nil && len(r.state.OwedRestarts) > 0 ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(r.state.Files)), func(path string) bool { return r.owners[path] == "" })
+	r.mu.Unlock()
+	if needed {
+		r.recorder.list([]resource.Step{orphans})
+		if r.runStep(ctx, orphans) != nil {
+			return
+		}
+	}
+	if err := r.removeEmptyDirs(); err != nil {
+		r.recorder.warn("cannot remove an empty directory: " + err.Error())
+	}
+}
+
+const stepCleanUp = "clean-up"
+
+// adoptOrphans hands unclaimed files to the clean-up step, which prunes them by not asking for
+// them. It returns the services that will then be owed a restart.
+func (r *run) adoptOrphans() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	services := slices.Collect(maps.Keys(r.state.OwedRestarts))
+	for path, file := range r.state.Files {
+		if r.owners[path] == "" {
+			file.Step = stepCleanUp
+			r.state.Files[path] = file
+			services = append(services, file.Restarts...)
+		}
+	}
+	slices.Sort(services)
+	return slices.Compact(services)
+}
