@@ -1,3 +1,3 @@
 package steps
 
-func cloudSteps() []step { return nil }
+func cloudSteps() []step { return []step{azureJSONStep()} }

@@ -96,6 +96,15 @@ func (c *Client) Secret(ctx context.Context, url string) (string, error) {
 	return value, nil
 }
 
+// Forget makes the next request for the secret at url ask the vault again.
+func (c *Client) Forget(url string) {
+	if secret, err := ParseURL(url); err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.secrets, secret)
+	}
+}
+
 func (c *Client) fetch(ctx context.Context, secret SecretURL) (string, error) {
 	cloud := c.options.Cloud
 	if cloud.VaultSuffix == "" {

@@ -1,0 +1,163 @@
+package steps
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/kubelet"
+)
+
+var (
+	fieldCloudEnvironment = config.Field{"cloudProvider", "environment"}
+	fieldCloudClientCert  = config.Field{"cloudProvider", "clientCert"}
+)
+
+// cloudContent is azure.json and the files that it names.
+type cloudContent struct {
+	document   cloudconfig.Document
+	cloud      metadata.Cloud
+	clientCert []byte
+	warnings   []string
+}
+
+// cloudContent lays overrides over the config's keys and what IMDS knows. It reads no value that
+// would not be used.
+func (in *inputs) cloudContent(ctx context.Context, credentials bool, overrides cloudconfig.Document) (content cloudContent, err error) {
+	vm, err := in.instance(ctx)
+	if err != nil {
+		return content, err
+	}
+	cloud, err := in.cloud(ctx)
+	if err != nil {
+		return content, err
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		content.document, err = in.cloudSettings(ctx, func(name string, setting config.CloudSetting) bool {
+			return !overrides.Has(name) && (credentials || !cloudconfig.IsCredential(name, setting))
+		})
+		return err
+	})
+	if credentials {
+		group.Go(func() (err error) {
+			content.clientCert, err = in.cloudClientCert(ctx)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return content, err
+	}
+	if content.clientCert != nil {
+		if err := content.document.SetText(cloudconfig.KeyCertPath, in.paths.CloudClientCert); err != nil {
+			return content, err
+		}
+	}
+	content.document.FillFrom(vm, cloud)
+	maps.Copy(content.document, overrides)
+	if !credentials && !in.imdsDisabled() && !content.document.PreferIMDS() {
+		content.warnings = append(content.warnings, "with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
+	}
+	content.cloud, err = content.document.Settle(vm)
+	return content, fault.Default(fault.CloudConfig, err)
+}
+
+func (in *inputs) cloudClientCert(ctx context.Context) ([]byte, error) {
+	value := in.Config.CloudProvider.ClientCert
+	if !value.IsSet() {
+		return nil, nil
+	}
+	content, err := in.bytes(ctx, value, fieldCloudClientCert...)
+	if err != nil {
+		return nil, err
+	}
+	content, err = cloudconfig.ParseClientCert(content)
+	return content, in.valueError(fieldCloudClientCert, err)
+}
+
+// cloudEnvironment is the config's, else the one on the node. Without either it has no content.
+func (in *inputs) cloudEnvironment(ctx context.Context) (cloudconfig.Environment, error) {
+	value := in.Config.CloudProvider.Environment
+	if !value.IsSet() {
+		if !in.Host.Exists(in.paths.CloudEnvironment) {
+			return cloudconfig.Environment{}, nil
+		}
+		value = config.Value{File: in.paths.CloudEnvironment}
+	}
+	content, err := in.bytes(ctx, value, fieldCloudEnvironment...)
+	if err != nil {
+		return cloudconfig.Environment{}, err
+	}
+	environment, err := cloudconfig.ParseEnvironment(content)
+	if err != nil {
+		return environment, fault.New(fault.Usage, "%s: %s %w", fieldCloudEnvironment, value, err).Fix("give the stamp's azurestackcloud.json")
+	}
+	return environment, nil
+}
+
+// cloudConfigsRead returns which of azure.json and the in-tree file this kubelet reads.
+func (in *inputs) cloudConfigsRead(ctx context.Context) ([]string, error) {
+	return fact(ctx, in, "cloud configs read", func(ctx context.Context) ([]string, error) {
+		version, err := in.kubeletVersion(ctx)
+		if err != nil {
+			return nil, err
+		}
+		settings, err := kubelet.Render(kubelet.Input{
+			Config: in.Config, Version: version, Windows: in.Host.OS == host.Windows,
+			Paths: kubelet.Paths{CloudConfig: in.paths.CloudConfig, InTreeCloudConfig: in.paths.InTreeCloudConfig},
+		})
+		return settings.Reads, err
+	})
+}
+
+// cloudFiles lists azure.json last, so that whoever finds it finds the files that it names too.
+func (in *inputs) cloudFiles(ctx context.Context, content cloudContent) ([]resource.File, error) {
+	read, err := in.cloudConfigsRead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	restartIf := func(isRead bool) []string {
+		if isRead {
+			return []string{"kubelet"}
+		}
+		return nil
+	}
+	var files []resource.File
+	if content.cloud.Name == metadata.StackHubCloud {
+		environment, err := in.cloudEnvironment(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case environment.Content != nil:
+			files = append(files, resource.File{
+				Path: in.paths.CloudEnvironment, Content: environment.Content, Mode: 0o644,
+				Keep: !in.Config.CloudProvider.Environment.IsSet(), Restarts: restartIf(len(read) > 0),
+			})
+		case content.document.Text(cloudconfig.KeyARMEndpoint) == "":
+			return nil, fault.New(fault.Usage, "the cloud is %s, and nothing gives its endpoints", metadata.StackHubCloud).
+				Fix("set %s to the stamp's azurestackcloud.json", fieldCloudEnvironment)
+		}
+	}
+	if content.clientCert != nil {
+		files = append(files, resource.File{Path: in.paths.CloudClientCert, Content: content.clientCert, Mode: 0o600, Restarts: restartIf(len(read) > 0)})
+	}
+	add := func(path string, document cloudconfig.Document) {
+		files = append(files, resource.File{
+			Path: path, Content: document.Encode(), Mode: 0o600,
+			Show: cloudconfig.Show, Restarts: restartIf(slices.Contains(read, path)),
+		})
+	}
+	if slices.Contains(read, in.paths.InTreeCloudConfig) {
+		add(in.paths.InTreeCloudConfig, content.document.InTree())
+	}
+	add(in.paths.CloudConfig, content.document)
+	return files, nil
+}

@@ -1,0 +1,79 @@
+package cloudconfig
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/metadata"
+)
+
+// The keys that callers act on.
+const (
+	KeyCloud        = "cloud"
+	KeyType         = "cloudConfigType"
+	KeyClientSecret = "aadClientSecret"
+	KeyCertPath     = "aadClientCertPath"
+	KeyARMEndpoint  = "resourceManagerEndpoint"
+)
+
+const (
+	keyVMType  = "vmType"
+	keyUseIMDS = "useInstanceMetadata"
+)
+
+// The values of cloudConfigType, other than the default, merge.
+const (
+	TypeFile   = "file"
+	TypeSecret = "secret"
+)
+
+// FillFrom gives the keys that are missing or empty what is known of the VM and its cloud.
+func (d Document) FillFrom(vm *metadata.Instance, cloud metadata.Cloud) {
+	for name, value := range map[string]string{
+		KeyCloud:         cloud.Name,
+		"subscriptionId": vm.SubscriptionID,
+		"resourceGroup":  vm.ResourceGroup,
+		"location":       vm.Region(),
+	} {
+		if d.Text(name) == "" && value != "" {
+			d.put(name, value)
+		}
+	}
+	if strings.EqualFold(d.Text("identitySystem"), "adfs") {
+		d.put("tenantId", "adfs")
+	}
+}
+
+// Settle removes what readers would take in different ways: a missing vmType, and a name for the
+// cloud that they do not know and so take for the public one.
+func (d Document) Settle(vm *metadata.Instance) (metadata.Cloud, error) {
+	d.put(keyVMType, cmp.Or(d.Text(keyVMType), vm.VMType()))
+	cloud, err := metadata.LookupCloud(cmp.Or(d.Text(KeyCloud), metadata.PublicCloud))
+	if err == nil && d.Text(KeyCloud) != "" {
+		d.put(KeyCloud, cloud.Name)
+	}
+	return cloud, err
+}
+
+// PreferIMDS lets a provider that has no credentials answer for its own node. It reports false if
+// the document forbids that.
+func (d Document) PreferIMDS() bool {
+	if !d.Has(keyUseIMDS) {
+		d.put(keyUseIMDS, true)
+	}
+	return d.get(keyUseIMDS) == true
+}
+
+var secretName = regexp.MustCompile(`(?i)secret|password|token`)
+
+// IsCredential reports whether a setting stays off a node that gets no credentials. A key that
+// the agent does not know counts if its name suggests a secret or its value is a reference.
+func IsCredential(name string, setting config.CloudSetting) bool {
+	key, known := config.LookupCloudKey(name)
+	if known {
+		return key.Credential || key.Name == KeyCertPath
+	}
+	return setting.Value.IsSet() || secretName.MatchString(name)
+}
