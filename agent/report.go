@@ -2,7 +2,6 @@ package agent
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -139,12 +138,4 @@ func asKilled(report Report) Report {
 		}
 	}
 	return report
-}
-
-// Failure is the report's error as one line: the step, the cause and the exit code.
-func (r Report) Failure() string {
-	if r.FailedStep == "" {
-		return fmt.Sprintf("%s (exit %d)", r.Error, r.ExitCode)
-	}
-	return fmt.Sprintf("step %s: %s (exit %d)", r.FailedStep, r.Error, r.ExitCode)
 }

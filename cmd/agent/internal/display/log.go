@@ -1,0 +1,34 @@
+package display
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"azure-node-agent/agent/secret"
+)
+
+// NewLogger returns a logger that writes "level: message" lines to standard error, without secrets.
+func NewLogger() *logrus.Logger {
+	log := logrus.New()
+	log.SetFormatter(lineFormatter{})
+	return log
+}
+
+type lineFormatter struct{}
+
+// Format gives the time only when debugging: cloud-init and the journal add their own.
+func (lineFormatter) Format(entry *logrus.Entry) ([]byte, error) {
+	var line strings.Builder
+	if entry.Logger.IsLevelEnabled(logrus.DebugLevel) {
+		line.WriteString(entry.Time.Format("15:04:05.000 "))
+	}
+	fmt.Fprintf(&line, "%s: ", entry.Level)
+	for _, key := range slices.Sorted(maps.Keys(entry.Data)) {
+		fmt.Fprintf(&line, "%s %v: ", key, entry.Data[key])
+	}
+	return []byte(secret.Redact(line.String()+entry.Message) + "\n"), nil
+}

@@ -1,0 +1,147 @@
+package display
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"azure-node-agent/agent"
+)
+
+const (
+	redrawEvery = 100 * time.Millisecond
+	// In a log, a step that takes this long is named, since it holds back the lines after it.
+	mentionEvery = 15 * time.Second
+)
+
+// Progress prints each step once it and those before it have ended, so the order never varies.
+// On a terminal, a last line shows the steps that are running.
+type Progress struct {
+	out       io.Writer
+	style     style
+	log       *logrus.Logger
+	showSteps bool
+	stop      chan struct{}
+	ticking   sync.WaitGroup
+
+	// screen guards the outputs and lastLine.
+	screen   sync.Mutex
+	lastLine bool
+
+	mu      sync.Mutex
+	report  agent.Report
+	printed int
+	warned  int
+	began   map[string]time.Time
+}
+
+// NewProgress starts the display. Without showSteps only warnings appear, in the log.
+func NewProgress(out io.Writer, log *logrus.Logger, showSteps bool) *Progress {
+	p := &Progress{out: out, log: log, showSteps: showSteps, stop: make(chan struct{}), began: map[string]time.Time{}}
+	interval, tick := mentionEvery, p.mention
+	if showSteps {
+		p.style = styleOf(out)
+	}
+	if p.style.width > 0 {
+		interval, tick = redrawEvery, p.redraw
+		log.SetOutput(aboveLastLine{p, os.Stderr})
+	}
+	p.ticking.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				tick()
+			case <-p.stop:
+				return
+			}
+		}
+	})
+	return p
+}
+
+// Update takes the report's latest version.
+func (p *Progress) Update(report agent.Report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report = report
+	for ; p.warned < len(report.Warnings); p.warned++ {
+		p.log.Warn(report.Warnings[p.warned])
+	}
+	for _, step := range report.Steps {
+		if _, seen := p.began[step.Name]; !seen && step.Status == agent.StatusRunning {
+			p.began[step.Name] = time.Now()
+		}
+	}
+	for ; p.printed < len(report.Steps) && report.Steps[p.printed].Status.Ended(); p.printed++ {
+		step := report.Steps[p.printed]
+		if p.showSteps {
+			text := p.style.step(step, nameWidth(report), report.DryRun)
+			_, _ = io.WriteString(aboveLastLine{p, p.out}, text)
+		}
+		for _, warning := range step.Warnings {
+			p.log.WithField("step", step.Name).Warn(warning)
+		}
+	}
+}
+
+// Close ends the display.
+func (p *Progress) Close() {
+	close(p.stop)
+	p.ticking.Wait()
+	_, _ = aboveLastLine{p, io.Discard}.Write(nil)
+}
+
+func (p *Progress) running() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var steps []string
+	for _, step := range p.report.Steps {
+		if step.Status == agent.StatusRunning {
+			steps = append(steps, step.Name+" "+duration(time.Since(p.began[step.Name]).Milliseconds()))
+		}
+	}
+	return strings.Join(steps, ", ")
+}
+
+func (p *Progress) mention() {
+	if steps := p.running(); steps != "" {
+		p.log.Info("still running: " + steps)
+	}
+}
+
+func (p *Progress) redraw() {
+	steps := p.running()
+	if steps == "" {
+		return
+	}
+	p.screen.Lock()
+	defer p.screen.Unlock()
+	line := "running   " + steps
+	_, _ = fmt.Fprint(p.out, eraseLine, p.style.paint(cyan, line[:min(len(line), p.style.width-1)]))
+	p.lastLine = true
+}
+
+const eraseLine = "\r\x1b[K"
+
+// aboveLastLine erases the line of running steps before it writes; the next tick draws it again.
+type aboveLastLine struct {
+	progress *Progress
+	out      io.Writer
+}
+
+func (w aboveLastLine) Write(text []byte) (int, error) {
+	w.progress.screen.Lock()
+	defer w.progress.screen.Unlock()
+	if w.progress.lastLine {
+		_, _ = io.WriteString(w.progress.out, eraseLine)
+		w.progress.lastLine = false
+	}
+	return w.out.Write(text)
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/systemd"
+)
+
+// targetFlags say which machine a command is about, and for how long.
+type targetFlags struct {
+	root    string
+	timeout time.Duration
+	command *cobra.Command
+}
+
+func (f *targetFlags) register(command *cobra.Command) {
+	f.command = command
+	command.Flags().StringVar(&f.root, "root", "", "treat `DIR` as /, and touch no service, user or kernel setting")
+	command.Flags().DurationVar(&f.timeout, "timeout", 15*time.Minute, "the overall deadline")
+	_ = command.MarkFlagDirname("root")
+}
+
+// open returns the host, and a context that ends at the deadline. The caller must call done.
+func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), err error) {
+	switch {
+	case f.timeout <= 0:
+		return nil, node, nil, fault.New(fault.Usage, "--timeout must be positive")
+	case f.root == "" && f.command.Flags().Changed("root"):
+		// An unset shell variable must not turn a rehearsal into the real thing.
+		return nil, node, nil, fault.New(fault.Usage, "--root is empty").Fix("name a folder, or leave the flag out")
+	}
+	node.Layout = host.LayoutOf(host.OS(runtime.GOOS))
+	disk, services := host.Disk{Layout: node.Layout}, &systemd.Manager{}
+	if f.root == "" {
+		node.System = &host.System{Services: services, Kernel: host.LinuxKernel{}, Accounts: host.ShadowAccounts{}}
+	} else if disk.Root, err = filepath.Abs(f.root); err != nil {
+		return nil, node, nil, err
+	}
+	node.Files = disk
+
+	late := fault.New(fault.Deadline, "the deadline of %s has passed", f.timeout).Fix("raise --timeout, or remove what holds the step up")
+	ctx, cancel := context.WithTimeoutCause(f.command.Context(), f.timeout, late)
+	return ctx, node, func() { cancel(); services.Close() }, nil
+}
+
+// requirePrivileges refuses a run on the machine itself that could not finish.
+func (f *targetFlags) requirePrivileges() error {
+	switch {
+	case f.root != "":
+		return nil
+	case runtime.GOOS != "linux":
+		return fault.New(fault.Usage, "the agent provisions only Linux machines").Fix("use --root DIR to write the files into a folder")
+	case os.Geteuid() != 0:
+		return fault.New(fault.Usage, "provisioning this machine needs root").Fix("use sudo, or --root DIR to write the files into a folder")
+	}
+	return nil
+}
