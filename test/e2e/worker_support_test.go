@@ -37,7 +37,7 @@ type workerReport struct {
 	Changed  bool
 	Steps    []struct {
 		Name, Status, Reason string
-		Changes              []struct{ Kind, Action, Name string }
+		Changes              []struct{ Kind, Action, Target string }
 	}
 }
 
@@ -45,7 +45,7 @@ type workerReport struct {
 func (r workerReport) changes() (lines []string) {
 	for _, step := range r.Steps {
 		for _, change := range step.Changes {
-			lines = append(lines, strings.Join([]string{step.Name, change.Action, change.Kind, change.Name}, " "))
+			lines = append(lines, strings.Join([]string{step.Name, change.Action, change.Kind, change.Target}, " "))
 		}
 	}
 	return lines
