@@ -1,6 +1,14 @@
 package steps
 
-import "azure-node-agent/steps/internal/kubelet"
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/steps/internal/kubelet"
+	"azure-node-agent/steps/internal/pki"
+)
 
 // kubeletSetup gathers what the steps tell kubelet. Its maps are never nil.
 type kubeletSetup struct {
@@ -9,4 +17,86 @@ type kubeletSetup struct {
 	env map[string]string
 	// needs are the services to start before kubelet.
 	needs []string
+}
+
+// kubeletSettings is how kubelet is started. No step's contribution may ask for it.
+func (in *inputs) kubeletSettings(ctx context.Context) (kubelet.Settings, error) {
+	return fact(ctx, in, "kubelet settings", func(ctx context.Context) (kubelet.Settings, error) {
+		setup, err := in.kubeletSetup(ctx)
+		if err != nil {
+			return kubelet.Settings{}, err
+		}
+		return kubelet.Render(setup.Input)
+	})
+}
+
+// kubeletSetup holds every step's contribution.
+func (in *inputs) kubeletSetup(ctx context.Context) (*kubeletSetup, error) {
+	return fact(ctx, in, "kubelet setup", func(ctx context.Context) (*kubeletSetup, error) {
+		input, err := in.kubeletInput(ctx)
+		if err != nil {
+			return nil, err
+		}
+		setup := &kubeletSetup{Input: input, env: map[string]string{}}
+		for _, s := range graph(in.Config) {
+			if s.kubelet == nil {
+				continue
+			}
+			if err := s.kubelet(ctx, in, setup); err != nil {
+				return nil, err
+			}
+		}
+		return setup, nil
+	})
+}
+
+func (in *inputs) kubeletInput(ctx context.Context) (kubelet.Input, error) {
+	node, err := in.node(ctx)
+	if err != nil {
+		return kubelet.Input{}, err
+	}
+	version, err := in.kubeletVersion(ctx)
+	if err != nil {
+		return kubelet.Input{}, err
+	}
+	input := kubelet.Input{
+		Config: in.Config, Version: version, Windows: in.Host.OS == host.Windows,
+		Paths: kubelet.Paths{
+			ConfigFile: in.paths.KubeletConfig, CertDir: in.paths.KubeletCertDir, CA: in.paths.CA,
+			ServingCert: in.paths.ServingCert, ServingKey: in.paths.ServingKey, Manifests: in.paths.Manifests,
+		},
+		NodeName: node.name, NodeIPs: node.ips,
+		ProviderID: node.vm.ProviderID(), Region: node.vm.Region(), Zone: node.vm.Zone(), Size: node.vm.Size,
+		ResolvConf:    in.upstreamResolvConf(),
+		ClusterConfig: map[string]any{}, ExtraConfig: map[string]any{},
+		ExtraFlags: map[string]string{}, ExtraLabels: map[string]string{},
+	}
+	if in.Config.Discovery != nil || in.hasReadyCredentials() {
+		input.Paths.Kubeconfig = in.paths.Kubeconfig
+	}
+	if in.hasReadyCredentials() {
+		client, err := in.clientCredentials(ctx)
+		if err != nil {
+			return input, err
+		}
+		input.ClientCertID = pki.ID(client.chain[0])
+	}
+	return input, nil
+}
+
+var resolvedStub = regexp.MustCompile(`(?m)^\s*nameserver\s+127\.0\.0\.53\s*$`)
+
+// upstreamResolvConf returns systemd-resolved's list of real servers if the machine uses its stub,
+// which pods cannot reach. It judges by /etc alone: early in a boot, /run is not filled yet.
+func (in *inputs) upstreamResolvConf() string {
+	const path = "/etc/resolv.conf"
+	if in.Host.OS != host.Linux {
+		return ""
+	}
+	info, _ := in.Host.Files.Stat(path)
+	content, _ := in.Host.Files.ReadFile(path)
+	if strings.Contains(info.Link, "systemd/resolv") || resolvedStub.Match(content) {
+		return "/run/systemd/resolve/resolv.conf"
+	}
+	return ""
 }

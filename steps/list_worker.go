@@ -1,3 +1,5 @@
 package steps
 
-func workerSteps() []step { return nil }
+func workerSteps() []step {
+	return []step{certificatesStep(), servingCertificateStep(), kubeconfigStep(), kubeletConfigStep(), kubeletStep()}
+}

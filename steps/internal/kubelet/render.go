@@ -14,6 +14,7 @@ import (
 // Paths are files as the node sees them.
 type Paths struct {
 	ConfigFile string
+	// Kubeconfig is empty for a standalone kubelet.
 	Kubeconfig string
 	// BootstrapKubeconfig is empty without discovery.
 	BootstrapKubeconfig string

@@ -72,6 +72,13 @@ func (r *renderer) nodeFields() document {
 		// Whoever issued a ready certificate renews it: the cluster may not approve its requests.
 		fieldRotate: r.Paths.BootstrapKubeconfig != "",
 	}
+	if r.Paths.Kubeconfig == "" {
+		// A standalone kubelet has no API server to ask, so it admits any certificate from the CA.
+		fields.overlay(document{
+			"authentication": map[string]any{"webhook": map[string]any{"enabled": false}},
+			"authorization":  map[string]any{"mode": "AlwaysAllow"},
+		})
+	}
 	if ip := r.Config.Cluster.DNSIP; ip != "" {
 		fields["clusterDNS"] = []any{ip}
 	}

@@ -1,0 +1,221 @@
+// Package kubeapi is a thin client of the Kubernetes API. Its errors tell DNS, TCP, TLS, clock and
+// authorisation failures apart. It never uses a proxy.
+package kubeapi
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/steps/internal/pki"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	requestTimeout = 15 * time.Second
+	maxResponse    = 8 << 20
+)
+
+// Client talks to one API server as one user.
+type Client struct {
+	server    string
+	http      *http.Client
+	transport *http.Transport
+	// cert is nil for a user without a client certificate.
+	cert *x509.Certificate
+}
+
+// New reads the config's files at once, and sends nothing yet.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent = "azure-node-agent"
+	if err := rest.LoadTLSFiles(config); err != nil {
+		return nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:       tlsConfig,
+		TLSHandshakeTimeout:   requestTimeout,
+		ResponseHeaderTimeout: requestTimeout,
+		IdleConnTimeout:       requestTimeout,
+	}
+	if config.Dial != nil {
+		transport.DialContext = config.Dial
+	}
+	authenticated, err := rest.HTTPWrappersForConfig(config, transport)
+	if err != nil {
+		return nil, err
+	}
+	client := &Client{server: strings.TrimSuffix(server.String(), "/"), transport: transport, http: &http.Client{
+		Transport: authenticated,
+		// A redirect would take a token to another host.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if certs, err := pki.ParseCertificates(config.CertData); err == nil {
+		client.cert = certs[0]
+	}
+	return client, nil
+}
+
+// FromKubeconfig returns a client for a kubeconfig's current context.
+func FromKubeconfig(path string) (*Client, error) {
+	return FromKubeconfigUnder(path, func(path string) string { return path })
+}
+
+// FromKubeconfigUnder is FromKubeconfig for a node whose files this process finds through locate.
+func FromKubeconfigUnder(path string, locate func(path string) string) (*Client, error) {
+	kubeconfig, err := clientcmd.LoadFromFile(locate(path))
+	if err != nil {
+		return nil, fmt.Errorf("cannot load %s: %w", path, err)
+	}
+	for _, file := range clientcmd.GetConfigFileReferences(kubeconfig) {
+		if strings.HasPrefix(*file, "/") {
+			*file = locate(*file)
+		}
+	}
+	if err := clientcmd.ResolveLocalPaths(kubeconfig); err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	client, err := New(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	return client, nil
+}
+
+// Server is the API server's URL.
+func (c *Client) Server() string { return c.server }
+
+// Close drops idle connections. The client stays usable.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Get decodes the JSON at path, which may have a query, into the pointer. With nil it only
+// requires success.
+func (c *Client) Get(ctx context.Context, path string, into any) error {
+	return c.exchange(ctx, http.MethodGet, path, "", nil, into)
+}
+
+// Create posts an object to a collection. into may be nil.
+func (c *Client) Create(ctx context.Context, path string, object, into any) error {
+	return c.exchange(ctx, http.MethodPost, path, "application/json", object, into)
+}
+
+// Patch applies a JSON merge patch.
+func (c *Client) Patch(ctx context.Context, path string, patch any) error {
+	return c.exchange(ctx, http.MethodPatch, path, "application/merge-patch+json", patch, nil)
+}
+
+func (c *Client) exchange(ctx context.Context, method, path, contentType string, object, into any) (err error) {
+	var body []byte
+	if object != nil {
+		if body, err = json.Marshal(object); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := c.open(ctx, method, path, contentType, body)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	content, err := io.ReadAll(io.LimitReader(answer, maxResponse))
+	if err != nil || into == nil {
+		return Classify(c.server, err)
+	}
+	if err := json.Unmarshal(content, into); err != nil {
+		return c.notAnAPIServer(path)
+	}
+	return nil
+}
+
+// notAnAPIServer leaves out the decoder's error, which may quote a Secret.
+func (c *Client) notAnAPIServer(path string) error {
+	return fault.New(fault.APIServerConnect, "the answer of %s to %s is not the JSON of a Kubernetes API server", c.server, path).
+		Fix("check the API server's URL, and any load balancer in front of it")
+}
+
+func (c *Client) open(ctx context.Context, method, path, contentType string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "application/json, */*")
+	if contentType != "" {
+		request.Header.Set("Content-Type", contentType)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, Classify(c.server, err)
+	}
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	return nil, c.refusal(readStatus(response))
+}
+
+// Event is a change to a watched object.
+type Event[T any] struct {
+	Object  T
+	Deleted bool
+}
+
+// Watch follows the named object of a collection such as /api/v1/nodes, from its present state if
+// it has one. It returns nil once each returns true. A watch that the server ends is an error that
+// Retry tries again.
+func Watch[T any](ctx context.Context, c *Client, collection, name string, each func(Event[T]) (done bool)) error {
+	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
+	stream, err := c.open(ctx, http.MethodGet, collection+"?"+query.Encode(), "", nil)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for decoder := json.NewDecoder(stream); ; {
+		var raw struct {
+			Type   string          `json:"type"`
+			Object json.RawMessage `json:"object"`
+		}
+		err := decoder.Decode(&raw)
+		if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+			return c.notAnAPIServer(collection)
+		} else if err != nil {
+			return Classify(c.server, err)
+		}
+		if raw.Type == "ERROR" {
+			return Transient(c.refusal(parseStatus(http.StatusInternalServerError, raw.Object)))
+		}
+		event := Event[T]{Deleted: raw.Type == "DELETED"}
+		if err := json.Unmarshal(raw.Object, &event.Object); err != nil {
+			return c.notAnAPIServer(collection)
+		}
+		if each(event) {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/resource"
+)
+
+const kubeletService = "kubelet"
+
+func kubeletStep() step {
+	return step{
+		name:    stepKubelet,
+		summary: "Start kubelet and wait for the node to join",
+		needs:   []string{stepPreflight},
+		plan:    planKubelet,
+	}
+}
+
+func planKubelet(ctx context.Context, in *inputs) (resource.Plan, error) {
+	node, err := in.node(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	settings, err := in.kubeletSettings(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	var plan resource.Plan
+	wait := kubeletWait{in: in, node: node.name, goal: in.Config.Kubelet.WaitFor, healthzURL: settings.HealthzURL, planned: time.Now()}
+	switch {
+	case wait.needsNode() && in.isControlPlane():
+		wait.goal, plan.Reason = config.WaitHealthy, "this kubelet starts the API server, so it need only be healthy"
+	case wait.goal == config.WaitRegistered && !settings.RegistersNode:
+		wait.goal, plan.Reason = config.WaitHealthy, "this kubelet does not register, so it need only be healthy"
+	}
+	if _, installed := in.kubeletBinary(); !installed && !in.Config.Kubelet.Unmanaged {
+		plan.Add(resource.Check{Name: "kubelet is installed", Run: func(context.Context) error { return in.noKubelet() }})
+	}
+	plan.Add(
+		resource.Service{Name: kubeletService, State: resource.Running, Code: fault.KubeletStart},
+		resource.Check{Name: "kubelet is " + string(wait.goal), Run: wait.run},
+	)
+	return plan, nil
+}

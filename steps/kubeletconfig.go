@@ -1,0 +1,45 @@
+package steps
+
+import (
+	"context"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+)
+
+func kubeletConfigStep() step {
+	return step{
+		name:    stepKubeletConfig,
+		summary: "Write kubelet's config file, flags and service",
+		needs:   []string{stepCertificates},
+		before:  []string{stepKubelet},
+		plan:    planKubeletConfig,
+	}
+}
+
+func planKubeletConfig(ctx context.Context, in *inputs) (resource.Plan, error) {
+	if in.Config.Kubelet.Unmanaged {
+		return resource.Skip("kubelet.unmanaged is set"), nil
+	}
+	setup, err := in.kubeletSetup(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	settings, err := in.kubeletSettings(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	restarts := []string{kubeletService}
+	plan := resource.Want(
+		resource.Directory{Path: in.paths.Manifests},
+		resource.File{Path: in.paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: restarts},
+	)
+	plan.Warnings = append(plan.Warnings, settings.Warnings...)
+	binary, _ := in.kubeletBinary()
+	for _, file := range in.Host.ServiceFiles(host.Program{
+		Name: kubeletService, Description: "Kubernetes node agent", Binary: binary, Args: settings.Args, Env: setup.env, Needs: setup.needs,
+	}) {
+		plan.Add(resource.File{Path: file.Path, Content: file.Content, Mode: 0o644, Restarts: restarts})
+	}
+	return plan, nil
+}
