@@ -49,8 +49,8 @@ func (r *run) prepareFiles(plan resource.Plan, operations [][]operation, report 
 			operations[i], err = r.compareDirectory(wanted)
 		case resource.File:
 			var intent func() error
-			if err = r.claim(wanted.Path, report.Name); err == nil {
-				operations[i], intent, err = r.compareFile(wanted, report.Name)
+			if err = r.claim(wanted, report.Name); err == nil {
+				operations[i], intent, err = r.compareFile(wanted, r.owners[wanted.Path])
 			}
 			if intent != nil {
 				intents = append(intents, intent)
@@ -76,9 +76,14 @@ func (r *run) prepareFiles(plan resource.Plan, operations [][]operation, report 
 	return r.state.save()
 }
 
-func (r *run) claim(path, step string) error {
+func (r *run) claim(file resource.File, step string) error {
+	path := file.Path
 	if !r.Host.IsAbs(path) || r.Host.Join(path) != path {
 		return fault.New(fault.Usage, "%q is not a clean, absolute path", path)
+	}
+	if file.Amends {
+		r.owners[path] = cmp.Or(r.owners[path], r.state.Files[path].Step, step)
+		return nil
 	}
 	if owner := r.owners[path]; owner != "" {
 		return fault.New(fault.Usage, "%s has two owners: steps %s and %s", path, min(owner, step), max(owner, step)).

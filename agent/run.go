@@ -5,7 +5,9 @@ package agent
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,8 +77,10 @@ func (r *run) execute(ctx context.Context) (err error) {
 		r.recorder.warn(notice)
 	}
 
+	view := r.Host.View()
+	view.Managed = slices.Sorted(maps.Keys(state.Files))
 	steps, err := await(ctx, r, func() ([]resource.Step, error) {
-		steps, warnings, err := r.Load(ctx, r.Host.View())
+		steps, warnings, err := r.Load(ctx, view)
 		r.recorder.warn(warnings...)
 		return steps, err
 	})

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"io/fs"
+	"slices"
 	"time"
 )
 
@@ -29,6 +30,9 @@ type View struct {
 	Files FileReader
 	// Services is nil unless the view is Live.
 	Services ServiceReader
+	// Managed lists, sorted, the files that earlier runs left in the agent's care. It is set only
+	// during a run.
+	Managed []string
 }
 
 // View returns the read-only side of the host.
@@ -43,6 +47,9 @@ func (h Host) View() View {
 // Live reports whether the files are those of the running machine, so that its programs may be
 // run and its services asked.
 func (v View) Live() bool { return v.Services != nil }
+
+// Wrote reports whether an earlier run wrote the file.
+func (v View) Wrote(path string) bool { return slices.Contains(v.Managed, path) }
 
 // Exists reports whether anything is at path.
 func (v View) Exists(path string) bool {

@@ -33,6 +33,9 @@ type File struct {
 	// HandOver writes the file for another program to own from then on: it is not backed up,
 	// pruned or rolled back.
 	HandOver bool
+	// Amends changes or removes a file that an earlier step answers for, once there is something
+	// new to go on. That step remains its owner.
+	Amends bool
 }
 
 // Directory is a directory that must exist.

@@ -103,6 +103,10 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 	}
 	below, _ := config.Load(all()...)
 	last, err := f.join.layers(f.args, below)
+	if len(last) > 0 && !slices.Contains(names, options.Host.Files.Locate(options.Host.Paths.ConfigFile)) {
+		// A join command is a whole config, so the files beside it may all be fragments.
+		first = append(first, config.Layer("the command line", nil))
+	}
 	return append(all(), last...), err
 }
 
