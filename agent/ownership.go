@@ -42,10 +42,14 @@ func (r *run) backUp(to string, content []byte) error {
 func (r *run) own(file resource.File, step string, now found, sameContent bool) error {
 	original, edited := r.backupPaths(file.Path)
 	owned, known := r.state.Files[file.Path]
+	if owned.Original != nil && !r.Host.View().Exists(original) {
+		// A crash came between restoring the original and recording that.
+		owned.Original, known = nil, slices.Contains(owned.Digests, digest(now.content))
+	}
 	var err error
 	switch {
 	case !known && r.state.recovering && r.Host.View().Exists(original):
-		owned.Original = &originalFile{Attributes: now.Attributes}
+		owned.Original = &originalFile{Attributes: private}
 	case !known && now.exists && !r.state.recovering:
 		owned.Original = &originalFile{Attributes: now.Attributes, Link: now.Link}
 		err = r.backUp(original, now.content)
