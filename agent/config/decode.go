@@ -227,6 +227,10 @@ func (d *decoder) reference(key, to string, at place) Value {
 	case key == "env" && !envName.MatchString(to):
 		d.fail(at, "{env} takes a variable's name, such as CLIENT_SECRET, with no $")
 	case key == "env":
+		if text, ok := d.variables[to]; ok {
+			conceal(at.tag, text)
+			return Value{Env: to, bound: &text}
+		}
 		return Value{Env: to}
 	case !keyVaultURL.MatchString(to):
 		d.fail(at, "{keyVault} takes a secret's URL, such as https://VAULT.vault.azure.net/secrets/NAME, with or without a version")

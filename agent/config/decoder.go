@@ -11,6 +11,8 @@ import (
 // decoder lays the documents of one source over a config, and gathers what is wrong with them.
 type decoder struct {
 	source Source
+	// variables answer {env} references ahead of the process's environment.
+	variables map[string]string
 	// aliases names the keys that were converted from another format, as the user wrote them.
 	aliases  map[*yaml.Node]string
 	findings Findings

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func Layer(name string, partial *NodeConfig) Source {
 //
 // The config is never nil. With errors it holds whatever could be decoded, for further checks.
 func Load(sources ...Source) (*NodeConfig, Findings) {
-	l := loader{config: &NodeConfig{}}
+	l := loader{config: &NodeConfig{}, variables: map[string]string{}}
 	if len(sources) == 0 {
 		l.refuse(Source{}, errors.New("there is no config; name a file with --config"))
 	}
@@ -56,11 +57,15 @@ type loader struct {
 	names []string
 	// started is set once a layer has said what format the config is in.
 	started bool
+	// variables are those of the sources so far.
+	variables map[string]string
 }
 
 func (l *loader) add(source Source) {
 	l.names = append(l.names, source.Name)
 	l.findings = append(l.findings, source.notes...)
+	maps.Copy(l.variables, source.variables)
+	l.config.origins.incomplete = l.config.origins.incomplete || source.incomplete
 	// A missing field is reported against the first file.
 	if root := &l.config.origins; root.file == "" {
 		root.file = source.Name
@@ -101,7 +106,7 @@ func (l *loader) refuse(source Source, err error) {
 }
 
 func (l *loader) addDocument(source Source, doc *yaml.Node) {
-	d := &decoder{source: source}
+	d := &decoder{source: source, variables: l.variables}
 	root := place{origin: &l.config.origins}
 	if doc = l.recognise(d, doc); doc != nil {
 		d.decode(doc, reflect.ValueOf(l.config).Elem(), root)

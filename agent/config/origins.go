@@ -14,8 +14,10 @@ type origins struct {
 	// exposed marks a setting from user data, which any process on the VM can read.
 	exposed bool
 	// broken marks a setting that failed to decode and has been reported.
-	broken   bool
-	children map[string]*origins
+	broken bool
+	// incomplete marks the root of a config that is only for showing.
+	incomplete bool
+	children   map[string]*origins
 }
 
 func (o *origins) child(name string) *origins {

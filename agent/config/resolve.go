@@ -26,6 +26,8 @@ func (r Resolver) Bytes(ctx context.Context, v Value) ([]byte, error) {
 	switch {
 	case v.File != "":
 		return r.file(v)
+	case v.bound != nil:
+		return []byte(*v.bound), nil
 	case v.Env != "":
 		lookup := r.LookupEnv
 		if lookup == nil {

@@ -26,8 +26,32 @@ type Source struct {
 	built *yaml.Node
 	// exposed marks user data, which any process on the VM can read.
 	exposed bool
-	// notes are warnings about the MIME document that the source came from.
+	// notes are findings about what the source was made from.
 	notes Findings
+	// variables answer {env} references ahead of the process's environment.
+	variables map[string]string
+	// incomplete marks a source that was made without some of its inputs.
+	incomplete bool
+}
+
+// WithVariables returns a source whose {env} references, and those of later layers, take these
+// values in place of the environment's. They are still shown as references.
+func (s Source) WithVariables(variables map[string]string) Source {
+	s.variables = variables
+	return s
+}
+
+// WithFindings returns a source that Load reports these findings for, too.
+func (s Source) WithFindings(found Findings) Source {
+	s.notes = slices.Concat(s.notes, found)
+	return s
+}
+
+// Incomplete returns a source that is only for showing: a required field that no layer sets is
+// then a warning.
+func (s Source) Incomplete() Source {
+	s.incomplete = true
+	return s
 }
 
 // ReadSources reads a file, or the config files of a directory in name order.

@@ -65,7 +65,11 @@ func (c *NodeConfig) checkWayIn() Findings {
 	}
 	var found Findings
 	require := func(isSet bool, field Field) {
-		if !isSet {
+		switch {
+		case isSet:
+		case c.origins.incomplete:
+			found = append(found, c.Warnf(field, "is not known here; add it before you use this config"))
+		default:
 			found = append(found, c.Errorf(field, "is required unless discovery is set"))
 		}
 	}
@@ -147,8 +151,16 @@ func (p *Proxy) validate(c *NodeConfig, at Field) Findings {
 	return found
 }
 
-// checkPEM checks a value that is given in place. A reference is checked when it is read.
+// checkPEM checks a value whose content is at hand. Any other is checked when it is read.
 func checkPEM(c *NodeConfig, at Field, v Value) Findings {
+	if v.bound != nil {
+		if *v.bound == "" {
+			return Findings{c.Errorf(at, "%s is empty or not set", v.Env)}
+		}
+		if _, err := pemBlocks([]byte(*v.bound)); err != nil {
+			return Findings{c.Errorf(at, "%s: %v", v.Env, err)}
+		}
+	}
 	if !v.IsInline() {
 		return nil
 	}

@@ -22,6 +22,8 @@ type Value struct {
 
 	// A pointer, so that fmt shows an address when it meets a Value in an unexported field.
 	inline *string
+	// bound is the content of Env, when a source has supplied it.
+	bound *string
 }
 
 // The config tags of a Value.
