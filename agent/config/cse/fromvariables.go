@@ -56,6 +56,10 @@ func (r *reader) network() config.Network {
 		Policy: config.NetworkPolicy(r.text("NETWORK_POLICY")),
 		DHCPv6: r.enabled("IS_IPV6_ENABLED") || r.enabled("IS_IPV6_DUALSTACK_FEATURE_ENABLED"),
 	}
+	if r.is("NETWORK_PLUGIN", "kubenet") {
+		// Kubelet or containerd sets it up.
+		network.Plugin = config.PluginNone
+	}
 	hasPolicy := network.Policy != "" && network.Policy != config.PolicyNone
 	switch mode := config.NetworkMode(r.text("NETWORK_MODE")); {
 	case network.Plugin != config.PluginAzure:

@@ -103,9 +103,7 @@ func (s *saved) statement(stmt *syntax.Stmt) {
 	case *syntax.CallExpr:
 		s.call(command)
 	case *syntax.DeclClause:
-		for _, assign := range command.Args {
-			s.assign(assign)
-		}
+		s.declaration(command)
 	case *syntax.BinaryCmd:
 		s.statement(command.X)
 		if command.Op == syntax.AndStmt {
@@ -128,6 +126,19 @@ func (s *saved) conditional(stmt *syntax.Stmt) {
 	})
 }
 
+func (s *saved) declaration(clause *syntax.DeclClause) {
+	for i, assign := range clause.Args {
+		if assign.Naked && i > 0 && !clause.Args[i-1].Naked {
+			s.refuseSpace(clause.Args[i-1])
+		}
+		s.assign(assign)
+	}
+}
+
+func (s *saved) refuseSpace(after *syntax.Assign) {
+	s.refuse(after.Pos().Line(), "the value of "+after.Name.Value+" is followed by a space and more text; "+quoteIt)
+}
+
 func (s *saved) call(call *syntax.CallExpr) {
 	for _, assign := range call.Assigns {
 		s.assign(assign)
@@ -136,13 +147,12 @@ func (s *saved) call(call *syntax.CallExpr) {
 		return
 	}
 	command, _ := literal(call.Args[0])
-	line := call.Args[0].Pos().Line()
 	switch {
 	case len(call.Assigns) > 0 && !path.IsAbs(command) && !slices.Contains(launchers, path.Base(command)):
-		s.refuse(line, "the value of "+call.Assigns[len(call.Assigns)-1].Name.Value+" is followed by a space and more text; "+quoteIt)
+		s.refuseSpace(call.Assigns[len(call.Assigns)-1])
 		return
 	case bareName.MatchString(command) || strings.Contains(command, "="):
-		s.refuse(line, "is not NAME=value; write the name, then = with no space around it, then the value")
+		s.refuse(call.Pos().Line(), "is not NAME=value; write the name, then = with no space around it, then the value")
 		return
 	}
 	for _, word := range call.Args[1:] {
