@@ -3,7 +3,6 @@ package steps
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"k8s.io/client-go/rest"
 
@@ -21,7 +20,7 @@ type cluster struct {
 func (in *inputs) cluster(ctx context.Context) (cluster, error) {
 	return fact(ctx, in, "cluster", func(ctx context.Context) (cluster, error) {
 		if in.Config.Discovery != nil {
-			return cluster{}, errors.New("this build cannot join by discovery")
+			return in.discoveredCluster(ctx)
 		}
 		found := cluster{server: in.Config.Cluster.APIServer}
 		if !in.Config.Cluster.CA.IsSet() {

@@ -1,3 +1,3 @@
 package steps
 
-func joinSteps() []step { return nil }
+func joinSteps() []step { return []step{discoveryStep(), tlsBootstrapStep(), successMarkerStep()} }

@@ -1,0 +1,159 @@
+package discovery
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/secret"
+)
+
+// Credentials is a token, a client certificate, or both.
+type Credentials struct {
+	Token secret.Text
+	Cert  []byte
+	Key   secret.Text
+}
+
+// Kubeconfig is the one cluster and user that a kubeconfig selects.
+type Kubeconfig struct {
+	cluster clientcmdv1.Cluster
+	user    clientcmdv1.AuthInfo
+	read    func(path string) ([]byte, error)
+}
+
+// ParseKubeconfig selects as kubeadm does: the cluster with no name, else the current context's.
+// It also takes a sole cluster. read fetches the files that the document names.
+func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Kubeconfig, error) {
+	selected := Kubeconfig{read: read}
+	text, err := config.Text(content)
+	if err != nil {
+		return selected, err
+	}
+	var document clientcmdv1.Config
+	if yaml.Unmarshal(text, &document) != nil {
+		// The parser's own message may quote a credential.
+		return selected, errors.New("it is not a kubeconfig")
+	}
+	var current clientcmdv1.Context
+	for _, context := range document.Contexts {
+		if context.Name == document.CurrentContext {
+			current = context.Context
+		}
+	}
+	for _, user := range document.AuthInfos {
+		if user.Name == current.AuthInfo {
+			selected.user = user.AuthInfo
+		}
+	}
+	for _, name := range []string{"", current.Cluster} {
+		for _, cluster := range document.Clusters {
+			if cluster.Name == name || len(document.Clusters) == 1 {
+				selected.cluster = cluster.Cluster
+				return selected, nil
+			}
+		}
+	}
+	return selected, errors.New("it has no cluster, or several and no current-context to choose by")
+}
+
+// Cluster refuses the settings that kubelet would drop when it writes its own kubeconfig.
+func (k Kubeconfig) Cluster() (Cluster, error) {
+	server := k.cluster.Server
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	switch u, err := url.Parse(server); {
+	case err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil:
+		return Cluster{}, errors.New("its server is not an https URL")
+	case k.cluster.InsecureSkipTLSVerify:
+		return Cluster{}, errors.New("insecure-skip-tls-verify is not supported")
+	case k.cluster.TLSServerName != "":
+		return Cluster{}, errors.New("tls-server-name is not supported")
+	case k.cluster.ProxyURL != "":
+		return Cluster{}, errors.New("proxy-url is not supported")
+	}
+	ca, err := k.inlineOrFile(k.cluster.CertificateAuthorityData, k.cluster.CertificateAuthority)
+	if err != nil {
+		return Cluster{}, err
+	}
+	cluster := Cluster{Server: server, CA: mergeBundles(string(ca))}
+	if cluster.CA == "" {
+		return Cluster{}, errors.New("its cluster has no CA certificate")
+	}
+	return cluster, nil
+}
+
+// Credentials returns those of the current context's user.
+func (k Kubeconfig) Credentials() (Credentials, error) {
+	token, tokenErr := k.inlineOrFile([]byte(k.user.Token), k.user.TokenFile)
+	cert, certErr := k.inlineOrFile(k.user.ClientCertificateData, k.user.ClientCertificate)
+	key, keyErr := k.inlineOrFile(k.user.ClientKeyData, k.user.ClientKey)
+	found := Credentials{Token: secret.New(strings.TrimSpace(string(token))), Cert: cert, Key: secret.New(string(key))}
+	for _, err := range []error{tokenErr, certErr, keyErr} {
+		if err != nil {
+			return Credentials{}, err
+		}
+	}
+	switch {
+	case (len(cert) == 0) != (len(key) == 0):
+		return Credentials{}, errors.New("its user has a client certificate or a key, but not both")
+	case len(cert) > 0 || !found.Token.IsEmpty():
+		return found, nil
+	case k.user.Exec != nil || k.user.AuthProvider != nil:
+		return Credentials{}, errors.New("its user has only an exec or auth-provider plugin, which the agent does not run")
+	}
+	return Credentials{}, errors.New("it has no credentials")
+}
+
+func (k Kubeconfig) inlineOrFile(inline []byte, path string) ([]byte, error) {
+	switch {
+	case len(inline) > 0 || path == "":
+		return inline, nil
+	case k.read == nil:
+		return nil, fmt.Errorf("it names the file %s, and one from the network must embed its data", path)
+	}
+	content, err := k.read(path)
+	if err != nil {
+		return nil, err
+	}
+	return config.Text(content)
+}
+
+// BootstrapKubeconfig is what kubelet asks for its certificate with.
+func BootstrapKubeconfig(cluster Cluster, credentials Credentials) ([]byte, error) {
+	return render(cluster, "tls-bootstrap-token-user", clientcmdv1.AuthInfo{
+		Token:                 credentials.Token.Reveal(),
+		ClientCertificateData: credentials.Cert,
+		ClientKeyData:         []byte(credentials.Key.Reveal()),
+	})
+}
+
+// NodeKubeconfig is what kubelet writes once it has its certificate, which is in pemPath.
+func NodeKubeconfig(cluster Cluster, pemPath string) ([]byte, error) {
+	return render(cluster, "default-auth", clientcmdv1.AuthInfo{ClientCertificate: pemPath, ClientKey: pemPath})
+}
+
+// Uses reports whether the kubeconfig does what NodeKubeconfig's would, however it is written.
+func (k Kubeconfig) Uses(cluster Cluster, pemPath string) bool {
+	own, err := k.Cluster()
+	return err == nil && own == cluster && k.user.ClientCertificate == pemPath && k.user.ClientKey == pemPath
+}
+
+func render(cluster Cluster, userName string, user clientcmdv1.AuthInfo) ([]byte, error) {
+	const clusterName = "kubernetes"
+	current := userName + "@" + clusterName
+	return yaml.Marshal(clientcmdv1.Config{
+		APIVersion: "v1", Kind: "Config", CurrentContext: current,
+		Clusters: []clientcmdv1.NamedCluster{{
+			Name: clusterName, Cluster: clientcmdv1.Cluster{Server: cluster.Server, CertificateAuthorityData: []byte(cluster.CA)},
+		}},
+		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: userName, AuthInfo: user}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: current, Context: clientcmdv1.Context{Cluster: clusterName, AuthInfo: userName}}},
+	})
+}

@@ -1,0 +1,131 @@
+package discovery
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+	"sigs.k8s.io/yaml"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/steps/internal/kubeapi"
+)
+
+const kubeletConfigPath = "/api/v1/namespaces/kube-system/configmaps/kubelet-config"
+
+// Session asks a verified cluster what a join needs to know. It changes nothing there, and its
+// methods may be called concurrently.
+type Session struct {
+	client *kubeapi.Client
+	// user names the credentials in errors.
+	user string
+}
+
+// Connect sends nothing yet.
+func Connect(cluster Cluster, credentials Credentials) (*Session, error) {
+	token := credentials.Token.Reveal()
+	client, err := kubeapi.New(&rest.Config{Host: cluster.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{
+		CAData: []byte(cluster.CA), CertData: credentials.Cert, KeyData: []byte(credentials.Key.Reveal()),
+	}})
+	if err != nil {
+		return nil, fault.New(fault.Discovery, "cannot use the credentials for %s: %w", cluster.Server, err).Fix("correct the discovery file's user")
+	}
+	user := "the discovery file's user"
+	if id, _, _ := strings.Cut(token, "."); bootstraputil.IsValidBootstrapToken(token) {
+		user = "TLS bootstrap token " + id
+	}
+	return &Session{client: client, user: user}, nil
+}
+
+// Close drops the connections.
+func (s *Session) Close() { s.client.Close() }
+
+// CheckBootstrap finds out now what kubelet would only log: that it cannot ask for a certificate.
+func (s *Session) CheckBootstrap(ctx context.Context) error {
+	const question = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes":
+		{"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"}}}`
+	var review struct{ Status struct{ Allowed *bool } }
+	err := s.client.Create(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json.RawMessage(question), &review)
+	switch {
+	case kubeapi.IsUnauthorized(err):
+		return s.Rejected()
+	case err == nil && review.Status.Allowed != nil && !*review.Status.Allowed:
+		return fault.New(fault.APIServerAuth, "%s may not ask %s for a certificate", s.user, s.client.Server()).
+			Fix("bind one of its groups to the ClusterRole system:node-bootstrapper")
+	}
+	// Any other failure says nothing about the credentials, and the other questions meet it too.
+	return nil
+}
+
+// Rejected is the error for bootstrap credentials that the server does not know. It may pass: the
+// token's source can be given a new one.
+func (s *Session) Rejected() error {
+	return kubeapi.Transient(fault.New(fault.APIServerAuth, "the API server at %s rejects %s: it is unknown or has expired", s.client.Server(), s.user).
+		Fix(fixToken + "; the API server needs --enable-bootstrap-token-auth"))
+}
+
+// CheckName refuses the name of a Ready node, unless that node is this VM before a reimage.
+func (s *Session) CheckName(ctx context.Context, name, providerID string) error {
+	type condition struct{ Type, Status string }
+	var node struct {
+		Spec   struct{ ProviderID string }
+		Status struct{ Conditions []condition }
+	}
+	if err := s.client.Get(ctx, "/api/v1/nodes/"+name, &node); err != nil && !isHidden(err) {
+		return err
+	}
+	if !slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) || providerID != "" && strings.EqualFold(node.Spec.ProviderID, providerID) {
+		return nil
+	}
+	return fault.New(fault.Discovery, "the cluster already has a Ready node named %s", name).
+		Fix("set another node.name; or, if that node is gone, run `kubectl delete node %s`", name)
+}
+
+// KubeletConfig returns the cluster's KubeletConfiguration as JSON, or nil if it shows none.
+func (s *Session) KubeletConfig(ctx context.Context) (json.RawMessage, error) {
+	var found configMap
+	err := s.client.Get(ctx, kubeletConfigPath, &found)
+	if isHidden(err) {
+		err = s.versionedKubeletConfig(ctx, &found)
+	}
+	if isHidden(err) || err == nil && found.Data == nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	content, err := yaml.YAMLToJSON([]byte(found.Data["kubelet"]))
+	if err != nil || !bytes.HasPrefix(content, []byte("{")) {
+		return nil, fault.New(fault.Discovery, "the cluster's kubelet-config has no KubeletConfiguration under the key kubelet").
+			Fix("correct that ConfigMap in kube-system")
+	}
+	return content, nil
+}
+
+// versionedKubeletConfig reads the name that kubeadm used until 1.24.
+func (s *Session) versionedKubeletConfig(ctx context.Context, into *configMap) error {
+	var version struct{ Minor string }
+	if err := s.client.Get(ctx, "/version", &version); err != nil {
+		return err
+	}
+	if minor, _ := strconv.Atoi(strings.TrimSuffix(version.Minor, "+")); minor > 0 && minor <= 24 {
+		return s.client.Get(ctx, kubeletConfigPath+"-1."+strconv.Itoa(minor), into)
+	}
+	return nil
+}
+
+// CurrentCA returns ca with the authorities that cluster-info has gained, as during a rotation.
+func (s *Session) CurrentCA(ctx context.Context, ca string) (string, error) {
+	var info configMap
+	if err := s.client.Get(ctx, clusterInfoPath, &info); err != nil && !isHidden(err) {
+		return "", err
+	}
+	// Like kubeadm, do without a cluster-info that is hidden or unusable.
+	current, _ := published(s.client.Server(), info.Data[bootstrapapi.KubeConfigKey])
+	return mergeBundles(ca, current.CA), nil
+}
