@@ -38,6 +38,9 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
 	node.Boot(t)
 	// Nothing of the boot may run, or wait to be written, while the clock does.
 	node.Exec(t, "systemctl", "is-system-running", "--wait")
+	if cluster.Kubectl(t, "get", "node", node.Name, "--ignore-not-found") != "" {
+		t.Fatalf("bench: %s registered before the clock started", node.Name)
+	}
 	syscall.Sync()
 	wait := cluster.WatchReady(t, node)
 
