@@ -84,7 +84,9 @@ func (a *API) request(method, path string, body []byte) ([]byte, error) {
 
 // watch returns the named object of a collection as soon as done accepts it.
 func watch[T any](a *API, collection, name string, done func(T) bool) (last T, err error) {
-	resp, err := a.client.Get(a.server + collection + "?watch=true&fieldSelector=" + url.QueryEscape("metadata.name="+name))
+	// Version 0 starts from whatever the server's cache holds. Without it the server waits for etcd to
+	// confirm that the cache is current, which etcd 3.4 cannot be asked to do.
+	resp, err := a.client.Get(a.server + collection + "?watch=true&resourceVersion=0&fieldSelector=" + url.QueryEscape("metadata.name="+name))
 	if err != nil {
 		return last, err
 	}
@@ -94,11 +96,18 @@ func watch[T any](a *API, collection, name string, done func(T) bool) (last T, e
 	}
 	defer func() { _ = resp.Body.Close() }()
 	for events := json.NewDecoder(resp.Body); ; {
-		var event struct{ Object T }
+		var event metav1.WatchEvent
 		if err := events.Decode(&event); err != nil {
 			return last, err
 		}
-		if last = event.Object; done(last) {
+		if event.Type == "ERROR" {
+			return last, fmt.Errorf("the watch failed: %s", event.Object.Raw)
+		}
+		last = *new(T)
+		if err := json.Unmarshal(event.Object.Raw, &last); err != nil {
+			return last, err
+		}
+		if event.Type != "DELETED" && done(last) {
 			return last, nil
 		}
 	}
