@@ -51,36 +51,62 @@ func (in *inputs) cloudCredentialFiles() []string {
 func planAzureJSON(ctx context.Context, in *inputs) (resource.Plan, error) {
 	wanted, why := in.wantsAzureJSON()
 	if !wanted {
-		plan := resource.Skip("no azure.json and no cloud credential on this node: %s", why)
-		plan.Forget = in.cloudCredentialFiles()
-		return plan, nil
+		return planNoAzureJSON(in, why), nil
 	}
 	configType, err := in.cloudConfigType(ctx)
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	plan := resource.Plan{Reason: why}
-	credentials := false
-	switch {
-	case in.Config.CloudProvider.Write == config.WriteWithoutCredentials:
+	var plan resource.Plan
+	withheld := in.Config.CloudProvider.Write == config.WriteWithoutCredentials || configType == cloudconfig.TypeSecret
+	if withheld {
 		plan.Forget = in.cloudCredentialFiles()
-	case configType == cloudconfig.TypeSecret:
-		plan.Forget = in.cloudCredentialFiles()
-		plan.Reason += "; cloudConfigType is secret, so the config's credentials stay off the disk"
-	default:
-		credentials = true
 	}
-	content, err := in.cloudContent(ctx, credentials, nil)
+	provisional := in.readsCloudSecret(configType) && in.earlyCloudSecret(ctx) == nil
+	var content cloudContent
+	switch {
+	case provisional:
+		// Enough for an in-tree kubelet to start with.
+		content, err = in.cloudContent(ctx, false, nil)
+		content.source, content.warnings = "not final until step cloud-secret has read the Secret", nil
+	case in.readsCloudSecret(configType):
+		content, err = in.resolvedCloudContent(ctx, configType, *in.earlyCloudSecret(ctx))
+	default:
+		content, err = in.cloudContent(ctx, !withheld, nil)
+		if configType == cloudconfig.TypeSecret {
+			content.source = "cloudConfigType is secret, so the config's credentials stay off the disk"
+		}
+	}
 	if err != nil {
 		return plan, err
 	}
-	plan.Warnings = content.warnings
+	plan.Reason, plan.Warnings = strings.TrimSuffix(why+"; "+content.source, "; "), content.warnings
 	files, err := in.cloudFiles(ctx, content)
 	for _, file := range files {
+		file.Keep = file.Keep || provisional && in.Host.Exists(file.Path)
 		plan.Add(file)
+	}
+	if provisional && !withheld {
+		plan.Add(resource.File{Path: in.paths.CloudClientCert, Keep: true})
 	}
 	return plan, err
 }
+
+func planNoAzureJSON(in *inputs, why string) resource.Plan {
+	plan := resource.Skip("the agent keeps no azure.json and no cloud credential on this node: %s", why)
+	if in.keepsOwnAzureJSON() {
+		plan.Reason += "; the file that is there is left alone"
+	}
+	plan.Forget = in.cloudCredentialFiles()
+	for _, path := range plan.Forget {
+		if in.isForeign(path) && !in.keepsOwnAzureJSON() {
+			plan.Warn("%s may hold a credential, but is left alone because the agent did not write it; remove it from the image or user data", path)
+		}
+	}
+	return plan
+}
+
+func (in *inputs) isForeign(path string) bool { return in.Host.Exists(path) && !in.Host.Wrote(path) }
 
 func nameCloudConfig(ctx context.Context, in *inputs, setup *kubeletSetup) error {
 	wanted, _ := in.wantsAzureJSON()
@@ -101,5 +127,5 @@ func nameCloudConfig(ctx context.Context, in *inputs, setup *kubeletSetup) error
 
 // keepsOwnAzureJSON reports whether the operator provides the file by other means.
 func (in *inputs) keepsOwnAzureJSON() bool {
-	return in.Config.CloudProvider.Write == config.WriteNever && in.Host.Exists(in.paths.CloudConfig)
+	return in.Config.CloudProvider.Write == config.WriteNever && in.isForeign(in.paths.CloudConfig)
 }

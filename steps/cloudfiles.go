@@ -26,7 +26,9 @@ type cloudContent struct {
 	document   cloudconfig.Document
 	cloud      metadata.Cloud
 	clientCert []byte
-	warnings   []string
+	// source says where the keys came from, if that is not simply the config.
+	source   string
+	warnings []string
 }
 
 // cloudContent lays overrides over the config's keys and what IMDS knows. It reads no value that
@@ -66,7 +68,8 @@ func (in *inputs) cloudContent(ctx context.Context, credentials bool, overrides 
 	if !credentials && !in.imdsDisabled() && !content.document.PreferIMDS() {
 		content.warnings = append(content.warnings, "with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
 	}
-	content.cloud, err = content.document.Settle(vm)
+	content.document.SettleVMType(vm)
+	content.cloud, err = content.document.SettleCloud()
 	return content, fault.Default(fault.CloudConfig, err)
 }
 
@@ -126,7 +129,7 @@ func (in *inputs) cloudFiles(ctx context.Context, content cloudContent) ([]resou
 	}
 	restartIf := func(isRead bool) []string {
 		if isRead {
-			return []string{"kubelet"}
+			return []string{kubeletService}
 		}
 		return nil
 	}

@@ -1,3 +1,11 @@
 package steps
 
-func cloudSteps() []step { return []step{azureJSONStep()} }
+func cloudSteps() []step {
+	return []step{
+		trustedCAsStep(),
+		proxyStep(),
+		azureJSONStep(),
+		acrStep(),
+		cloudSecretStep(),
+	}
+}

@@ -3,14 +3,85 @@ package steps
 import (
 	"context"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/trust"
 )
+
+const stepTrustedCAs = "trusted-cas"
+
+func trustedCAsStep() step {
+	return step{
+		name:    stepTrustedCAs,
+		summary: "Add the config's certificate authorities to the system's trust store",
+		needs:   []string{stepPreflight},
+		plan:    onLinux(planTrustedCAs),
+	}
+}
+
+func planTrustedCAs(ctx context.Context, in *inputs) (resource.Plan, error) {
+	certificates, err := in.trustedCAs(ctx, anyValue)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	store, found := trust.Find(in.Host)
+	plan := resource.Skip("trustedCAs is empty")
+	if len(certificates) > 0 {
+		if !found && in.Host.Live() {
+			return plan, fault.New(fault.TrustedCAs, "this image has no Debian- or RHEL-style trust store").Fix("install ca-certificates in the image")
+		}
+		plan = resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), store.Anchors)}
+	}
+	var names []string
+	for _, certificate := range certificates {
+		name, content := trust.Anchor(certificate)
+		names = append(names, name)
+		plan.Add(resource.File{
+			Path: store.Anchors + "/" + name, Content: content, Mode: 0o644, Restarts: in.outboundServices(),
+			Show: func([]byte) string { return certificate.Subject.String() + "\n" },
+		})
+	}
+	slices.Sort(names)
+
+	// The bundle does not say which of its CAs are the agent's. This list does, and it changes only
+	// after the tool has run, so a removal that a crash cut short is finished by the next run.
+	list := resource.File{
+		Path: in.Host.Join(in.paths.StateDir, "trusted-cas"), Content: []byte(strings.Join(names, "\n") + "\n"), Mode: 0o600,
+		Absent: len(names) == 0, Keep: !in.Host.Live(),
+	}
+	listed, _ := in.Host.Files.ReadFile(list.Path)
+	earlier := append(strings.Fields(string(listed)), store.Installed(in.Host.Files)...)
+	if len(names) == 0 && len(earlier) == 0 {
+		return plan, nil
+	}
+	removes := slices.ContainsFunc(earlier, func(name string) bool { return !slices.Contains(names, name) })
+	if removes || store.Lacking(in.Host.Files, certificates) != nil {
+		plan.Add(resource.Action{Name: store.Tool, Run: func(ctx context.Context) error {
+			return updateTrustStore(ctx, in, store, removes, certificates)
+		}})
+	}
+	plan.Add(list)
+	return plan, nil
+}
+
+func updateTrustStore(ctx context.Context, in *inputs, store trust.Store, removes bool, wanted []*x509.Certificate) error {
+	if err := host.RunTool(ctx, store.Tool, store.Args(removes)...); err != nil {
+		return fault.New(fault.TrustedCAs, "%w", err).Fix("check the image's ca-certificates package, and run again")
+	}
+	if lacking := store.Lacking(in.Host.Files, wanted); lacking != nil {
+		return fault.New(fault.TrustedCAs, "%s did not add %q to %s", store.Tool, lacking.Subject, store.Bundle).
+			Fix("give only certificate authorities in trustedCAs")
+	}
+	return nil
+}
 
 // trustedCAs returns every certificate of every bundle, once.
 func (in *inputs) trustedCAs(ctx context.Context, usable func(config.Value) bool) ([]*x509.Certificate, error) {
@@ -26,7 +97,7 @@ func (in *inputs) trustedCAs(ctx context.Context, usable func(config.Value) bool
 			if err != nil {
 				return err
 			}
-			bundles[i], err = parseCABundle(content)
+			bundles[i], err = trust.ParseBundle(content)
 			return in.valueError(field, err)
 		})
 	}
@@ -40,19 +111,4 @@ func (in *inputs) trustedCAs(ctx context.Context, usable func(config.Value) bool
 		}
 	}
 	return distinct, nil
-}
-
-func parseCABundle(content []byte) ([]*x509.Certificate, error) {
-	var bundle []*x509.Certificate
-	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			return nil, fmt.Errorf("holds a %s; give only certificates", block.Type)
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, fmt.Errorf("certificate %d: %w", len(bundle)+1, err)
-		}
-		bundle = append(bundle, certificate)
-	}
-	return bundle, nil
 }

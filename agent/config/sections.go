@@ -22,8 +22,8 @@ const (
 
 // Cluster names the cluster to join.
 type Cluster struct {
-	APIServer     string `json:"apiServer,omitempty" jsonschema:"The API server's https URL. Discovery supplies it."`
-	CA            Value  `json:"ca,omitzero" jsonschema:"The cluster's CA certificate or bundle. Discovery supplies it."`
+	APIServer     string `json:"apiServer,omitempty" jsonschema:"The API server's https URL. With discovery, it replaces the address that discovery finds."`
+	CA            Value  `json:"ca,omitzero" jsonschema:"The cluster's CA certificate or bundle. With discovery, the CA that it finds must include one of these."`
 	APIServerCert Value  `json:"apiServerCert,omitzero" jsonschema:"The API server's certificate, written to apiserver.crt."`
 	DNSIP         string `json:"dnsIP,omitempty" jsonschema:"The cluster DNS service's address. Default: the cluster's kubelet-config after discovery, else 10.0.0.10."`
 }

@@ -3,6 +3,7 @@ package cloudconfig
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"azure-node-agent/agent/config"
@@ -29,6 +30,13 @@ const (
 	TypeSecret = "secret"
 )
 
+// Where a cluster keeps its cloud config.
+const (
+	SecretNamespace = "kube-system"
+	SecretName      = "azure-cloud-provider"
+	SecretKey       = "cloud-config"
+)
+
 // FillFrom gives the keys that are missing or empty what is known of the VM and its cloud.
 func (d Document) FillFrom(vm *metadata.Instance, cloud metadata.Cloud) {
 	for name, value := range map[string]string{
@@ -46,10 +54,13 @@ func (d Document) FillFrom(vm *metadata.Instance, cloud metadata.Cloud) {
 	}
 }
 
-// Settle removes what readers would take in different ways: a missing vmType, and a name for the
-// cloud that they do not know and so take for the public one.
-func (d Document) Settle(vm *metadata.Instance) (metadata.Cloud, error) {
+// SettleVMType makes sure of a vmType, because the two providers' defaults differ.
+func (d Document) SettleVMType(vm *metadata.Instance) {
 	d.put(keyVMType, cmp.Or(d.Text(keyVMType), vm.VMType()))
+}
+
+// SettleCloud spells the cloud's name as the providers do. They take any other for the public cloud.
+func (d Document) SettleCloud() (metadata.Cloud, error) {
 	cloud, err := metadata.LookupCloud(cmp.Or(d.Text(KeyCloud), metadata.PublicCloud))
 	if err == nil && d.Text(KeyCloud) != "" {
 		d.put(KeyCloud, cloud.Name)
@@ -76,4 +87,9 @@ func IsCredential(name string, setting config.CloudSetting) bool {
 		return key.Credential || key.Name == KeyCertPath
 	}
 	return setting.Value.IsSet() || secretName.MatchString(name)
+}
+
+// Lacks returns the keys that a provider cannot do without and that the document does not give.
+func (d Document) Lacks() []string {
+	return slices.DeleteFunc([]string{"subscriptionId", "resourceGroup", "location"}, func(name string) bool { return d.Text(name) != "" })
 }

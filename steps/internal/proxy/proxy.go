@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -90,4 +91,11 @@ func ParseURL(content []byte) (string, error) {
 		secret.New(address)
 	}
 	return address, nil
+}
+
+var userInfo = regexp.MustCompile(`=.*@`)
+
+// Show returns an environment file without the users and passwords of its URLs.
+func Show(content []byte) string {
+	return userInfo.ReplaceAllLiteralString(string(content), `="`+secret.Mask+"@")
 }

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"azure-node-agent/steps"
+)
+
+func init() { extraCommands = append(extraCommands, manifestsCommand) }
+
+func manifestsCommand() *cobra.Command {
+	command, target, sources := configReader("manifests", "Print the objects that this config needs in the cluster",
+		`  agent manifests --config node.yaml | kubectl apply -f -
+  agent manifests --config node.yaml --secret | kubectl apply -f -`)
+	command.Long = `Print the objects that this config needs in the cluster: the grants to read the
+Secret kube-system/azure-cloud-provider, and cloud-node-manager for Linux.`
+	var wanted steps.ManifestOptions
+	command.Flags().BoolVar(&wanted.Secret, "secret", false, "also print that Secret, with the config's cloud credentials")
+	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "", "cloud-node-manager's `IMAGE` (default: the release for kubelet's version)")
+	command.RunE = func(_ *cobra.Command, files []string) error {
+		ctx, node, done, err := target.open()
+		if err != nil {
+			return err
+		}
+		defer done()
+		sources.sources = append(sources.sources, files...)
+		options, err := sources.loadValid(ctx, node.View())
+		if err != nil {
+			return err
+		}
+		documents, err := steps.Manifests(ctx, options, wanted)
+		if err == nil && documents == "" {
+			log.Warn("this config needs nothing in the cluster")
+		}
+		return printBytes([]byte(documents), err)
+	}
+	return command
+}

@@ -1,0 +1,173 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/kubeapi"
+)
+
+const (
+	cloudSecretName = "Secret " + cloudconfig.SecretNamespace + "/" + cloudconfig.SecretName
+	// The first try holds kubelet up. The second comes when the node has joined, or could not.
+	cloudSecretFirstTry  = 3 * time.Second
+	cloudSecretSecondTry = 30 * time.Second
+)
+
+func cloudSecretStep() step {
+	return step{
+		name:     "cloud-secret",
+		summary:  "Complete azure.json from the cluster's Secret, if that could not be read before kubelet ran",
+		needs:    []string{stepAzureJSON, stepKubelet},
+		plan:     planCloudSecret,
+		validate: validateReadSecret,
+	}
+}
+
+func (in *inputs) readsCloudSecret(configType string) bool {
+	wanted, _ := in.wantsAzureJSON()
+	provider := in.Config.CloudProvider
+	return wanted && provider.ReadSecret && provider.Write != config.WriteWithoutCredentials && configType != cloudconfig.TypeFile
+}
+
+func validateReadSecret(in *inputs) config.Findings {
+	at, provider := config.Field{"cloudProvider", "readSecret"}, in.Config.CloudProvider
+	switch {
+	case !provider.ReadSecret:
+	case in.cloudText(cloudconfig.KeyType) == cloudconfig.TypeFile:
+		return config.Findings{in.Config.Warnf(at, "has no effect while cloudConfigType is file")}
+	case provider.Write == config.WriteWithoutCredentials:
+		return config.Findings{in.Config.Warnf(at, "has no effect while cloudProvider.write is withoutCredentials, since the Secret holds credentials")}
+	}
+	return nil
+}
+
+// cloudSecret is the API server's answer.
+type cloudSecret struct {
+	exists bool
+	Data   map[string][]byte `json:"data"`
+}
+
+func getCloudSecret(ctx context.Context, client *kubeapi.Client) (found cloudSecret, err error) {
+	err = client.Get(ctx, "/api/v1/namespaces/"+cloudconfig.SecretNamespace+"/secrets/"+cloudconfig.SecretName, &found)
+	if kubeapi.IsNotFound(err) {
+		return found, nil
+	}
+	found.exists = err == nil
+	return found, err
+}
+
+// earlyCloudSecret tries once, before kubelet starts. It is nil if that fails, whatever the cause:
+// the node may need kubelet to get an identity, or an API server.
+func (in *inputs) earlyCloudSecret(ctx context.Context) *cloudSecret {
+	found, _ := fact(ctx, in, "cloud secret", func(ctx context.Context) (*cloudSecret, error) {
+		client, err := in.nodeClient(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer client.Close()
+		ctx, cancel := context.WithTimeout(ctx, cloudSecretFirstTry)
+		defer cancel()
+		found, err := getCloudSecret(ctx, client)
+		// A control plane's add-ons may yet bring it.
+		if err != nil || !found.exists && in.isControlPlane() {
+			return nil, err
+		}
+		return &found, nil
+	})
+	return found
+}
+
+func planCloudSecret(ctx context.Context, in *inputs) (resource.Plan, error) {
+	if wanted, _ := in.wantsAzureJSON(); !wanted || !in.Config.CloudProvider.ReadSecret {
+		return resource.Skip("this node does not read the Secret"), nil
+	}
+	configType, err := in.cloudConfigType(ctx)
+	switch {
+	case err != nil || !in.readsCloudSecret(configType):
+		return resource.Skip("this node does not read the Secret"), err
+	case in.earlyCloudSecret(ctx) != nil:
+		return resource.Skip("the Secret was looked up before kubelet started"), nil
+	}
+	client, err := in.nodeClient(ctx)
+	if err != nil {
+		// Only a run that starts no kubelet gets here, and such a run makes no checks.
+		plan := resource.Want(resource.Check{Name: "the node has joined", Run: func(context.Context) error {
+			return fault.New(fault.CloudConfig, "the node has no identity to read %s with: %w", cloudSecretName, err).Fix("run again once it has joined")
+		}})
+		plan.Warn("azure.json is not final until the node has joined and read %s", cloudSecretName)
+		return plan, nil
+	}
+	defer client.Close()
+	found, err := in.awaitCloudSecret(ctx, client)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	content, err := in.resolvedCloudContent(ctx, configType, found)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	files, err := in.cloudFiles(ctx, content)
+	plan := resource.Plan{Reason: content.source, Warnings: content.warnings}
+	for _, file := range files {
+		file.Amends = true
+		plan.Add(file)
+	}
+	plan.Add(resource.Service{Name: kubeletService, State: resource.Refreshed, Code: fault.KubeletStart})
+	return plan, err
+}
+
+func (in *inputs) awaitCloudSecret(ctx context.Context, client *kubeapi.Client) (found cloudSecret, err error) {
+	ctx, cancel := context.WithTimeout(ctx, cloudSecretSecondTry)
+	defer cancel()
+	err = kubeapi.Retry(ctx, in.Log, func(ctx context.Context) (err error) {
+		found, err = getCloudSecret(ctx, client)
+		return err
+	})
+	if kubeapi.IsForbidden(err) {
+		err = fault.New(fault.CloudConfig, "the node may not read %s", cloudSecretName).Fix("grant it with `agent manifests | kubectl apply -f -`")
+	}
+	return found, err
+}
+
+// resolvedCloudContent combines the config and the Secret as cloudConfigType says.
+func (in *inputs) resolvedCloudContent(ctx context.Context, configType string, found cloudSecret) (cloudContent, error) {
+	const remedy = "`agent manifests --secret | kubectl apply -f -` makes it from the config"
+	if !found.exists {
+		if configType == cloudconfig.TypeSecret {
+			return cloudContent{}, fault.New(fault.CloudConfig, "cloudConfigType is secret, and there is no %s", cloudSecretName).Fix(remedy)
+		}
+		content, err := in.cloudContent(ctx, true, nil)
+		content.source = "the config alone"
+		content.warnings = append(content.warnings, "there is no "+cloudSecretName+" to merge")
+		return content, err
+	}
+	text, hasKey := found.Data[cloudconfig.SecretKey]
+	document, err := cloudconfig.Parse(text)
+	if !hasKey {
+		err = errors.New("the key is missing")
+	}
+	if err == nil {
+		_, err = document.SettleCloud()
+	}
+	if err != nil {
+		return cloudContent{}, fault.New(fault.CloudConfig, "cannot use %s in %s: %w", cloudconfig.SecretKey, cloudSecretName, err).Fix("correct it; " + remedy)
+	}
+	if configType != cloudconfig.TypeSecret {
+		content, err := in.cloudContent(ctx, true, document)
+		content.source = "merged with " + cloudSecretName
+		return content, err
+	}
+	vm, err := in.instance(ctx)
+	if err != nil {
+		return cloudContent{}, err
+	}
+	document.SettleVMType(vm)
+	cloud, err := document.SettleCloud()
+	return cloudContent{document: document, cloud: cloud, source: "taken from " + cloudSecretName}, err
+}

@@ -1,0 +1,90 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/kubelet"
+	"azure-node-agent/steps/internal/manifests"
+)
+
+// ManifestOptions says what to print beyond what the config decides.
+type ManifestOptions struct {
+	// Secret adds the cloud config Secret, with its credentials.
+	Secret bool
+	// NodeManagerImage replaces the release of cloud-node-manager that fits kubelet's version.
+	NodeManagerImage string
+}
+
+// Manifests returns, as YAML documents, what nodes with this config need in their cluster.
+// It may run anywhere, so it takes nothing from IMDS. Warnings go to the log.
+func Manifests(ctx context.Context, options Options, wanted ManifestOptions) (string, error) {
+	in := newInputs(options)
+	configType, err := in.cloudConfigType(ctx)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	if wanted.Secret {
+		content, err := in.secretCloudConfig(ctx, configType)
+		if err != nil {
+			return "", err
+		}
+		out.WriteString(manifests.Secret(content))
+	}
+	if configType != cloudconfig.TypeFile {
+		out.WriteString(manifests.Readers(in.readsCloudSecret(configType)))
+	}
+	if kubelet.UsesExternalProvider(in.Config.Kubelet.Flags) {
+		name, err := in.cloudSetting(ctx, cloudconfig.KeyCloud)
+		if err != nil {
+			return "", err
+		}
+		cloud, _ := metadata.LookupCloud(name)
+		onStack := cloud.Name == metadata.StackHubCloud || in.Config.CloudProvider.Environment.IsSet()
+		out.WriteString(manifests.NodeManager(in.nodeManagerImage(ctx, wanted.NodeManagerImage), !onStack))
+	}
+	return out.String(), nil
+}
+
+func (in *inputs) secretCloudConfig(ctx context.Context, configType string) ([]byte, error) {
+	document, err := in.cloudSettings(ctx, func(string, config.CloudSetting) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	if len(document) == 0 {
+		return nil, fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").Fix("give its keys there, or leave the Secret out")
+	}
+	if _, err := document.SettleCloud(); err != nil {
+		return nil, in.valueError(cloudField(cloudconfig.KeyCloud), err)
+	}
+	if lacking := document.Lacks(); configType == cloudconfig.TypeSecret && len(lacking) > 0 {
+		in.Log.Warnf("with cloudConfigType secret nothing adds to the Secret, and it lacks %s; set them in cloudProvider.config", strings.Join(lacking, ", "))
+	}
+	if in.Config.CloudProvider.ClientCert.IsSet() {
+		in.Log.Warnf("%s is a file on each node, and is not in the Secret", fieldCloudClientCert)
+	}
+	return document.Encode(), nil
+}
+
+func (in *inputs) nodeManagerImage(ctx context.Context, chosen string) string {
+	if chosen != "" {
+		return chosen
+	}
+	const assumedMinor = 34
+	version, err := in.kubeletVersion(ctx)
+	problem := fmt.Sprintf("no release of cloud-node-manager is known for kubelet %s", version)
+	if err != nil {
+		version.Minor, problem = assumedMinor, "kubelet.version is not set"
+	}
+	image, exact := manifests.NodeManagerImage(version.Minor)
+	if err != nil || !exact {
+		in.Log.Warnf("%s, so the image is %s; --node-manager-image names another", problem, image)
+	}
+	return image
+}
