@@ -13,7 +13,7 @@ func journaldStep() step {
 	return step{
 		name:    "journald",
 		summary: "Keep the journal across reboots, within a size limit",
-		needs:   []string{stepPreflight},
+		needs:   []string{stepFiles},
 		plan:    onLinux(planJournald),
 	}
 }

@@ -26,7 +26,7 @@ func kernelStep() step {
 	return step{
 		name:     stepKernel,
 		summary:  "Load kernel modules and set sysctls, now and at boot",
-		needs:    []string{stepPreflight},
+		needs:    []string{stepFiles},
 		before:   []string{stepKubelet},
 		plan:     onLinux(planKernel),
 		validate: validateKernel,

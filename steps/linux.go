@@ -24,3 +24,27 @@ func onLinux(plan planFunc) planFunc {
 func settingsFile(path string, lines ...string) resource.File {
 	return resource.File{Path: path, Content: []byte(host.Banner + strings.Join(lines, "\n") + "\n"), Mode: 0o644}
 }
+
+// toolAction runs one of the system's own tools whenever a step asks for it.
+func toolAction(name, tool string, args ...string) resource.Action {
+	return resource.Action{Name: name, Run: func(ctx context.Context) error { return host.RunTool(ctx, tool, args...) }}
+}
+
+// installedUnits returns those of the units that the image or cloud-init brings and has not masked.
+func (in *inputs) installedUnits(units ...string) (installed []string) {
+	for _, unit := range units {
+		if info, _ := in.Host.Files.Stat(host.UnitDir + "/" + unit); info.Link != "/dev/null" && in.Host.HasUnit(unit) {
+			installed = append(installed, strings.TrimSuffix(unit, ".service"))
+		}
+	}
+	return installed
+}
+
+// runUnits is the plan that runs these services.
+func runUnits(names []string) resource.Plan {
+	plan := resource.Plan{Reason: strings.Join(names, ", ")}
+	for _, name := range names {
+		plan.Add(resource.Service{Name: name})
+	}
+	return plan
+}

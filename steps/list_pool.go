@@ -2,4 +2,6 @@ package steps
 
 import "azure-node-agent/agent/config"
 
-func poolSteps(*config.NodeConfig) []step { return nil }
+func poolSteps(cfg *config.NodeConfig) []step {
+	return append([]step{podNetworkStep(), monitorsStep()}, hookSteps(cfg)...)
+}

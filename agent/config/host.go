@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 )
@@ -12,7 +13,7 @@ type Host struct {
 	RPC       bool    `json:"rpc,omitempty" jsonschema:"Run rpcbind and rpc-statd, which NFSv3 volumes need."`
 	Auditd    *bool   `json:"auditd,omitempty" jsonschema:"True runs auditd, and false stops and disables it. Default: as the image has it."`
 	Chrony    bool    `json:"chrony,omitempty" jsonschema:"If the image has chrony, run it with the Hyper-V clock as a source, and let it step the time."`
-	Monitors  bool    `json:"monitors,omitempty" jsonschema:"Run the health monitor units that the image or cloud-init brings for kubelet and the runtime."`
+	Monitors  bool    `json:"monitors,omitempty" jsonschema:"Run the health monitor units that the image or cloud-init brings, and have cron restart if it dies."`
 	GPU       bool    `json:"gpu,omitempty" jsonschema:"Blacklist nouveau, load the image's NVIDIA driver, and check it before kubelet starts."`
 	Reboot    Reboot  `json:"reboot,omitempty" jsonschema:"What to do if /var/run/reboot-required exists before kubelet's first start: reboot first, hold kubelet until someone else reboots, or ignore it. Default: auto, which reboots."`
 }
@@ -40,21 +41,24 @@ func (Reboot) choices() []string {
 
 // Network describes what the pod network needs on the node.
 type Network struct {
-	Plugin      NetworkPlugin `json:"plugin,omitempty" jsonschema:"The pod network, if it needs work on the node. Default: none."`
-	Mode        NetworkMode   `json:"mode,omitempty" jsonschema:"Azure CNI's mode. Default: transparent with Calico, else the image's."`
-	Policy      NetworkPolicy `json:"policy,omitempty" jsonschema:"The network policy engine. Default: none."`
-	WaitTimeout Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
-	DHCPv6      bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
-	MTU         int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
-	APIVersion  string        `json:"apiVersion,omitempty" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
+	Plugin             NetworkPlugin `json:"plugin,omitempty" jsonschema:"The pod network, if it needs work on the node. Default: none."`
+	Mode               NetworkMode   `json:"mode,omitempty" jsonschema:"Azure CNI's mode. Default: transparent with Calico, else the image's."`
+	Policy             NetworkPolicy `json:"policy,omitempty" jsonschema:"The network policy engine. Default: none."`
+	WaitTimeout        Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
+	DHCPv6             bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
+	MTU                int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
+	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS."`
+	RemoveDockerBridge bool          `json:"removeDockerBridge,omitempty" jsonschema:"Delete docker0 if kubelet does not use Docker."`
+	APIVersion         string        `json:"apiVersion,omitempty" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
 }
 
 // NetworkPlugin is a pod network.
 type NetworkPlugin string
 
-// The pod networks that need work on the node.
+// The pod networks. The first two need no work on the node.
 const (
 	PluginNone    NetworkPlugin = "none"
+	PluginKubenet NetworkPlugin = "kubenet"
 	PluginAzure   NetworkPlugin = "azure"
 	PluginCilium  NetworkPlugin = "cilium"
 	PluginAntrea  NetworkPlugin = "antrea"
@@ -62,7 +66,7 @@ const (
 )
 
 func (NetworkPlugin) choices() []string {
-	return []string{string(PluginNone), string(PluginAzure), string(PluginCilium), string(PluginAntrea), string(PluginFlannel)}
+	return []string{string(PluginNone), string(PluginKubenet), string(PluginAzure), string(PluginCilium), string(PluginAntrea), string(PluginFlannel)}
 }
 
 // NetworkMode is how Azure CNI connects pods.
@@ -120,6 +124,11 @@ func (n *Network) validate(c *NodeConfig, at Field) Findings {
 		found = append(found, c.Warnf(at.Child("mode"), "has no effect unless network.plugin is azure"))
 	case n.Mode == ModeBridge && n.Policy == PolicyCalico:
 		found = append(found, c.Errorf(at.Child("mode"), "must be transparent with Calico, which does not see bridged traffic"))
+	}
+	for i, cidr := range n.ServiceCIDRs {
+		if _, err := netip.ParsePrefix(cidr); err != nil {
+			found = append(found, c.Errorf(at.Child("serviceCIDRs").Index(i), "must be a range such as 10.0.0.0/16"))
+		}
 	}
 	if n.MTU != 0 && (n.MTU < 1280 || n.MTU > 9000) {
 		found = append(found, c.Errorf(at.Child("mtu"), "must be from 1280 to 9000"))

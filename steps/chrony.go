@@ -1,0 +1,90 @@
+package steps
+
+import (
+	"bytes"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"azure-node-agent/agent/resource"
+)
+
+const (
+	hypervClock     = "/dev/ptp_hyperv"
+	hypervClockRule = "/etc/udev/rules.d/99-azure-node-agent-ptp.rules"
+	// A VM that the host has paused wakes far behind, and slewing would take hours.
+	alwaysStep = "makestep 1.0 -1"
+)
+
+var (
+	makestepLine = regexp.MustCompile(`(?mi)^[ \t]*makestep\b[^\r\n]*`)
+	refclockLine = regexp.MustCompile(`(?mi)^[ \t]*refclock\s+PHC\b`)
+)
+
+func chronyStep() step {
+	return step{
+		name:    "chrony",
+		summary: "Keep time with chrony and the Hyper-V clock",
+		needs:   []string{stepFiles},
+		plan:    onLinux(planChrony),
+	}
+}
+
+func planChrony(_ context.Context, in *inputs) (resource.Plan, error) {
+	if !in.Config.Host.Chrony {
+		return resource.Skip("host.chrony is not set"), nil
+	}
+	units, paths := in.installedUnits("chrony.service", "chronyd.service"), []string{"/etc/chrony/chrony.conf", "/etc/chrony.conf"}
+	found := slices.IndexFunc(paths, in.Host.Exists)
+	if len(units) == 0 || found < 0 {
+		return resource.Skip("the image has no chrony"), nil
+	}
+	content, err := in.Host.Files.ReadFile(paths[found])
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	var plan resource.Plan
+	// Chrony will not start with a clock that is missing.
+	hasClock := in.hasHypervClock()
+	if hasClock {
+		plan.Add(settingsFile(hypervClockRule, `SUBSYSTEM=="ptp", ATTR{clock_name}=="hyperv", SYMLINK+="ptp_hyperv"`))
+	} else {
+		plan.Reason = "this machine has no Hyper-V clock"
+	}
+	if hasClock && !in.Host.Exists(hypervClock) {
+		plan.Add(
+			toolAction("reload udev's rules", "udevadm", "control", "--reload"),
+			toolAction("name the Hyper-V clock", "udevadm", "trigger", "--subsystem-match=ptp", "--action=add"),
+			toolAction("wait for udev", "udevadm", "settle", "--exit-if-exists="+hypervClock),
+		)
+	}
+	// The image's file sets makestep after any folder that it includes, so a drop-in would lose.
+	plan.Add(
+		resource.File{Path: paths[found], Content: tuneChrony(content, hasClock), Mode: 0o644, Restarts: units[:1]},
+		resource.Service{Name: units[0]},
+	)
+	return plan, nil
+}
+
+func (in *inputs) hasHypervClock() bool {
+	clocks, _ := in.Host.Files.ReadDir("/sys/class/ptp")
+	return slices.ContainsFunc(clocks, func(clock string) bool {
+		name, _ := in.Host.Files.ReadFile("/sys/class/ptp/" + clock + "/clock_name")
+		return strings.TrimSpace(string(name)) == "hyperv"
+	})
+}
+
+// tuneChrony changes nothing in its own result.
+func tuneChrony(content []byte, hasClock bool) []byte {
+	if len(content) > 0 && !bytes.HasSuffix(content, []byte("\n")) {
+		content = append(content, '\n')
+	}
+	if !makestepLine.Match(content) {
+		content = append(content, alwaysStep+"\n"...)
+	}
+	if hasClock && !refclockLine.Match(content) {
+		content = append(content, "refclock PHC "+hypervClock+" poll 3 dpoll -2 offset 0\n"...)
+	}
+	return makestepLine.ReplaceAll(content, []byte(alwaysStep))
+}

@@ -1,0 +1,139 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/secret"
+)
+
+const stepFiles = "files"
+
+func filesStep() step {
+	return step{
+		name:     stepFiles,
+		summary:  "Write the config's files",
+		needs:    []string{stepPreflight},
+		before:   []string{stepKubelet},
+		plan:     planFiles,
+		validate: validateFiles,
+	}
+}
+
+func planFiles(ctx context.Context, in *inputs) (resource.Plan, error) {
+	if len(in.Config.Files) == 0 {
+		return resource.Skip("the config lists no files"), nil
+	}
+	files := make([]resource.File, len(in.Config.Files))
+	var group errgroup.Group
+	for i := range files {
+		group.Go(func() (err error) {
+			files[i], err = in.configuredFile(ctx, i)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return resource.Plan{}, err
+	}
+	var plan resource.Plan
+	var services []string
+	for _, file := range files {
+		plan.Add(file)
+		services = append(services, file.Restarts...)
+	}
+	slices.Sort(services)
+	for _, name := range slices.Compact(services) {
+		// These restart in their own steps, once for all their changes.
+		if !slices.Contains([]string{containerdService, dockerService, kubeletService}, name) {
+			plan.Add(resource.Service{Name: name, State: resource.Refreshed})
+		}
+	}
+	return plan, nil
+}
+
+func (in *inputs) configuredFile(ctx context.Context, index int) (resource.File, error) {
+	stated := in.Config.Files[index]
+	value, at := fileContent(stated, index)
+	content, err := in.bytes(ctx, value, at...)
+	if err != nil {
+		return resource.File{}, err
+	}
+	if stated.Base64 {
+		if content, err = decodeBase64(content); err != nil {
+			return resource.File{}, in.valueError(at, err)
+		}
+	}
+	file := resource.File{Path: stated.Path, Content: content, Owner: stated.Owner}
+	usual := fs.FileMode(0o644)
+	if stated.IsSecret(content) {
+		// A hook that reads the file may print it.
+		hidden := secret.New(strings.TrimSpace(string(content)))
+		usual, file.Show = 0o600, func([]byte) string { return fmt.Sprintln(hidden) }
+	}
+	file.Mode = cmp.Or(stated.Permissions(), usual)
+	for _, name := range stated.Restarts {
+		file.Restarts = append(file.Restarts, strings.TrimSuffix(name, ".service"))
+	}
+	return file, nil
+}
+
+func fileContent(file config.File, index int) (config.Value, config.Field) {
+	at := config.Field{"files"}.Index(index)
+	if file.Secret.IsSet() {
+		return file.Secret, at.Child("secret")
+	}
+	return file.Content, at.Child("content")
+}
+
+func decodeBase64(encoded []byte) ([]byte, error) {
+	text, err := config.Text(encoded)
+	if err == nil {
+		text, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(text)), ""), "="))
+	}
+	if err != nil {
+		return nil, errors.New("is not base64, though base64 is true")
+	}
+	return text, nil
+}
+
+func validateFiles(in *inputs) config.Findings {
+	cfg := in.Config
+	var found config.Findings
+	within := func(path, dir string) bool {
+		return strings.HasPrefix(in.Host.Join(path, "x"), strings.TrimSuffix(in.Host.Join(dir, "x"), "x"))
+	}
+	for i, file := range cfg.Files {
+		at := config.Field{"files"}.Index(i).Child("path")
+		clash := slices.IndexFunc(cfg.Files[:i], func(other config.File) bool {
+			return in.Host.IsAbs(other.Path) && in.Host.Dir(other.Path) != other.Path && (within(file.Path, other.Path) || within(other.Path, file.Path))
+		})
+		switch {
+		case file.Path == "":
+		case !in.Host.IsAbs(file.Path) || in.Host.Join(file.Path) != file.Path || in.Host.Dir(file.Path) == file.Path || strings.ContainsAny(file.Path, "\n\x00"):
+			found = append(found, cfg.Errorf(at, "must be a file's absolute path, with no .., doubled separator or separator at its end"))
+		case within(file.Path, in.paths.StateDir):
+			found = append(found, cfg.Errorf(at, "is inside the agent's own state; choose another folder"))
+		case within(file.Path, "/proc") || within(file.Path, "/sys"):
+			found = append(found, cfg.Errorf(at, "belongs to the kernel; use sysctls or a hook"))
+		case clash >= 0:
+			found = append(found, cfg.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash))
+		}
+		if value, at := fileContent(file, i); file.Base64 && value.IsInline() {
+			encoded, _ := config.Resolver{}.Bytes(context.Background(), value)
+			if _, err := decodeBase64(encoded); err != nil {
+				found = append(found, cfg.Errorf(at, "%v", err))
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,133 @@
+package azurecni
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/secret"
+)
+
+// Login is a service principal on one Azure Stack Hub.
+type Login struct {
+	// Environment is the content of azurestackcloud.json.
+	Environment []byte
+	// Tenant is "adfs" where the stamp uses AD FS.
+	Tenant, ClientID string
+	Secret           secret.Text
+	// Certificate is PKCS#12, for a principal without a secret.
+	Certificate         []byte
+	CertificatePassword secret.Text
+}
+
+// ARM reads network resources from Resource Manager.
+type ARM struct {
+	endpoint   *url.URL
+	apiVersion string
+	pipeline   runtime.Pipeline
+}
+
+const loginAdvice = "check tenantId, aadClientId and its secret or certificate in cloudProvider, and that trustedCAs has the stamp's root"
+
+// Connect signs in.
+func Connect(ctx context.Context, login Login, apiVersion string, transport http.RoundTripper) (*ARM, error) {
+	var stamp struct{ ResourceManagerEndpoint, ActiveDirectoryEndpoint, ServiceManagementEndpoint, TokenAudience string }
+	err := json.Unmarshal(login.Environment, &stamp)
+	endpoint, badURL := url.Parse(stamp.ResourceManagerEndpoint)
+	audience := cmp.Or(stamp.ServiceManagementEndpoint, stamp.TokenAudience)
+	if err != nil || badURL != nil || endpoint.Scheme != "https" || audience == "" {
+		return nil, fault.New(fault.Usage, "Azure CNI needs the stamp's resourceManagerEndpoint and serviceManagementEndpoint").
+			Fix("set cloudProvider.environment to its azurestackcloud.json")
+	}
+	options := policy.ClientOptions{
+		Cloud:     cloud.Configuration{ActiveDirectoryAuthorityHost: strings.TrimSuffix(strings.TrimRight(stamp.ActiveDirectoryEndpoint, "/"), "/adfs")},
+		Transport: &http.Client{Transport: transport},
+		Retry:     policy.RetryOptions{MaxRetries: 8, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: time.Minute, TryTimeout: time.Minute},
+	}
+	scopes := []string{audience + "/.default"}
+	credential, err := login.credential(options)
+	if err == nil {
+		_, err = credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes})
+	}
+	if err != nil {
+		return nil, fault.New(fault.StackToken, "cannot sign in to %s: %s", stamp.ActiveDirectoryEndpoint, loginFailure(err)).Fix(loginAdvice)
+	}
+	signed := runtime.PipelineOptions{PerRetry: []policy.Policy{runtime.NewBearerTokenPolicy(credential, scopes, nil)}}
+	return &ARM{endpoint, apiVersion, runtime.NewPipeline("azure-node-agent", "v1", signed, &options)}, nil
+}
+
+// credential never asks the public cloud about the authority: a stamp may have no way there.
+func (l Login) credential(options policy.ClientOptions) (azcore.TokenCredential, error) {
+	if !l.Secret.IsEmpty() {
+		return azidentity.NewClientSecretCredential(l.Tenant, l.ClientID, l.Secret.Reveal(),
+			&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
+	}
+	if l.Certificate == nil {
+		return nil, errors.New("the config has no service principal's secret or certificate")
+	}
+	chain, key, err := azidentity.ParseCertificates(l.Certificate, []byte(l.CertificatePassword.Reveal()))
+	if err != nil {
+		return nil, fmt.Errorf("the client certificate: %w", err)
+	}
+	return azidentity.NewClientCertificateCredential(l.Tenant, l.ClientID, chain, key,
+		&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
+}
+
+// loginFailure shortens the SDK's page of text to one line.
+func loginFailure(err error) string {
+	text := err.Error()
+	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
+		var answer struct {
+			Description string `json:"error_description"`
+		}
+		_ = runtime.UnmarshalAsJSON(refusal.RawResponse, &answer)
+		text = refusal.RawResponse.Status + " " + answer.Description
+	}
+	first, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSpace(first)
+}
+
+func (a *ARM) address(resource string) string {
+	address := a.endpoint.JoinPath(resource)
+	address.RawQuery = url.Values{"api-version": {a.apiVersion}}.Encode()
+	return address.String()
+}
+
+func get[T any](ctx context.Context, a *ARM, address string) (body T, err error) {
+	request, err := runtime.NewRequest(ctx, http.MethodGet, address)
+	if err != nil {
+		return body, err
+	}
+	response, err := a.pipeline.Do(request)
+	if err != nil {
+		return body, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		var refusal struct {
+			Error struct{ Code, Message string }
+		}
+		_ = runtime.UnmarshalAsJSON(response, &refusal)
+		return body, errors.New(strings.Join(strings.Fields(response.Status+" "+refusal.Error.Code+" "+refusal.Error.Message), " "))
+	}
+	err = runtime.UnmarshalAsJSON(response, &body)
+	return body, err
+}
+
+func armFault(code fault.Code, resource string, err error) error {
+	return fault.New(code, "cannot read %s from Resource Manager: %w", resource, err).
+		Fix("check that the service principal may read it, and that the stamp serves network.apiVersion")
+}
