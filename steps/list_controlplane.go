@@ -1,3 +1,5 @@
 package steps
 
-func controlPlaneSteps() []step { return nil }
+func controlPlaneSteps() []step {
+	return []step{controlPlaneKeysStep(), etcdStep(), aggregationStep(), addonsStep(), kmsStep(), apiServerStep(), controlPlaneStep()}
+}

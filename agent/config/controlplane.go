@@ -54,6 +54,9 @@ func (p *ControlPlane) validate(c *NodeConfig, at Field) Findings {
 	if c.Role != RoleControlPlane && !reflect.ValueOf(*p).IsZero() && !c.Undecodable(Field{"role"}) {
 		found = append(found, c.Warnf(at, "is ignored unless role is control-plane"))
 	}
+	if c.Role == RoleControlPlane {
+		found = append(found, p.checkClusterFields(c, at)...)
+	}
 	if p.KMSService != "" && !controlPlaneService.MatchString(p.KMSService) {
 		found = append(found, c.Errorf(at.Child("kmsService"), "must be a service's name"))
 	}
@@ -67,6 +70,22 @@ func (p *ControlPlane) validate(c *NodeConfig, at Field) Findings {
 			found = append(found, c.Errorf(at.Child("roleLabels", key), "is not a valid label: %s", faults[0]))
 		}
 	}
+	return found
+}
+
+// checkClusterFields requires the settings under cluster that the section relies on.
+func (p *ControlPlane) checkClusterFields(c *NodeConfig, at Field) Findings {
+	var found Findings
+	require := func(name string, isSet, needed bool, by ...string) {
+		if needed && !isSet {
+			found = append(found, c.Errorf(at.Child(by...), "needs cluster.%s", name))
+		}
+	}
+	require("ca", c.Cluster.CA.IsSet(), p.CAKey.IsSet(), "caKey")
+	require("ca", c.Cluster.CA.IsSet(), p.Admin.Cert.IsSet(), "admin")
+	require("ca", c.Cluster.CA.IsSet(), p.Etcd.IsLocal() && !p.Etcd.CA.IsSet(), "etcd")
+	require("apiServerCert", c.Cluster.APIServerCert.IsSet(), p.APIServerKey.IsSet(), "apiServerKey")
+	require("apiServer", c.Cluster.APIServer != "", p.Admin.Cert.IsSet() && !c.Kubelet.Unmanaged, "admin")
 	return found
 }
 

@@ -1,0 +1,124 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/steps/internal/pki"
+)
+
+// keyPair is a certificate and its key as PEM, known to match. A CA may come without its key.
+type keyPair struct {
+	cert, key []byte
+	parsed    tls.Certificate
+}
+
+func (p keyPair) isSet() bool { return p.key != nil }
+
+type controlPlaneKeys struct {
+	ca, apiServer, admin, proxy      keyPair
+	etcdServer, etcdClient, etcdPeer keyPair
+	etcdCA, proxyCA                  []byte
+	// peerName is the peer certificate's file name, without its extension.
+	peerName string
+}
+
+// pemSetting is a value and its place in the config.
+type pemSetting struct {
+	value config.Value
+	field config.Field
+}
+
+// controlPlaneKeys reads all the keys at once, since each may take a call to Key Vault.
+func (in *inputs) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error) {
+	return fact(ctx, in, "control-plane keys", func(ctx context.Context) (*controlPlaneKeys, error) {
+		cfg, keys := in.Config.ControlPlane, &controlPlaneKeys{}
+		own := func(value config.Value, field ...string) pemSetting {
+			return pemSetting{value, config.Field{"controlPlane"}.Child(field...)}
+		}
+		type source struct {
+			into      *keyPair
+			cert, key pemSetting
+		}
+		var etcdCA, proxyCA keyPair
+		sources := []source{
+			{&keys.ca, pemSetting{in.Config.Cluster.CA, config.Field{"cluster", "ca"}}, own(cfg.CAKey, "caKey")},
+			{&keys.apiServer, pemSetting{in.Config.Cluster.APIServerCert, config.Field{"cluster", "apiServerCert"}}, own(cfg.APIServerKey, "apiServerKey")},
+			{&keys.admin, own(cfg.Admin.Cert, "admin", "cert"), own(cfg.Admin.Key, "admin", "key")},
+			{&keys.etcdServer, own(cfg.Etcd.ServerCert, "etcd", "serverCert"), own(cfg.Etcd.ServerKey, "etcd", "serverKey")},
+			{&keys.etcdClient, own(cfg.Etcd.ClientCert, "etcd", "clientCert"), own(cfg.Etcd.ClientKey, "etcd", "clientKey")},
+			{into: &etcdCA, cert: own(cfg.Etcd.CA, "etcd", "ca")},
+		}
+		if cfg.Aggregation.Enabled {
+			sources = append(sources, source{into: &proxyCA, cert: own(cfg.Aggregation.CA, "aggregation", "ca")},
+				source{&keys.proxy, own(cfg.Aggregation.Cert, "aggregation", "cert"), own(cfg.Aggregation.Key, "aggregation", "key")})
+		}
+		if cfg.Etcd.IsLocal() {
+			member, err := in.etcdMember(ctx)
+			if err != nil {
+				return nil, err
+			}
+			listed, index := cfg.Etcd.Members[member.Index], fmt.Sprint(member.Index)
+			peer := source{&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"), own(listed.PeerKey, "etcd", "members", index, "peerKey")}
+			if !listed.PeerCert.IsSet() {
+				return nil, config.Findings{in.Config.Errorf(peer.cert.field, "is required, since this node is that member")}.Err()
+			}
+			sources, keys.peerName = append(sources, peer), "etcdpeer"+index
+		}
+
+		failures := make([]error, len(sources))
+		var reads sync.WaitGroup
+		for i, s := range sources {
+			reads.Go(func() { *s.into, failures[i] = in.readKeyPair(ctx, s.cert, s.key) })
+		}
+		reads.Wait()
+		if err := cmp.Or(failures...); err != nil {
+			return nil, err
+		}
+		keys.etcdCA, keys.proxyCA = etcdCA.cert, proxyCA.cert
+		if keys.etcdCA == nil {
+			keys.etcdCA = keys.ca.cert
+		}
+		return keys, nil
+	})
+}
+
+func (in *inputs) readKeyPair(ctx context.Context, cert, key pemSetting) (pair keyPair, err error) {
+	if !cert.value.IsSet() {
+		return pair, nil
+	}
+	chain, err := in.certificates(ctx, cert.value, cert.field)
+	if err != nil {
+		return pair, err
+	}
+	if pair.cert = pki.EncodeCertificates(chain...); !key.value.IsSet() {
+		return pair, nil
+	}
+	if pair.key, err = in.pem(ctx, key.value, key.field...); err != nil {
+		return pair, err
+	}
+	signer, err := pki.ParseKey(pair.key)
+	if err != nil {
+		return pair, in.certificateError(key.field, err)
+	}
+	// During a rotation, the CA that has this key may be anywhere in its bundle.
+	first := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return pki.KeyMatches(c, signer) })
+	if first < 0 || first > 0 && !chain[0].IsCA {
+		return pair, in.certificateError(key.field, fmt.Errorf("is not the key of %s (%q)", cert.field, chain[0].Subject.String()))
+	}
+	pair.parsed = tls.Certificate{Leaf: chain[first], PrivateKey: signer}
+	for _, link := range chain[first:] {
+		pair.parsed.Certificate = append(pair.parsed.Certificate, link.Raw)
+	}
+	if _, err := pki.CheckDates(chain[first], time.Now()); err != nil {
+		return pair, in.certificateError(cert.field, err)
+	}
+	return pair, nil
+}
