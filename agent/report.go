@@ -16,6 +16,8 @@ type Report struct {
 	// Changed says whether anything changed, or in a dry run would.
 	Changed bool `json:"changed"`
 	DryRun  bool `json:"dryRun"`
+	// Held says why a run that succeeded has left steps for later.
+	Held string `json:"held,omitempty"`
 	// Error is the cause of the first failure, in the graph's order.
 	Error      string `json:"error"`
 	Remedy     string `json:"remedy,omitempty"`

@@ -13,7 +13,7 @@ import (
 // ending is how a step ended, readable once done is closed.
 type ending struct {
 	done chan struct{}
-	// blocker is the failed step behind this one, or this one itself.
+	// blocker says why the steps that need this one cannot run.
 	blocker string
 }
 
@@ -41,9 +41,9 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 			case leftOut[step.Name] != "":
 				r.recorder.end(StepReport{Name: step.Name, Status: StatusSkipped, Reason: leftOut[step.Name]}, nil)
 			case own.blocker != "":
-				r.recorder.end(StepReport{Name: step.Name, Status: StatusBlocked, Reason: "needs " + own.blocker + ", which failed"}, nil)
-			case r.runStep(ctx, step) != nil:
-				own.blocker = step.Name
+				r.recorder.end(StepReport{Name: step.Name, Status: StatusBlocked, Reason: own.blocker}, nil)
+			default:
+				own.blocker = r.runStep(ctx, step)
 			}
 		})
 	}
@@ -51,17 +51,18 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 	return !slices.ContainsFunc(steps, func(step resource.Step) bool { return endings[step.Name].blocker != "" })
 }
 
-func (r *run) runStep(ctx context.Context, step resource.Step) error {
+// runStep returns why the steps that need this one cannot run, if they cannot.
+func (r *run) runStep(ctx context.Context, step resource.Step) (blocker string) {
 	r.recorder.begin(step.Name)
 	r.Log.WithField("step", step.Name).Debug("started")
 	started := time.Now()
-	report := StepReport{Name: step.Name}
+	report, hold := StepReport{Name: step.Name}, ""
 	err := explainStop(ctx, r.guard(func() error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		plan, err := await(ctx, r, func() (resource.Plan, error) { return step.Plan(ctx) })
-		report.Warnings = plan.Warnings
+		report.Warnings, hold = plan.Warnings, plan.Hold
 		if err != nil {
 			return err
 		}
@@ -69,7 +70,14 @@ func (r *run) runStep(ctx context.Context, step resource.Step) error {
 	}))
 	report.DurationMs = time.Since(started).Milliseconds()
 	r.recorder.end(report, err)
-	return err
+	if err != nil {
+		return "needs " + step.Name + ", which failed"
+	}
+	if hold != "" {
+		blocker = "held by " + step.Name + " " + hold
+		r.recorder.update(func() { r.recorder.report.Held = blocker })
+	}
+	return blocker
 }
 
 // cleanUp follows a whole, successful run with what no step answers for: the files of steps that
@@ -89,7 +97,7 @@ func (r *run) cleanUp(ctx context.Context) {
 	r.mu.Unlock()
 	if needed {
 		r.recorder.list([]resource.Step{orphans})
-		if r.runStep(ctx, orphans) != nil {
+		if r.runStep(ctx, orphans) != "" {
 			return
 		}
 	}

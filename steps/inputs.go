@@ -18,6 +18,8 @@ type Options struct {
 	Host   host.View
 	// Instance, if set, is used in place of IMDS.
 	Instance *metadata.Instance
+	// RunFlags repeat this run's choices other than its config, for a run that resumes it.
+	RunFlags []string
 	// Log takes progress, such as retries. Warnings belong in a step's plan.
 	Log logrus.FieldLogger
 }

@@ -22,6 +22,9 @@ type Plan struct {
 	Skipped   bool
 	Warnings  []string
 	Resources []Resource
+	// Hold, if set, keeps the steps that need this one from running, and says until when.
+	// It is no failure.
+	Hold string
 	// Forget lists files whose earlier versions hold a credential that the node has given up.
 	// No copy of those versions is kept or restored.
 	Forget []string

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -99,7 +101,31 @@ func (f *runFlags) load(ctx context.Context, node host.View) (graph []resource.S
 	if err := findings.Err(); err != nil {
 		return nil, warnings, err
 	}
+	options.RunFlags = f.repeatable()
 	return steps.Graph(options), warnings, nil
+}
+
+// repeatable returns the flags that a resumed run needs beside the config.
+func (f *runFlags) repeatable() []string {
+	flags := []string{"--timeout=" + f.target.timeout.String()}
+	if f.config.imdsFile != "" {
+		flags = append(flags, "--imds-file="+absolute(f.config.imdsFile))
+	}
+	if len(f.only) > 0 {
+		flags = append(flags, "--only="+strings.Join(f.only, ","))
+	}
+	if len(f.skip) > 0 {
+		flags = append(flags, "--skip="+strings.Join(f.skip, ","))
+	}
+	return flags
+}
+
+// absolute returns the path as it is if the working directory is gone.
+func absolute(path string) string {
+	if whole, err := filepath.Abs(path); err == nil {
+		return whole
+	}
+	return path
 }
 
 // conclude prints the end of a report, and exits as the run did.

@@ -92,6 +92,9 @@ func Summary(out io.Writer, report agent.Report) {
 	case 1:
 		count = "1 change"
 	}
+	if report.Held != "" {
+		count += "; the rest is " + report.Held
+	}
 	colour := map[agent.Result]string{agent.ResultRunning: cyan, agent.ResultSucceeded: green, agent.ResultFailed: red}[report.Result]
 	result, took := styleOf(out).paint(colour, string(report.Result)), duration(report.DurationMs)
 	switch {
