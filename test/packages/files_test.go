@@ -1,0 +1,121 @@
+//go:build linux
+
+package packages
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"azure-node-agent/test/lab"
+)
+
+// installedFiles is what every way of installing puts under its prefix.
+func installedFiles(t *testing.T, prefix string) []string {
+	t.Helper()
+	files := []string{
+		"bin/agent",
+		"share/azure-node-agent/config.schema.json",
+		"share/bash-completion/completions/agent",
+		"share/doc/azure-node-agent/examples/worker.yaml",
+		"share/doc/azure-node-agent/third-party-notices.txt",
+		"share/fish/vendor_completions.d/agent.fish",
+		"share/man/man1/agent.1.gz",
+		"share/man/man1/agent-config-schema.1.gz",
+	}
+	if inSource(t, "packaging/systemd/"+unit) {
+		files = append(files, "lib/systemd/system/"+unit)
+	}
+	for i, file := range files {
+		files[i] = prefix + "/" + file
+	}
+	return files
+}
+
+func TestDebIsCompleteAndPassesLintian(t *testing.T) {
+	lab.InstallTool(t, "lintian", "lintian")
+	deb := first.file(t, "deb")
+	wantContains(t, "the deb", run(t, "", `dpkg-deb --contents "$1"`, deb),
+		append(installedFiles(t, "/usr"), "/usr/share/zsh/vendor-completions/_agent")...)
+	run(t, "", `lintian --fail-on error "$1"`, deb)
+}
+
+func TestRPMIsCompleteAndPassesRpmlint(t *testing.T) {
+	lab.InstallTool(t, "rpmlint", "rpmlint", "rpm")
+	rpm := first.file(t, "rpm")
+	wantContains(t, "the rpm", run(t, "", `rpm --query --list --package "$1"`, rpm),
+		append(installedFiles(t, "/usr"), "/usr/share/zsh/site-functions/_agent")...)
+	report := run(t, "", `rpmlint --config "$1" "$2"`, lab.RepoPath(t, "packaging/rpm/rpmlint.toml"), rpm)
+	wantContains(t, "rpmlint's report", report, "1 packages", " 0 errors")
+}
+
+func TestAnotherCloneBuildsTheSameBytes(t *testing.T) {
+	deb, rpm := first.file(t, "deb"), first.file(t, "rpm")
+	// The folder, time, zone and umask differ, the version comes from the tag, and a stray key must stay out.
+	run(t, t.TempDir(), `
+		umask 077
+		git clone --quiet "$1" "another clone"
+		echo secret >"another clone/examples/client.key"
+		TZ=Asia/Tokyo "another clone/scripts/package.sh" deb rpm out
+		cmp "$2" out/*.deb
+		cmp "$3" out/*.rpm`, originURL(t), deb, rpm)
+}
+
+func TestWindowsZip(t *testing.T) {
+	if !inSource(t, "packaging/windows/install.ps1") {
+		t.Skip("there is no packaging/windows/install.ps1 to put in a zip")
+	}
+	lab.InstallTool(t, "zip", "zip")
+	listing := run(t, t.TempDir(), `git clone --quiet "$1" . && zip --show-files "$(scripts/package.sh zip dist)"`, originURL(t))
+	wantContains(t, "the zip", listing, "agent.exe", "install.ps1", "LICENSE")
+}
+
+func TestMakeInstallFromAFreshClone(t *testing.T) {
+	lab.RequireTool(t, "make")
+	dir := t.TempDir()
+	run(t, dir, `
+		git clone --quiet "$1" clone
+		make -C clone install PREFIX=/opt/agent DESTDIR="$PWD/staging area"
+		rm -rf clone`, originURL(t))
+
+	root := filepath.Join(dir, "staging area")
+	wantContains(t, "the installation", run(t, root, `find . -type f -size +0`), installedFiles(t, "/opt/agent")...)
+	wantContains(t, "agent version", run(t, root, `opt/agent/bin/agent version`), firstVersion)
+	if modules := run(t, root, `go version -m opt/agent/bin/agent`); strings.Contains(modules, "md2man") {
+		t.Errorf("the manual's renderer is linked into the binary:\n%s", modules)
+	} else {
+		wantContains(t, "the build settings", modules, "CGO_ENABLED=0", "-trimpath=true")
+	}
+	if inSource(t, "packaging/systemd/"+unit) {
+		wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit), "ExecStart=/opt/agent/bin/agent ")
+	}
+}
+
+func TestVersion(t *testing.T) {
+	lab.RequireTool(t, "git")
+	const commit = "git commit --quiet --allow-empty --message change"
+	const repository = "git init --quiet; " + commit + "; "
+	for _, test := range []struct{ name, setup, want string }{
+		{"no repository", ":", "0.0.0"},
+		{"unpacked inside another repository", repository + "git tag v9.9.9; mkdir sub; cd sub", "0.0.0"},
+		{"no tag", repository + commit, "0.0.0+2.gCOMMIT"},
+		{"on a tag", repository + "git tag v1.2.3", "1.2.3"},
+		{"after a tag", repository + "git tag v1.2.3; " + commit, "1.2.3+1.gCOMMIT"},
+		{"given", repository + "git tag v1.2.3; VERSION=v2.0.0-rc.1", "2.0.0-rc.1"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			got := run(t, t.TempDir(), test.setup+`; touch go.mod; . "$1"; echo "${VERSION/${COMMIT:0:7}/COMMIT}"`,
+				lab.RepoPath(t, "scripts/release-env.sh"))
+			if got != test.want {
+				t.Errorf("version is %q, want %q", got, test.want)
+			}
+		})
+	}
+	t.Run("not a version", func(t *testing.T) {
+		_, err := shell(t.TempDir(), `touch go.mod; VERSION=latest; . "$1"`, lab.RepoPath(t, "scripts/release-env.sh"))
+		if err == nil {
+			t.Fatal("the version was accepted")
+		}
+		wantContains(t, "the error", err.Error(), `"latest" cannot name a package`)
+	})
+}
