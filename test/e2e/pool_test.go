@@ -1,0 +1,109 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"azure-node-agent/test/lab"
+)
+
+func assertPoolFailure(t *testing.T, result lab.Result, code int, says string) {
+	t.Helper()
+	if result.ExitCode != code || !strings.Contains(result.Stderr, says) {
+		t.Errorf("want exit %d and %q, got %v", code, says, result)
+	}
+}
+
+func TestPoolSettings(t *testing.T) {
+	w := newWorker(t, lab.NodeOptions{})
+	w.Boot(t)
+	imageConfig := w.ReadFile(t, "/etc/containerd/config.toml")
+
+	t.Run("the example", func(t *testing.T) {
+		example := workerExample(t, "worker-pool-settings.yaml")
+		w.applyAsPredicted(t, example)
+		if node := w.cluster.WaitReady(t, w.Node); node.Status.Allocatable.Cpu().Cmp(*node.Status.Capacity.Cpu()) >= 0 {
+			t.Errorf("no CPU is reserved: %v", node.Status.Allocatable)
+		}
+		got := w.Shell(t, `cat /proc/sys/net/core/somaxconn; rmdir /var/scratch; containerd config dump | grep -o 'max_concurrent_downloads.*'`)
+		if want := "16384\nmax_concurrent_downloads = 10\n"; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		before := w.MainPID(t, "containerd")
+		if report := w.apply(t, example); report.Changed || w.Exists(t, "/var/scratch") || w.MainPID(t, "containerd") != before {
+			t.Errorf("a second run did something: %q", report.changes())
+		}
+	})
+
+	t.Run("a pull goes to the mirror", func(t *testing.T) {
+		var asked atomic.Bool
+		listener := w.cluster.Listen(t, lab.HostIP+":0")
+		go func() {
+			_ = http.Serve(listener, http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+				if _, password, _ := request.BasicAuth(); password == w.secret && request.URL.Path == "/v2/app/manifests/1" {
+					asked.Store(true)
+				}
+				reply.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
+				reply.WriteHeader(http.StatusUnauthorized)
+			}))
+		}()
+		mirror := listener.Addr().String()
+		// The import replaces the CRI plugin's whole table, as an image's drop-in would.
+		w.apply(t, "{}")
+		w.WriteFile(t, "/etc/containerd/conf.d/cri.toml", imageConfig)
+		imageConfig = "version = 2\nimports = ['/etc/containerd/conf.d/*.toml']\n"
+		w.WriteFile(t, "/etc/containerd/config.toml", imageConfig)
+		w.apply(t, `containerd: {registries: {lab.invalid: {mirrors: ["http://`+mirror+`"]}, "`+mirror+`": {username: u, password: {env: CLIENT_SECRET}}}}`)
+		w.cluster.Apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: pull-from-mirror}, spec: {nodeName: `+w.Name+`,
+			automountServiceAccountToken: false, tolerations: [{operator: Exists}], containers: [{name: app, image: "lab.invalid/app:1"}]}}`)
+		defer w.cluster.Kubectl(t, "delete", "pod", "pull-from-mirror", "--force")
+		lab.Eventually(t, "containerd asks the mirror, with its password", func() error {
+			if !asked.Load() {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+	})
+
+	t.Run("settings that containerd refuses", func(t *testing.T) {
+		before := w.ReadFile(t, "/etc/containerd/config.toml")
+		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {max_concurrent_downloads: many}}}}"), 75, "containerd refuses the merged config")
+		if w.ReadFile(t, "/etc/containerd/config.toml") != before {
+			t.Error("the refused config was written")
+		}
+		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {containerd: {default_runtime_name: none}}}}}"), 75, "no corresponding runtime")
+	})
+
+	t.Run("hooks that fail", func(t *testing.T) {
+		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sh, -c, 'echo no $TOKEN; exit 3'], env: {TOKEN: {env: CLIENT_SECRET}}}]`), 69, "exit status 3: no (secret)")
+		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sleep, 600], timeout: 50ms}]`), 69, "killed after 50ms")
+	})
+
+	t.Run("host services", func(t *testing.T) {
+		for _, unit := range []string{"rpcbind", "kubelet-monitor", "auditd"} {
+			w.WriteFile(t, "/etc/systemd/system/"+unit+".service", "[Unit]\nRefuseManualStop=yes\n[Service]\nExecStart=/bin/sleep 600\n[Install]\nWantedBy=multi-user.target\n")
+		}
+		w.Shell(t, "useradd --expiredate 2099-01-01 azureuser; systemctl enable --now auditd")
+		const layer = "host: {adminUser: azureuser, rpc: true, monitors: true, auditd: false}\nnetwork: {mtu: 1350}"
+		w.apply(t, layer)
+		got := w.Shell(t, `systemctl is-active rpcbind kubelet-monitor auditd; systemctl is-enabled auditd || true; getent shadow azureuser | cut -d: -f8; cat /sys/class/net/eth0/mtu`)
+		if want := "active\nactive\ninactive\ndisabled\n\n1350\n"; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		if report := w.apply(t, layer); report.Changed {
+			t.Errorf("a second run made changes: %q", report.changes())
+		}
+		assertPoolFailure(t, w.try(t, "network: {plugin: flannel, waitTimeout: 50ms}"), 6, "flannel has written no config")
+		w.WriteFile(t, "/etc/cni/net.d/99-flannel.conflist", `{"plugins": [{"type": "flannel"}]}`)
+		w.apply(t, "network: {plugin: flannel}")
+	})
+
+	if w.ReadFile(t, "/etc/containerd/config.toml") != imageConfig || len(w.filesWithSecret(t)) > 0 {
+		t.Errorf("the image's containerd config is not back, or the password is still in %q", w.filesWithSecret(t))
+	}
+}
