@@ -21,6 +21,9 @@ const (
 
 // kubeletExited explains the end of the kubelet that started at the given time.
 func (in *inputs) kubeletExited(ctx context.Context, started time.Time, status host.ServiceStatus) error {
+	if started.IsZero() {
+		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("see `systemctl status kubelet`")
+	}
 	var line string
 	_, _ = backoff.Retry(ctx, func() (fatal bool, _ error) {
 		// Without a log there is still the service's state to report.

@@ -19,7 +19,7 @@ const (
 	// Each question to systemd takes CPU from the kubelet that is starting.
 	kubeletStatusEvery = 200 * time.Millisecond
 	kubeletHealthEvery = 25 * time.Millisecond
-	// Kubelet registers before it starts its container manager, which may then end it.
+	// Kubelet is healthy, and registers, before it starts its container manager, which may then end it.
 	kubeletSettles = time.Second
 )
 
@@ -72,7 +72,7 @@ func (w kubeletWait) run(parent context.Context) error {
 	for !w.reached(&seen) {
 		var healthDue <-chan time.Time
 		if seen.unhealthy != nil {
-			healthDue = time.After(kubeletHealthEvery)
+			healthDue = time.After(max(kubeletHealthEvery, time.Since(w.planned)/50))
 		}
 		select {
 		case seen.node = <-sightings:
@@ -104,12 +104,10 @@ func (w kubeletWait) reached(seen *kubeletProgress) bool {
 		seen.arrived = time.Time{}
 		return false
 	}
-	switch {
-	case !seen.unproven, w.goal == config.WaitStarted, w.goal == config.WaitHealthy && w.healthzURL != "":
+	if !seen.unproven || seen.node.isReady() && seen.node.reportedSince(seen.process.Since) {
 		return true
-	case seen.node.isReady() && seen.node.reportedSince(seen.process.Since):
-		return true
-	case seen.arrived.IsZero():
+	}
+	if seen.arrived.IsZero() {
 		seen.arrived = time.Now()
 	}
 	return time.Since(seen.arrived) >= kubeletSettles

@@ -52,12 +52,13 @@ func TestRealKubelets(t *testing.T) {
 			t.Run("gates", k.testGateTable)
 			t.Run("labels", k.testLabels)
 			t.Run("rendered", k.testRendered)
+			t.Run("fatal", k.testFatalLine)
 		})
 	}
 }
 
-// run starts kubelet in an empty network namespace, with a flag that stops it early.
-func (k realKubelet) run(t *testing.T, args ...string) string {
+// output starts kubelet in an empty network namespace, with a flag that stops it early.
+func (k realKubelet) output(t *testing.T, args ...string) string {
 	t.Helper()
 	if slices.Contains(args, "--cloud-provider=azure") {
 		t.Fatal("the in-tree provider would call Azure's metadata address")
@@ -73,10 +74,16 @@ func (k realKubelet) run(t *testing.T, args ...string) string {
 	if exit := new(exec.ExitError); err != nil && !errors.As(err, &exit) {
 		lab.Unavailable(t, "needs a network namespace for kubelet: %v", err)
 	}
+	return string(out)
+}
+
+// run is output without the noise.
+func (k realKubelet) run(t *testing.T, args ...string) string {
+	t.Helper()
 	if slices.Contains(args, "--help") {
-		return string(out)
+		return k.output(t, args...)
 	}
-	return noise.ReplaceAllString(string(out), "")
+	return noise.ReplaceAllString(k.output(t, args...), "")
 }
 
 // noise is deprecation notices and the indented lines of the usage, which repeat errors' words.
@@ -204,5 +211,28 @@ func (k realKubelet) testRendered(t *testing.T) {
 	for _, in := range inputs {
 		settings := render(t, in)
 		k.mustAccept(t, append(settings.Args, configFlag(t, settings.ConfigFile))...)
+	}
+}
+
+func (k realKubelet) testFatalLine(t *testing.T) {
+	cfg := &config.NodeConfig{Kubelet: config.Kubelet{
+		Flags:  strs{"--max-pods": "many", "--no-such-flag": "1", "--v": "2"},
+		Config: object{"podsPerCore": "few", "imageGCHighThresholdPercent": 200, "address": "0.0.0.0"},
+	}}
+	file := func(field string) string {
+		return configFlag(t, []byte("apiVersion: "+configAPIVersion+"\nkind: "+configKind+"\n"+field))
+	}
+	for _, c := range []struct{ arg, says, blamed string }{
+		{"--max-pods=many", `invalid argument "many"`, "kubelet.flags.--max-pods"},
+		{"--no-such-flag=1", "unknown flag", "kubelet.flags.--no-such-flag"},
+		{file("podsPerCore: few"), "config.yaml", "kubelet.config.podsPerCore"},
+		{file("imageGCHighThresholdPercent: 200"), "must be between 0 and 100", "kubelet.config.imageGCHighThresholdPercent"},
+		{"--v=2", stopMessage, ""},
+	} {
+		output := k.output(t, c.arg)
+		line, fatal := FatalLine(strings.Split(output, "\n"))
+		if blamed := Blame(cfg, line).String(); !fatal || !strings.Contains(line, c.says) || strings.Contains(line, "TypeMeta") || blamed != c.blamed {
+			t.Errorf("%s: got %q (fatal: %t), blaming %q, from:\n%.1500s", c.arg, line, fatal, blamed, noise.ReplaceAllString(output, ""))
+		}
 	}
 }

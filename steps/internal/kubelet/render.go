@@ -91,7 +91,8 @@ func Render(in Input) (Settings, error) {
 		return Settings{}, err
 	}
 	r.dropRemovedFlags()
-	if err := r.register(); err != nil {
+	// The labels and taints of an unmanaged kubelet have only been warned about, and go nowhere.
+	if err := r.register(); err != nil && !in.Config.Kubelet.Unmanaged {
 		return Settings{}, err
 	}
 	r.addExtraFlags()

@@ -41,7 +41,12 @@ func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Fin
 	return c.findings
 }
 
+// errorf only warns about an unmanaged kubelet, whose settings the config describes and does not set.
 func (c *checker) errorf(field config.Field, format string, args ...any) {
+	if c.cfg.Kubelet.Unmanaged {
+		c.warnf(field, format, args...)
+		return
+	}
 	c.findings = append(c.findings, c.cfg.Errorf(field, format, args...))
 }
 
@@ -68,7 +73,7 @@ func (c *checker) checkVersion() {
 	if text := c.cfg.Kubelet.Version; text != "" && c.version == nil {
 		stated, err := ParseVersion(text)
 		if err != nil {
-			c.errorf(field, "%v", err)
+			c.findings = append(c.findings, c.cfg.Errorf(field, "%v", err))
 			return
 		}
 		c.version = &stated
