@@ -13,7 +13,7 @@ import (
 
 // patience is how long a TLS or authorisation failure may last. One passes only while a control
 // plane is starting or has just been given a new rule.
-var patience = 5 * time.Second
+const patience = 5 * time.Second
 
 type transientError struct{ error }
 
