@@ -104,8 +104,13 @@ func (w kubeletWait) reached(seen *kubeletProgress) bool {
 		seen.arrived = time.Time{}
 		return false
 	}
-	if !seen.unproven || seen.node.isReady() && seen.node.reportedSince(seen.process.Since) {
+	started, ready := seen.process.Since, seen.node.isReady()
+	if ready && seen.node.reportedSince(started) {
 		return true
+	}
+	if !seen.unproven {
+		// One that systemd has only just started may be between two crashes.
+		return time.Since(started).Abs() >= kubeletSettles || ready && !seen.node.ready.Heartbeat.Before(started.Truncate(time.Second))
 	}
 	if seen.arrived.IsZero() {
 		seen.arrived = time.Now()
