@@ -26,7 +26,7 @@ func addonsStep() step {
 	return step{
 		name:    "addons",
 		summary: "Fill the placeholders in add-on and static pod manifests",
-		needs:   []string{stepAzureJSON},
+		needs:   []string{stepFiles, stepAzureJSON},
 		before:  []string{stepKubelet},
 		plan:    onControlPlane(planAddons),
 	}

@@ -21,7 +21,9 @@ func apiServerStep() step {
 		name:    stepAPIServer,
 		summary: "Wait until the API server answers and knows this control-plane node",
 		needs:   []string{stepKubelet},
-		plan:    onControlPlane(planAPIServer),
+		// The first reads from the API server, and the second would restart one that is still starting.
+		before: []string{"cloud-secret", "monitors"},
+		plan:   onControlPlane(planAPIServer),
 	}
 }
 

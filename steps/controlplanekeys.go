@@ -18,7 +18,7 @@ func controlPlaneKeysStep() step {
 	return step{
 		name:    stepControlPlaneKeys,
 		summary: "Write the keys of the CA, the API server and etcd, and the admin's kubeconfig",
-		needs:   []string{stepPreflight},
+		needs:   []string{stepFiles},
 		before:  []string{stepKubelet},
 		plan:    onControlPlane(planControlPlaneKeys),
 	}

@@ -10,7 +10,7 @@ func kmsStep() step {
 	return step{
 		name:    "kms",
 		summary: "Start the KMS plugin that the API server encrypts Secrets with",
-		needs:   []string{stepAzureJSON, stepContainerd},
+		needs:   []string{stepFiles, stepAzureJSON, stepContainerd},
 		before:  []string{stepKubelet},
 		plan: onControlPlane(func(_ context.Context, in *inputs) (resource.Plan, error) {
 			name := in.Config.ControlPlane.KMSService
