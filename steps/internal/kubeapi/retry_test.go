@@ -19,7 +19,7 @@ func TestRetry(t *testing.T) {
 	const deadline = time.Minute
 	always := func(err error) func(time.Duration) error { return func(time.Duration) error { return err } }
 	coded := func(code fault.Code) error { return fault.New(code, "code %d", code) }
-	throttled := new(Client).refusal(readStatus(&http.Response{StatusCode: 429, Header: http.Header{"Retry-After": {"20"}}, Body: http.NoBody}))
+	throttled := new(Client).refusal(readStatus(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"20"}}, Body: http.NoBody}))
 	for name, c := range map[string]struct {
 		fails    func(elapsed time.Duration) error
 		from, to time.Duration

@@ -69,7 +69,7 @@ func TestStandaloneKubeletAsksNoAPIServer(t *testing.T) {
 	in := linuxInput(34, withFlags(nil))
 	in.Paths.Kubeconfig = ""
 	file := string(render(t, in).ConfigFile)
-	for _, want := range []string{"anonymous:\n    enabled: false", "webhook:\n    enabled: false", "clientCAFile: /etc", "mode: AlwaysAllow"} {
+	for _, want := range []string{"anonymous:\n    enabled: false", "webhook:\n    enabled: false", "clientCAFile: /etc", "mode: AlwaysAllow", `address: "127.0.0.1"`} {
 		if !strings.Contains(file, want) {
 			t.Errorf("no %q in:\n%s", want, file)
 		}

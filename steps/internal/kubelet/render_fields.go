@@ -74,7 +74,9 @@ func (r *renderer) nodeFields() document {
 	}
 	if r.Paths.Kubeconfig == "" {
 		// A standalone kubelet has no API server to ask, so it admits any certificate from the CA.
+		// Every node has one: keep them out.
 		fields.overlay(document{
+			"address":        "127.0.0.1",
 			"authentication": map[string]any{"webhook": map[string]any{"enabled": false}},
 			"authorization":  map[string]any{"mode": "AlwaysAllow"},
 		})
