@@ -42,10 +42,7 @@ func Peek(vars Variables, node host.View) ([]config.Source, error) {
 	layers := c.layers(seen)
 	for _, file := range seen.pending {
 		last := &layers[len(layers)-1]
-		*last = last.Incomplete().WithFindings(config.Findings{{
-			Severity: config.SeverityWarning, File: file.path,
-			Message: file.state + ", so it is left out; run this on the node, or name a copy of its files with --root",
-		}})
+		*last = last.Incomplete().WithFindings(warning(file.path, file.state+", so it is left out; run this on the node, or name a copy of its files with --root"))
 	}
 	return layers, nil
 }

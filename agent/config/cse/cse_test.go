@@ -83,8 +83,9 @@ func TestBothSignalsForAzureJSON(t *testing.T) {
 		"opted out since":                {optedOut, map[string]string{azureJSONPath: "{}"}, config.WriteNever},
 		"opted out, with flags now gone": {"--cloud-provider=", map[string]string{azureJSONPath: "{}"}, config.WriteNever},
 	} {
-		cfg := newNode(t, workerFiles(), defaults("KUBELET_CONFIG="+tc.flags), tc.files).loadValid("")
+		cfg, findings := newNode(t, workerFiles(), defaults("KUBELET_CONFIG="+tc.flags), tc.files).load("")
 		assertEqual(t, name, tc.want, cfg.CloudProvider.Write)
+		assertEqual(t, name+": a warning of the file that stays", tc.want == config.WriteNever && tc.files != nil, len(findings) > 0)
 	}
 	_, findings := newNode(t, workerFiles(), defaults("KUBELET_CONFIG=--cloud-config="+azureJSONPath)).load("")
 	if warnings := findings.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0].Message, "cloudProvider.write: always") {
@@ -94,6 +95,7 @@ func TestBothSignalsForAzureJSON(t *testing.T) {
 
 func TestNetwork(t *testing.T) {
 	for pairs, want := range map[string]config.Network{
+		"NETWORK_PLUGIN=kubenet CONTAINER_RUNTIME=containerd" + laterRelease: {Plugin: "kubenet", RemoveDockerBridge: true},
 		"NETWORK_PLUGIN=azure":                                               {Plugin: "azure"},
 		"NETWORK_PLUGIN=azure NETWORK_MODE=transparent":                      {Plugin: "azure", Mode: "transparent"},
 		"NETWORK_PLUGIN=azure NETWORK_MODE=transparent NETWORK_POLICY=azure": {Plugin: "azure", Policy: "azure"},
@@ -104,7 +106,6 @@ func TestNetwork(t *testing.T) {
 	} {
 		assertEqual(t, pairs, want, newNode(t, workerFiles()).loadValid(pairs).Network)
 	}
-	newNode(t, workerFiles()).loadValid("NETWORK_PLUGIN=kubenet")
 }
 
 func TestHostSettings(t *testing.T) {

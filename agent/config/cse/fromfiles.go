@@ -90,25 +90,34 @@ func (f *files) describeCloudConfig(cfg *config.NodeConfig) config.Findings {
 
 	text, _ := f.read(path)
 	exists := f.node.Exists(path)
-	if isStub := exists && !json.Valid([]byte(text)); isStub || f.node.Exists(needsCloudPath) || exists && !optedOut {
+	signalled := exists && !json.Valid([]byte(text)) || f.node.Exists(needsCloudPath)
+	if signalled || !optedOut && (exists || f.node.Wrote(path)) {
 		cfg.CloudProvider.Write = config.WriteAlways
 		return nil
 	}
 	cfg.CloudProvider.Write = config.WriteNever
-	if !slices.Contains(readers, path) {
-		return nil
+	switch {
+	case slices.Contains(readers, path):
+		return warning(defaultsPath, "names "+path+", but cloud-init wrote neither that nor "+needsCloudPath+
+			"; to get one, set cloudProvider.write: always in a later layer")
+	case exists && !f.node.Wrote(path):
+		return warning(path, "is not needed by this pool, and may hold credentials; delete it, since the agent removes only what it wrote")
 	}
-	return config.Findings{{
-		Severity: config.SeverityWarning, File: defaultsPath,
-		Message: "names " + path + ", but cloud-init wrote neither that nor " + needsCloudPath + "; to get one, set cloudProvider.write: always in a later layer",
-	}}
+	return nil
+}
+
+func warning(path, message string) config.Findings {
+	return config.Findings{{Severity: config.SeverityWarning, File: path, Message: message}}
 }
 
 // describeStack is for Azure Stack Hub, which may have no IMDS to say what cloud it is.
 func (c conversion) describeStack(cfg *config.NodeConfig, environment string) {
 	cfg.IMDS.Disabled = true
 	cfg.CloudProvider.Config = map[string]config.CloudSetting{"cloud": textSetting(metadata.StackHubCloud)}
-	cfg.CloudProvider.Environment = config.Value{File: environment}
+	// The agent finds the file at its usual path, and leaves it alone there.
+	if environment != c.node.Paths.CloudEnvironment {
+		cfg.CloudProvider.Environment = config.Value{File: environment}
+	}
 	cfg.Network.APIVersion = c.text("NETWORK_API_VERSION")
 	if !c.isLaterRelease() {
 		cfg.Network.MTU = stackMTU

@@ -55,10 +55,8 @@ func (r *reader) network() config.Network {
 		Plugin: config.NetworkPlugin(r.text("NETWORK_PLUGIN")),
 		Policy: config.NetworkPolicy(r.text("NETWORK_POLICY")),
 		DHCPv6: r.enabled("IS_IPV6_ENABLED") || r.enabled("IS_IPV6_DUALSTACK_FEATURE_ENABLED"),
-	}
-	if r.is("NETWORK_PLUGIN", "kubenet") {
-		// Kubelet or containerd sets it up.
-		network.Plugin = config.PluginNone
+
+		RemoveDockerBridge: r.isLaterRelease() && r.is("CONTAINER_RUNTIME", "containerd"),
 	}
 	hasPolicy := network.Policy != "" && network.Policy != config.PolicyNone
 	switch mode := config.NetworkMode(r.text("NETWORK_MODE")); {

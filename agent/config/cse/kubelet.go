@@ -86,9 +86,6 @@ func (f *files) describeKubelet(cfg *config.NodeConfig) {
 		}
 		addFlag(cfg, "--"+strings.ReplaceAll(match[1], "_", "-"), value)
 	}
-	if cfg.Kubelet.Flags["--register-node"] == "false" {
-		cfg.Kubelet.WaitFor = config.WaitStarted
-	}
 }
 
 // addFlag gives labels and taints their own fields. Kubelet adds up repeats of those, too.
