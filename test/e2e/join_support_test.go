@@ -1,0 +1,167 @@
+//go:build linux
+
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"azure-node-agent/test/lab"
+	"azure-node-agent/test/standin"
+)
+
+const (
+	bootstrapKubeconfig = "/var/lib/kubelet/bootstrap-kubeconfig"
+	kubeletClientPEM    = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+)
+
+// joiner is a node with no config, and a bootstrap token of its own. Its secret is the token's.
+type joiner struct {
+	worker
+	endpoint, token, pin string
+}
+
+func newJoiner(t *testing.T, options lab.NodeOptions) *joiner {
+	t.Helper()
+	cluster := lab.Shared(t)
+	j := &joiner{worker: worker{Node: cluster.NewAgentNode(t, options), cluster: cluster}}
+	j.newToken(t)
+	return j
+}
+
+func (j *joiner) newToken(t *testing.T) {
+	t.Helper()
+	words := j.cluster.JoinCommand(t)
+	j.endpoint, j.token, j.pin = words[2], words[4], words[6]
+	j.secret = j.token
+}
+
+// deleteToken does what the cluster does to an expired token, and waits until it has had its effect.
+func (j *joiner) deleteToken(t *testing.T) {
+	t.Helper()
+	id := j.token[:6]
+	j.cluster.Kubectl(t, "delete", "secret", "--namespace=kube-system", "bootstrap-token-"+id)
+	lab.Eventually(t, "the token's signature to go", func() error {
+		if strings.Contains(j.clusterInfo(t, "{.data}"), "jws-kubeconfig-"+id) {
+			return fmt.Errorf("cluster-info is still signed for %s", id)
+		}
+		return nil
+	})
+}
+
+func (j *joiner) clusterInfo(t *testing.T, jsonPath string) string {
+	t.Helper()
+	return j.cluster.Kubectl(t, "get", "--namespace=kube-public", "configmap/cluster-info", "--output=jsonpath="+jsonPath)
+}
+
+// pasted is the arguments of the line that kubeadm printed.
+func (j *joiner) pasted(more ...string) []string {
+	return append([]string{j.endpoint, "--token", j.token, "--discovery-token-ca-cert-hash", j.pin}, more...)
+}
+
+// example fills in the placeholders of a file of examples/.
+func (j *joiner) example(t *testing.T, name string, more ...string) string {
+	t.Helper()
+	return strings.NewReplacer(append(more,
+		"sha256:"+strings.Repeat("0123456789abcdef", 4), j.pin, "abcdef.0123456789abcdef", j.token)...).Replace(workerExample(t, name))
+}
+
+// exampleWithVault puts the token in a stand-in vault, and returns the example pointed at it.
+func (j *joiner) exampleWithVault(t *testing.T, name string) (string, *standin.KeyVault) {
+	t.Helper()
+	vault, err := standin.NewKeyVault(lab.HostIP)
+	if err != nil {
+		t.Fatal(err)
+	}
+	vault.SetSecret("join-token", j.token)
+	listener := j.cluster.Listen(t, lab.HostIP+":0")
+	go func() { _ = http.Serve(vault.Listener(listener), vault) }()
+	j.IMDS.SetIdentities(standin.SystemIdentity())
+	address := listener.Addr().String()
+	return j.example(t, name, "example.vault.azure.net", address) +
+		fmt.Sprintf("keyVault: {allowedHosts: [%q]}\ntrustedCAs: [%q]\n", address, vault.CAPEM()), vault
+}
+
+// run is "agent run", which must succeed and keep the token to itself.
+func (j *joiner) run(t *testing.T, args ...string) workerReport {
+	t.Helper()
+	result := j.Exec(t, append([]string{"agent", "run", "--output", "json"}, args...)...)
+	j.assertNoSecretIn(t, "the agent's output", result.String())
+	if result.ExitCode != 0 {
+		t.Fatalf("agent run: %v", result)
+	}
+	return parseWorkerReport(t, result.Stdout)
+}
+
+// refused is "agent run" with one more layer and a short wait, which must fail with the code and the words.
+func (j *joiner) refused(t *testing.T, layer string, args []string, code int, words ...string) {
+	t.Helper()
+	const layerPath = lab.ConfigDir + "/config.d/90-short.yaml"
+	j.WriteFile(t, layerPath, "discovery: {timeout: 2s}\n"+layer)
+	result := j.Exec(t, append([]string{"agent", "run"}, args...)...)
+	j.Run(t, "rm", layerPath)
+	j.assertNoSecretIn(t, "the agent's output", result.String())
+	_, message, _ := strings.Cut(result.Stderr, "error: ")
+	t.Log(message)
+	for _, word := range words {
+		if result.ExitCode != code || !strings.Contains(message, word) {
+			t.Errorf("want exit %d and %q, got %v", code, word, result)
+		}
+	}
+}
+
+// assertJoined checks that the node is Ready, and that no file holds the token but those named.
+func (j *joiner) assertJoined(t *testing.T, usersOwn ...string) {
+	t.Helper()
+	j.cluster.WaitReady(t, j.Node)
+	if j.Exists(t, bootstrapKubeconfig) {
+		t.Errorf("%s is still there", bootstrapKubeconfig)
+	}
+	if got, want := strings.Join(j.filesWithSecret(t), " "), strings.Join(usersOwn, " "); got != want {
+		t.Errorf("the token is in %q, want %q", got, want)
+	}
+}
+
+func (j *joiner) assertRunChangesNothing(t *testing.T, args ...string) {
+	t.Helper()
+	j.assertUntouchedBy(t, "a second run", func() {
+		if report := j.run(t, args...); report.Changed {
+			t.Errorf("a second run changed %q", report.changes())
+		}
+	}, "/var/lib/azure-node-agent")
+}
+
+func (j *joiner) clientCertificate(t *testing.T) tls.Certificate {
+	t.Helper()
+	content := []byte(j.ReadFile(t, kubeletClientPEM))
+	pair, err := tls.X509KeyPair(content, content)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pair
+}
+
+// expireCertificate has the cluster's CA sign kubelet's certificate again, with an end in the past.
+func (j *joiner) expireCertificate(t *testing.T, end time.Time) {
+	t.Helper()
+	ca, err := tls.X509KeyPair([]byte(j.cluster.CA), []byte(j.cluster.CAKey))
+	if err != nil {
+		t.Fatal(err)
+	}
+	pair := j.clientCertificate(t)
+	pair.Leaf.NotBefore, pair.Leaf.NotAfter = end.AddDate(-1, 0, 0), end
+	cert, err := x509.CreateCertificate(rand.Reader, pair.Leaf, ca.Leaf, pair.Leaf.PublicKey, ca.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, key := pem.Decode([]byte(j.ReadFile(t, kubeletClientPEM)))
+	target := strings.TrimSpace(j.Run(t, "readlink", "-f", kubeletClientPEM))
+	j.WriteFile(t, target, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))+string(key))
+}
