@@ -15,7 +15,7 @@ func gpuStep() step {
 		name:    "gpu",
 		summary: "Load and check the image's NVIDIA driver",
 		// A driver that was just upgraded works only after the reboot.
-		needs:  []string{stepFiles},
+		needs:  []string{stepFiles, stepReboot},
 		before: []string{stepKubelet},
 		plan:   onLinux(planGPU),
 	}

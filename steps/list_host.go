@@ -15,6 +15,7 @@ func hostSteps() []step {
 		bpfMountStep(),
 		containerdStep(),
 		dockerStep(),
+		rebootStep(),
 		gpuStep(),
 		reserveStep(),
 	}

@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,12 +64,7 @@ func TestPoolSettings(t *testing.T) {
 		w.cluster.Apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: pull-from-mirror}, spec: {nodeName: `+w.Name+`,
 			automountServiceAccountToken: false, tolerations: [{operator: Exists}], containers: [{name: app, image: "lab.invalid/app:1"}]}}`)
 		defer w.cluster.Kubectl(t, "delete", "pod", "pull-from-mirror", "--force")
-		lab.Eventually(t, "containerd asks the mirror, with its password", func() error {
-			if !asked.Load() {
-				return errors.New("it has not")
-			}
-			return nil
-		})
+		lab.Eventually(t, "containerd asks the mirror, with its password", func() error { return errUnless(asked.Load()) })
 	})
 
 	t.Run("settings that containerd refuses", func(t *testing.T) {
@@ -86,8 +83,9 @@ func TestPoolSettings(t *testing.T) {
 
 	t.Run("host services", func(t *testing.T) {
 		for _, unit := range []string{"rpcbind", "kubelet-monitor", "auditd"} {
-			w.WriteFile(t, "/etc/systemd/system/"+unit+".service", "[Unit]\nRefuseManualStop=yes\n[Service]\nExecStart=/bin/sleep 600\n[Install]\nWantedBy=multi-user.target\n")
+			w.WriteFile(t, "/etc/systemd/system/"+unit+".service", "[Service]\nExecStart=/bin/sleep 600\n[Install]\nWantedBy=multi-user.target\n")
 		}
+		w.WriteFile(t, "/etc/systemd/system/auditd.service.d/as-packaged.conf", "[Unit]\nRefuseManualStop=yes\n")
 		w.Shell(t, "useradd --expiredate 2099-01-01 azureuser; systemctl enable --now auditd")
 		const layer = "host: {adminUser: azureuser, rpc: true, monitors: true, auditd: false}\nnetwork: {mtu: 1350}"
 		w.apply(t, layer)
@@ -106,4 +104,56 @@ func TestPoolSettings(t *testing.T) {
 	if w.ReadFile(t, "/etc/containerd/config.toml") != imageConfig || len(w.filesWithSecret(t)) > 0 {
 		t.Errorf("the image's containerd config is not back, or the password is still in %q", w.filesWithSecret(t))
 	}
+}
+
+func TestPendingReboot(t *testing.T) {
+	w := newWorker(t, lab.NodeOptions{UpstreamUnit: true})
+	w.Boot(t)
+	const timer = "azure-node-agent-reboot.timer"
+	// None of this run's inputs outlasts the boot: standard input, a variable, and a file in /run.
+	const layer = `files: [{path: /etc/from-env, secret: {env: CLIENT_SECRET}}, {path: /etc/from-run, content: {file: /run/given}}]
+node: {labels: {resumed: "yes"}}
+successMarker: /run/joined`
+	w.Shell(t, "touch /var/run/reboot-required; echo given >/run/given")
+	w.applyAsPredicted(t, layer)
+	if report := w.apply(t, layer, "--skip", "journald"); w.Exists(t, "/var/lib/kubelet/pods") || w.Exists(t, "/run/joined") {
+		t.Fatalf("kubelet was not held back: %+v", report)
+	}
+	w.Run(t, "systemctl", "is-active", timer)
+
+	// The lab cannot follow a node that reboots itself, so the request is only recorded.
+	w.WriteFile(t, "/run/systemd/system/reboot.target", "[Unit]\nAllowIsolate=yes\nWants=asked-to-reboot.service\n")
+	w.WriteFile(t, "/run/systemd/system/asked-to-reboot.service", "[Service]\nExecStart=/bin/touch /run/asked-to-reboot\n")
+	w.Shell(t, "rm /etc/from-env /etc/from-run; systemctl daemon-reload; systemctl start azure-node-agent-reboot.service")
+	lab.Eventually(t, "the node asks to reboot", func() error { return errUnless(w.Exists(t, "/run/asked-to-reboot")) })
+
+	w.Reboot(t)
+	if node := w.cluster.WaitReady(t, w.Node); node.Labels["resumed"] != "yes" {
+		t.Errorf("the labels are %v", node.Labels)
+	}
+	lab.Eventually(t, "the resumed run ends", func() error { return errUnless(w.MainPID(t, "azure-node-agent-resume") == "0") })
+	if report := w.savedReport(t); report.Result != "succeeded" || !strings.Contains(fmt.Sprint(report), "left out by --skip") || !w.Exists(t, "/run/joined") {
+		t.Errorf("the resumed run: %+v", report)
+	}
+	if got := w.Shell(t, "cat /etc/from-run /etc/from-env"); got != "given\n"+w.secret {
+		t.Errorf("the files hold %q", got)
+	}
+	if left := w.Shell(t, `find /etc /var/lib/azure-node-agent -type f \( -path '*resume*' -o -name '*agent-reboot*' \)`); left != "" {
+		t.Errorf("left behind:\n%s", left)
+	}
+	if holders := w.filesWithSecret(t); !slices.Equal(holders, []string{"/etc/from-env"}) {
+		t.Errorf("the secret is in %q", holders)
+	}
+
+	w.Shell(t, "touch /var/run/reboot-required; echo given >/run/given")
+	if report := w.apply(t, layer, "--skip", "journald"); report.Changed || w.Exec(t, "systemctl", "is-active", timer).ExitCode == 0 {
+		t.Errorf("a running node was to be rebooted: %q", report.changes())
+	}
+}
+
+func errUnless(done bool) error {
+	if !done {
+		return errors.New("not yet")
+	}
+	return nil
 }
