@@ -66,8 +66,8 @@ func planAzureJSON(ctx context.Context, in *inputs) (resource.Plan, error) {
 	var content cloudContent
 	switch {
 	case provisional:
-		// Enough for an in-tree kubelet to start with.
-		content, err = in.cloudContent(ctx, false, nil)
+		// An in-tree kubelet starts without credentials. A control plane's pods and add-ons do not.
+		content, err = in.cloudContent(ctx, !withheld && in.isControlPlane(), nil)
 		content.source, content.warnings = "not final until step cloud-secret has read the Secret", nil
 	case in.readsCloudSecret(configType):
 		content, err = in.resolvedCloudContent(ctx, configType, *in.earlyCloudSecret(ctx))
@@ -86,7 +86,7 @@ func planAzureJSON(ctx context.Context, in *inputs) (resource.Plan, error) {
 		file.Keep = file.Keep || provisional && in.Host.Exists(file.Path)
 		plan.Add(file)
 	}
-	if provisional && !withheld {
+	if provisional && !withheld && content.clientCert == nil {
 		plan.Add(resource.File{Path: in.paths.CloudClientCert, Keep: true})
 	}
 	return plan, err

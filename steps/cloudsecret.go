@@ -23,7 +23,8 @@ func cloudSecretStep() step {
 	return step{
 		name:     "cloud-secret",
 		summary:  "Complete azure.json from the cluster's Secret, if that could not be read before kubelet ran",
-		needs:    []string{stepAzureJSON, stepKubelet},
+		needs:    []string{stepAzureJSON, stepTLSBootstrap},
+		before:   []string{"success-marker"},
 		plan:     planCloudSecret,
 		validate: validateReadSecret,
 	}
@@ -66,6 +67,12 @@ func getCloudSecret(ctx context.Context, client *kubeapi.Client) (found cloudSec
 // the node may need kubelet to get an identity, or an API server.
 func (in *inputs) earlyCloudSecret(ctx context.Context) *cloudSecret {
 	found, _ := fact(ctx, in, "cloud secret", func(ctx context.Context) (*cloudSecret, error) {
+		// The identity of a node that must join again may be another cluster's.
+		if in.Config.Discovery != nil {
+			if member, err := in.membership(ctx); err != nil || member.flaw != nil {
+				return nil, err
+			}
+		}
 		client, err := in.nodeClient(ctx)
 		if err != nil {
 			return nil, err
@@ -96,15 +103,13 @@ func planCloudSecret(ctx context.Context, in *inputs) (resource.Plan, error) {
 	}
 	client, err := in.nodeClient(ctx)
 	if err != nil {
-		// Only a run that starts no kubelet gets here, and such a run makes no checks.
-		plan := resource.Want(resource.Check{Name: "the node has joined", Run: func(context.Context) error {
-			return fault.New(fault.CloudConfig, "the node has no identity to read %s with: %w", cloudSecretName, err).Fix("run again once it has joined")
-		}})
-		plan.Warn("azure.json is not final until the node has joined and read %s", cloudSecretName)
-		return plan, nil
+		return cloudSecretOutOfReach(fault.New(fault.CloudConfig, "the node has no identity to read %s with: %w", cloudSecretName, err).Fix("run again once it has joined")), nil
 	}
 	defer client.Close()
 	found, err := in.awaitCloudSecret(ctx, client)
+	if in.isControlPlane() && fault.CodeOf(err) == fault.APIServerConnect {
+		return cloudSecretOutOfReach(err), nil
+	}
 	if err != nil {
 		return resource.Plan{}, err
 	}
@@ -120,6 +125,14 @@ func planCloudSecret(ctx context.Context, in *inputs) (resource.Plan, error) {
 	}
 	plan.Add(resource.Service{Name: kubeletService, State: resource.Refreshed, Code: fault.KubeletStart})
 	return plan, err
+}
+
+// cloudSecretOutOfReach fails only a run that has started kubelet. For a dry run, or under --root,
+// it is to be expected.
+func cloudSecretOutOfReach(cause error) resource.Plan {
+	plan := resource.Want(resource.Check{Name: "the node can read the Secret", Run: func(context.Context) error { return cause }})
+	plan.Warn("azure.json is not final until the node has joined and read %s", cloudSecretName)
+	return plan
 }
 
 func (in *inputs) awaitCloudSecret(ctx context.Context, client *kubeapi.Client) (found cloudSecret, err error) {

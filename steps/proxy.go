@@ -39,27 +39,45 @@ func (in *inputs) outboundServices() []string {
 func planProxy(ctx context.Context, in *inputs) (resource.Plan, error) {
 	plan := resource.Skip("no proxy is set")
 	if in.Config.Proxy.HTTP.IsSet() || in.Config.Proxy.HTTPS.IsSet() {
-		settings, err := in.proxySettings(ctx, anyValue)
-		if err != nil {
+		var err error
+		if plan, err = planProxyFiles(ctx, in); err != nil {
 			return plan, err
-		}
-		services := in.outboundServices()
-		plan = resource.Want(resource.File{
-			Path: proxyFile, Content: host.EnvironmentFile(settings.Variables()), Mode: 0o600,
-			Show: proxy.Show, Restarts: services,
-		})
-		for _, service := range services {
-			dropIn := settingsFile(host.UnitDir+"/"+service+".service.d/80-azure-node-agent-proxy.conf", "[Service]", "EnvironmentFile=-"+proxyFile)
-			dropIn.Restarts = []string{service}
-			plan.Add(dropIn)
-		}
-		if settings.HTTPS == "" {
-			plan.Warn("proxy.https is not set, so image pulls and other https requests go direct")
 		}
 	}
 	// The other services have steps of their own, which restart them.
 	if kubelet.UsesDockershim(in.Config.Kubelet.Flags) {
 		plan.Add(resource.Service{Name: "docker", State: resource.Refreshed})
+	}
+	return plan, nil
+}
+
+func planProxyFiles(ctx context.Context, in *inputs) (plan resource.Plan, err error) {
+	settings, err := in.proxySettings(ctx, anyValue)
+	if err != nil {
+		return plan, err
+	}
+	if settings.HTTPS == "" {
+		plan.Warn("proxy.https is not set, so image pulls and other https requests go direct")
+	}
+	// Discovery's failure is for its own step to report. Needing that step would hold up
+	// containerd on every node, proxy or not.
+	keep := false
+	if in.Config.Discovery != nil {
+		found, err := in.cluster(ctx)
+		settings.Exempt(found.server)
+		if keep = err != nil; keep {
+			plan.Reason = "left as it is until discovery finds the API server to exempt"
+		}
+	}
+	services := in.outboundServices()
+	plan.Add(resource.File{
+		Path: proxyFile, Content: host.EnvironmentFile(settings.Variables()), Mode: 0o600,
+		Show: proxy.Show, Restarts: services, Keep: keep,
+	})
+	for _, service := range services {
+		dropIn := settingsFile(host.UnitDir+"/"+service+".service.d/80-azure-node-agent-proxy.conf", "[Service]", "EnvironmentFile=-"+proxyFile)
+		dropIn.Restarts, dropIn.Keep = []string{service}, keep
+		plan.Add(dropIn)
 	}
 	return plan, nil
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -79,6 +80,29 @@ func TestCloudSecret(t *testing.T) {
 		t.Error("kubelet was restarted for a file that it does not read")
 	}
 	w.Stop(t)
+
+	// A node that joins by token can read the Secret only after its kubelet has run. Its proxy is
+	// dead, and its config does not name the API server, which kubelet must reach directly.
+	joiner := worker{Node: cluster.NewAgentNode(t, lab.NodeOptions{}), cluster: cluster, secret: w.secret}
+	joiner.WriteFile(t, lab.ConfigDir+"/cluster.conf", fmt.Sprintf("{apiVersion: v1, kind: Config, clusters: [{name: '', cluster: {server: %q, certificate-authority-data: %s}}]}",
+		lab.APIServer, base64.StdEncoding.EncodeToString([]byte(cluster.CA))))
+	joiner.WriteFile(t, lab.ConfigDir+"/config.yaml", fmt.Sprintf(`
+apiVersion: azure-node-agent/v1
+kind: NodeConfig
+discovery: {file: {kubeConfigPath: cluster.conf}, tlsBootstrapToken: %s}
+proxy: {https: "http://127.0.0.1:1"}
+kubelet: {waitTimeout: 1m}`, cluster.JoinCommand(t)[4]))
+	joiner.Boot(t)
+	joiner.apply(t, layer("merge"), "--dry-run")
+	joiner.apply(t, layer("merge"))
+	expectKeys(joiner.Node, merged)
+	if report := joiner.apply(t, layer("merge")); report.Changed {
+		t.Errorf("the second run changed %q", report.changes())
+	}
+	joiner.apply(t, "cloudProvider: {write: never, readSecret: true}")
+	if files := joiner.filesWithSecret(t); len(files) > 0 {
+		t.Errorf("the Secret's credential is still in %q", files)
+	}
 }
 
 func assertOneSecretGranted(t *testing.T, cluster *lab.Cluster, user ...string) {

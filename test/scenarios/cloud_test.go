@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,6 +77,7 @@ func TestCloud(t *testing.T) {
 	t.Run("flags on 1.24", func(t *testing.T) { testCloudFlags(t, agent, "1.24.3", "azure") })
 	t.Run("flags on 1.34", func(t *testing.T) { testCloudFlags(t, agent, "1.34.3", "external") })
 	t.Run("key vault", func(t *testing.T) { testKeyVault(t, agent) })
+	t.Run("Secret out of reach", func(t *testing.T) { testSecretOutOfReach(t, agent) })
 	t.Run("older IMDS of Azure Stack Hub", func(t *testing.T) { testStackHubIMDS(t, agent) })
 }
 
@@ -112,6 +115,14 @@ func testCloudFlags(t *testing.T, agent, version, provider string) {
 		usesDefault := !statesFile || file == "" && !statesRegistry
 		if got, want := folder.read(t, root+"/etc/kubernetes/in-tree-azure.json") != "", flags["--cloud-provider"] == "azure" && usesDefault; got != want {
 			t.Errorf("%s: in-tree-azure.json: %t, want %t", encoded, got, want)
+		}
+		var state struct{ OwedRestarts map[string][]string }
+		if err := json.Unmarshal([]byte(folder.read(t, root+"/var/lib/azure-node-agent/state.json")), &state); err != nil {
+			t.Fatal(err)
+		}
+		reads := provider == "azure" && (flags[names[2]] != "" || flags[names[0]] != "" && file != "")
+		if got := slices.Contains(state.OwedRestarts["kubelet"], values[1]); got != reads {
+			t.Errorf("%s: azure.json restarts kubelet: %t, want %t", encoded, got, reads)
 		}
 		if folder.read(t, root+"/etc/kubernetes/certs/client.key") == "" {
 			t.Errorf("%s: the certificates are missing", encoded)
@@ -224,5 +235,28 @@ func testStackHubIMDS(t *testing.T, agent string) {
 	folder.mustRun(t, "node", fmt.Sprintf("imds: {endpoint: %q, timeout: 20s}\ncloudProvider: {config: {resourceManagerEndpoint: https://management.invalid/}}", server.URL))
 	if got := folder.read(t, "node/etc/kubernetes/azure.json"); !strings.Contains(got, `"cloud": "AzureStackCloud"`) || !strings.Contains(got, vm.SubscriptionID) {
 		t.Errorf("azure.json is %s", got)
+	}
+}
+
+// Until the Secret is read, a new node gets no credential and an old one keeps its file.
+func testSecretOutOfReach(t *testing.T, agent string) {
+	t.Helper()
+	// The cluster's CA does not vouch for this server.
+	server := httptest.NewUnstartedServer(nil)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	folder := newCloudFolder(t, agent, nil)
+	holdsSecret := func(readSecret bool) bool {
+		folder.mustRun(t, "node", fmt.Sprintf("cluster: {apiServer: %q}\ncloudProvider: {readSecret: %t, config: {aadClientSecret: planted}}", server.URL, readSecret),
+			"--imds-file", "imds.json", "--only", "azure-json")
+		content := folder.read(t, "node/etc/kubernetes/azure.json")
+		if !strings.Contains(content, "vmType") {
+			t.Errorf("azure.json is %q", content)
+		}
+		return strings.Contains(content, "planted")
+	}
+	if got := []bool{holdsSecret(true), holdsSecret(false), holdsSecret(true)}; !slices.Equal(got, []bool{false, true, true}) {
+		t.Errorf("azure.json holds the credential: %v", got)
 	}
 }
