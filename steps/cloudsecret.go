@@ -15,7 +15,7 @@ import (
 const (
 	cloudSecretName = "Secret " + cloudconfig.SecretNamespace + "/" + cloudconfig.SecretName
 	// The first try holds kubelet up. The second comes when the node has joined, or could not.
-	cloudSecretFirstTry  = 3 * time.Second
+	cloudSecretFirstTry  = 5 * time.Second
 	cloudSecretSecondTry = 30 * time.Second
 )
 

@@ -5,7 +5,6 @@ import (
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/internal/kubelet"
 	"azure-node-agent/steps/internal/proxy"
 )
 
@@ -20,7 +19,7 @@ func proxyStep() step {
 		name:    stepProxy,
 		summary: "Give the container runtime and kubelet the HTTP proxy",
 		needs:   []string{stepTrustedCAs},
-		before:  []string{stepContainerd, stepKubelet},
+		before:  []string{stepContainerd, stepDocker, stepKubelet},
 		plan:    onLinux(planProxy),
 	}
 }
@@ -28,30 +27,18 @@ func proxyStep() step {
 // outboundServices are those that call out of the node, and so need its proxy and its CAs.
 func (in *inputs) outboundServices() []string {
 	switch {
-	case kubelet.UsesDockershim(in.Config.Kubelet.Flags):
-		return []string{"docker", kubeletService}
+	case in.usesDocker():
+		return []string{dockerService, kubeletService}
 	case in.otherRuntime() != "":
 		return []string{kubeletService}
 	}
 	return []string{containerdService, kubeletService}
 }
 
-func planProxy(ctx context.Context, in *inputs) (resource.Plan, error) {
-	plan := resource.Skip("no proxy is set")
-	if in.Config.Proxy.HTTP.IsSet() || in.Config.Proxy.HTTPS.IsSet() {
-		var err error
-		if plan, err = planProxyFiles(ctx, in); err != nil {
-			return plan, err
-		}
+func planProxy(ctx context.Context, in *inputs) (plan resource.Plan, err error) {
+	if !in.Config.Proxy.HTTP.IsSet() && !in.Config.Proxy.HTTPS.IsSet() {
+		return resource.Skip("no proxy is set"), nil
 	}
-	// The other services have steps of their own, which restart them.
-	if kubelet.UsesDockershim(in.Config.Kubelet.Flags) {
-		plan.Add(resource.Service{Name: "docker", State: resource.Refreshed})
-	}
-	return plan, nil
-}
-
-func planProxyFiles(ctx context.Context, in *inputs) (plan resource.Plan, err error) {
 	settings, err := in.proxySettings(ctx, anyValue)
 	if err != nil {
 		return plan, err

@@ -258,3 +258,14 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestForgetShowsARotatedSecret(t *testing.T) {
+	a := newAzure(t)
+	url := a.serve(t)
+	client := a.client(t)
+	wantSecret(t, client, url, theValue)
+	a.vault.SetSecret("key", "rotated")
+	wantSecret(t, client, url, theValue)
+	client.Forget(url)
+	wantSecret(t, client, url, "rotated")
+}
