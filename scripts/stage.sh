@@ -43,7 +43,7 @@ done
 for os in linux windows; do
 	GOOS=$os CGO_ENABLED=0 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/agent
 done | LC_ALL=C sort -u | while read -r module source; do
-	for notice in "$source"/{LICENSE,LICENCE,License,COPYING,NOTICE}{,.txt,.md}; do
+	for notice in "$source"/{LICENSE,LICENCE,License,COPYING,NOTICE}*; do
 		[ ! -f "$notice" ] || printf '==== %s: %s\n\n%s\n\n' "$module" "${notice##*/}" "$(cat "$notice")"
 	done
 done >"$doc/third-party-notices.txt"

@@ -86,6 +86,12 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 	} else {
 		wantContains(t, "the build settings", modules, "CGO_ENABLED=0", "-trimpath=true")
 	}
+	unlicensed := run(t, root, `go version -m opt/agent/bin/agent | awk '$1 == "dep" { print $2 }' | while read -r module; do
+		grep --quiet --fixed-strings "==== $module:" opt/agent/share/doc/*/third-party-notices.txt || echo "$module"
+	done`)
+	if unlicensed != "" {
+		t.Errorf("no licence is shipped for:\n%s", unlicensed)
+	}
 	if inSource(t, "packaging/systemd/"+unit) {
 		wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit), "ExecStart=/opt/agent/bin/agent ")
 	}
