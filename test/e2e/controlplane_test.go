@@ -87,7 +87,7 @@ controlPlane: {admin: {server: "`+server+`"}, kmsService: kms, services: [label-
 	worker.Stop(t)
 
 	t.Run("an API server that cannot start is exit 30, with its last words", func(t *testing.T) {
-		broken := strings.Replace(workerExample(t, "control-plane.yaml"), "--allow-privileged", "--allow-priviliged", 1)
+		broken := strings.Replace(workerExample(t, "control-plane.yaml"), "--allow-privileged", "--allow-everything", 1)
 		first.WriteFile(t, lab.ConfigDir+"/config.yaml", broken)
 		first.apply(t, "controlPlane: {skipAPIWait: true}")
 		first.Shell(t, "kill -KILL $(pidof kube-apiserver) || true")
@@ -97,7 +97,7 @@ controlPlane: {admin: {server: "`+server+`"}, kmsService: kms, services: [label-
 			}
 			return nil
 		})
-		first.assertFails(t, "controlPlane: {timeout: 3s}", 30, "unknown flag: --allow-priviliged")
+		first.assertFails(t, "controlPlane: {timeout: 3s}", 30, "unknown flag: --allow-everything")
 	})
 }
 
