@@ -23,6 +23,7 @@ func controlPlaneStep() step {
 		name:    stepControlPlane,
 		summary: "Set the role labels and etcd's peer URL, and start the control plane's services",
 		needs:   []string{stepAPIServer},
+		before:  []string{"success-marker"},
 		plan:    onControlPlane(planControlPlane),
 		kubelet: tellKubeletOfRole,
 	}
