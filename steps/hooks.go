@@ -53,25 +53,19 @@ func placeHook(hook config.Hook) (needs, before []string) {
 		before = []string{stepKubelet}
 	}
 	// A hook that upgrades packages may be the one that asks for a reboot.
-	if len(hook.After) == 0 && (slices.Contains(before, stepKubelet) || slices.Contains(before, stepKubeletConfig)) {
+	early := []string{stepKernel, stepContainerd, stepDocker, stepKubeletConfig, stepKubelet}
+	if len(hook.After) == 0 && slices.ContainsFunc(before, func(name string) bool { return slices.Contains(early, name) }) {
 		before = append(before, stepReboot)
 	}
 	return needs, before
 }
 
 func planHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field) (resource.Plan, error) {
-	// Of a reference only the name counts, so that a finished hook fetches nothing.
-	definition := slices.Clone(hook.Command)
-	for _, name := range slices.Sorted(maps.Keys(hook.Env)) {
-		var inline []byte
-		if value := hook.Env[name]; value.IsInline() {
-			inline, _ = config.Resolver{}.Bytes(ctx, value)
-		}
-		definition = append(definition, "\x00"+name+"="+string(inline))
-	}
+	// A secret counts by its name only: a finished hook fetches nothing, and a rotation reruns nothing.
+	definition := fmt.Sprintf("%q %q %q", hook.Command, hook.Env, slices.Sorted(maps.Keys(hook.SecretEnv)))
 	plan := resource.Want(resource.Action{
 		Name: hook.Name,
-		Once: fmt.Sprintf("%q", definition),
+		Once: definition,
 		Run:  func(ctx context.Context) error { return runHook(ctx, in, hook, at) },
 	})
 	plan.Reason = fmt.Sprintf("once: %q", hook.Command)
@@ -81,11 +75,10 @@ func planHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field
 func runHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field) error {
 	var env []string
 	for name, value := range hook.Env {
-		if !value.IsSet() {
-			env = append(env, name+"=")
-			continue
-		}
-		text, err := in.secret(ctx, value, at.Child("env", name)...)
+		env = append(env, name+"="+value)
+	}
+	for name, value := range hook.SecretEnv {
+		text, err := in.secret(ctx, value, at.Child("secretEnv", name)...)
 		if err != nil {
 			return err
 		}

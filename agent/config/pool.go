@@ -2,6 +2,7 @@ package config
 
 import (
 	"io/fs"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -64,12 +65,13 @@ func (f *File) validate(c *NodeConfig, at Field) Findings {
 
 // Hook is an operator's command.
 type Hook struct {
-	Name    string           `json:"name,omitempty" jsonschema:"Its step is hook-NAME."`
-	Command []string         `json:"command,omitempty" jsonschema:"The program and its arguments. No shell reads them, and reports show them."`
-	Env     map[string]Value `json:"env,omitempty" config:"secret" jsonschema:"Variables to add to the agent's own. No output shows their values."`
-	After   []string         `json:"after,omitempty" jsonschema:"Steps that must succeed first. The files step always comes first, unless before names it."`
-	Before  []string         `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`
-	Timeout Duration         `json:"timeout,omitempty" jsonschema:"When to kill it, with its process group. Default: 5m."`
+	Name      string            `json:"name,omitempty" jsonschema:"Its step is hook-NAME."`
+	Command   []string          `json:"command,omitempty" jsonschema:"The program and its arguments. No shell reads them, and reports show them."`
+	Env       map[string]string `json:"env,omitempty" jsonschema:"Variables to add to the agent's own."`
+	SecretEnv map[string]Value  `json:"secretEnv,omitempty" config:"secret" jsonschema:"More variables, whose values no output shows."`
+	After     []string          `json:"after,omitempty" jsonschema:"Steps that must succeed first. The files step always comes first, unless before names it."`
+	Before    []string          `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`
+	Timeout   Duration          `json:"timeout,omitempty" jsonschema:"When to kill it, with its process group. Default: 5m."`
 }
 
 func (h *Hook) validate(c *NodeConfig, at Field) Findings {
@@ -83,10 +85,14 @@ func (h *Hook) validate(c *NodeConfig, at Field) Findings {
 	case len(h.Command) == 1 && strings.ContainsAny(h.Command[0], " \n") && !absolutePath.MatchString(h.Command[0]):
 		found = append(found, c.Errorf(at.Child("command"), `must list each argument apart; for a script, write [sh, -ec, "SCRIPT"]`))
 	}
-	for _, name := range slices.Sorted(maps.Keys(h.Env)) {
-		if !envName.MatchString(name) {
-			found = append(found, c.Errorf(at.Child("env", safeName(name)), "is not a variable's name"))
+	checkNames := func(field string, names iter.Seq[string]) {
+		for _, name := range slices.Sorted(names) {
+			if !envName.MatchString(name) {
+				found = append(found, c.Errorf(at.Child(field, safeName(name)), "is not a variable's name"))
+			}
 		}
 	}
+	checkNames("env", maps.Keys(h.Env))
+	checkNames("secretEnv", maps.Keys(h.SecretEnv))
 	return found
 }

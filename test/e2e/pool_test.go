@@ -8,10 +8,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/standin"
 )
 
 func assertPoolFailure(t *testing.T, result lab.Result, code int, says string) {
@@ -19,6 +20,19 @@ func assertPoolFailure(t *testing.T, result lab.Result, code int, says string) {
 	if result.ExitCode != code || !strings.Contains(result.Stderr, says) {
 		t.Errorf("want exit %d and %q, got %v", code, says, result)
 	}
+}
+
+// serveTLSToNode returns the server's address, and the path on the node of the CA to trust for it.
+func serveTLSToNode(t *testing.T, w worker, handler http.Handler) (address, ca string) {
+	t.Helper()
+	identity, err := standin.NewKeyVault(lab.HostIP)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener := w.cluster.Listen(t, lab.HostIP+":0")
+	go func() { _ = http.Serve(identity.Listener(listener), handler) }()
+	w.WriteFile(t, "/root/ca.crt", string(identity.CAPEM()))
+	return listener.Addr().String(), "/root/ca.crt"
 }
 
 func TestPoolSettings(t *testing.T) {
@@ -43,28 +57,30 @@ func TestPoolSettings(t *testing.T) {
 	})
 
 	t.Run("a pull goes to the mirror", func(t *testing.T) {
-		var asked atomic.Bool
-		listener := w.cluster.Listen(t, lab.HostIP+":0")
-		go func() {
-			_ = http.Serve(listener, http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
-				if _, password, _ := request.BasicAuth(); password == w.secret && request.URL.Path == "/v2/app/manifests/1" {
-					asked.Store(true)
-				}
-				reply.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
-				reply.WriteHeader(http.StatusUnauthorized)
-			}))
-		}()
-		mirror := listener.Addr().String()
+		var asked sync.Map
+		mirror, ca := serveTLSToNode(t, w, http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+			if _, password, _ := request.BasicAuth(); password == w.secret {
+				asked.Store(request.URL.Path, true)
+			}
+			reply.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
+			reply.WriteHeader(http.StatusUnauthorized)
+		}))
 		// The import replaces the CRI plugin's whole table, as an image's drop-in would.
 		w.apply(t, "{}")
 		w.WriteFile(t, "/etc/containerd/conf.d/cri.toml", imageConfig)
 		imageConfig = "version = 2\nimports = ['/etc/containerd/conf.d/*.toml']\n"
 		w.WriteFile(t, "/etc/containerd/config.toml", imageConfig)
-		w.apply(t, `containerd: {registries: {lab.invalid: {mirrors: ["http://`+mirror+`"]}, "`+mirror+`": {username: u, password: {env: CLIENT_SECRET}}}}`)
+		w.apply(t, `containerd: {registries: {lab.invalid: {mirrors: ["https://`+mirror+`"]}, "`+mirror+`": {ca: {file: `+ca+`}, username: u, password: {env: CLIENT_SECRET}}}}`)
 		w.cluster.Apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: pull-from-mirror}, spec: {nodeName: `+w.Name+`,
-			automountServiceAccountToken: false, tolerations: [{operator: Exists}], containers: [{name: app, image: "lab.invalid/app:1"}]}}`)
+			automountServiceAccountToken: false, tolerations: [{operator: Exists}], 
+			containers: [{name: a, image: "lab.invalid/mirrored:1"}, {name: b, image: "`+mirror+`/direct:1"}]}}`)
 		defer w.cluster.Kubectl(t, "delete", "pod", "pull-from-mirror", "--force")
-		lab.Eventually(t, "containerd asks the mirror, with its password", func() error { return errUnless(asked.Load()) })
+		for _, image := range []string{"mirrored", "direct"} {
+			lab.Eventually(t, "containerd asks with its password for the image "+image, func() error {
+				_, found := asked.Load("/v2/" + image + "/manifests/1")
+				return errUnless(found)
+			})
+		}
 	})
 
 	t.Run("settings that containerd refuses", func(t *testing.T) {
@@ -77,8 +93,25 @@ func TestPoolSettings(t *testing.T) {
 	})
 
 	t.Run("hooks that fail", func(t *testing.T) {
-		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sh, -c, 'echo no $TOKEN; exit 3'], env: {TOKEN: {env: CLIENT_SECRET}}}]`), 69, "exit status 3: no (secret)")
+		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sh, -c, 'echo $SAY $TOKEN; exit 3'], env: {SAY: no}, secretEnv: {TOKEN: {env: CLIENT_SECRET}}}]`), 69, "exit status 3: no (secret)")
 		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sleep, 600], timeout: 50ms}]`), 69, "killed after 50ms")
+	})
+
+	t.Run("Azure CNI on Azure Stack Hub", func(t *testing.T) {
+		mac := strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(w.Run(t, "cat", "/sys/class/net/eth0/address")), ":", ""))
+		stack := standin.NewStack(w.secret, standin.StackNIC{MAC: mac, Addresses: []string{w.IP, "10.240.0.77"}})
+		address, ca := serveTLSToNode(t, w, stack)
+		w.WriteFile(t, "/opt/cni/bin/10-azure.conflist", `{"name": "azure", "plugins": [{"type": "azure-vnet"}]}`)
+		layer := fmt.Sprintf(`{network: {plugin: azure}, trustedCAs: [{file: %s}], cloudProvider: {environment: %q,
+			config: {tenantId: adfs, aadClientId: %s, aadClientSecret: {env: CLIENT_SECRET}}}}`, ca, standin.StackEnvironment(address), standin.StackClientID)
+		w.apply(t, layer, "--only", "azure-cni")
+		calls := len(stack.Requests())
+		if got := w.ReadFile(t, "/etc/kubernetes/interfaces.json"); !strings.Contains(got, "10.240.0.77") || !strings.Contains(got, standin.StackPrefix) {
+			t.Errorf("interfaces.json holds %s", got)
+		}
+		if w.apply(t, layer, "--only", "azure-cni").Changed || len(stack.Requests()) != calls {
+			t.Error("a second run asked again")
+		}
 	})
 
 	t.Run("host services", func(t *testing.T) {
@@ -99,6 +132,11 @@ func TestPoolSettings(t *testing.T) {
 		assertPoolFailure(t, w.try(t, "network: {plugin: flannel, waitTimeout: 50ms}"), 6, "flannel has written no config")
 		w.WriteFile(t, "/etc/cni/net.d/99-flannel.conflist", `{"plugins": [{"type": "flannel"}]}`)
 		w.apply(t, "network: {plugin: flannel}")
+		// The node's /sys is a tmpfs of its own, which lacks the mount point.
+		w.Shell(t, "mount -o remount,rw /sys; mkdir /sys/fs/bpf; mount -o remount,ro /sys")
+		w.apply(t, "network: {plugin: cilium}", "--only", "bpf-mount")
+		w.Run(t, "grep", " /sys/fs/bpf bpf ", "/proc/mounts")
+		assertPoolFailure(t, w.try(t, "host: {gpu: true}", "--only", "gpu"), 84, "NVIDIA's driver")
 	})
 
 	if w.ReadFile(t, "/etc/containerd/config.toml") != imageConfig || len(w.filesWithSecret(t)) > 0 {
