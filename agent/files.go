@@ -65,11 +65,10 @@ func (r *run) prepareFiles(plan resource.Plan, operations [][]operation, report 
 			return err
 		}
 	}
-	for _, path := range plan.Forget {
-		if err := r.forgetBackups(path); err != nil {
-			return err
-		}
+	if err := r.forget(plan); err != nil {
+		return err
 	}
+	r.plans[report.Name] = plan
 	if err := r.prune(report); err != nil {
 		return err
 	}
@@ -82,7 +81,9 @@ func (r *run) claim(file resource.File, step string) error {
 		return fault.New(fault.Usage, "%q is not a clean, absolute path", path)
 	}
 	if file.Amends {
-		r.owners[path] = cmp.Or(r.owners[path], r.state.Files[path].Step, step)
+		if !file.Absent {
+			r.owners[path] = cmp.Or(r.owners[path], r.state.Files[path].Step, step)
+		}
 		return nil
 	}
 	if owner := r.owners[path]; owner != "" {

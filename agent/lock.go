@@ -12,24 +12,20 @@ import (
 	"azure-node-agent/agent/host"
 )
 
-const lockRetry = 20 * time.Millisecond
+const (
+	lockName  = "lock"
+	lockRetry = 20 * time.Millisecond
+)
 
 func lockPath(node host.View) string {
-	return node.Files.Locate(node.Join(node.Paths.StateDir, "lock"))
+	return node.Files.Locate(node.Join(node.Paths.StateDir, lockName))
 }
 
 // lock waits for any other run. The kernel releases the lock if the process dies.
 func lock(ctx context.Context, node host.Host, log logrus.FieldLogger) (unlock func(), err error) {
-	stateDir, rootOnly := node.Paths.StateDir, host.Attributes{Mode: 0o700}
-	if err := makeDirs(node, stateDir, rootOnly.Mode); err != nil {
+	if err := MakeStateDir(node); err != nil {
 		return nil, err
 	}
-	if info, err := node.Files.Stat(stateDir); err == nil && info.Attributes != node.Files.Stored(rootOnly) {
-		if err := node.Files.Mkdir(stateDir, rootOnly); err != nil {
-			return nil, diskError(err)
-		}
-	}
-
 	file := flock.New(lockPath(node.View()))
 	locked, err := file.TryLock()
 	if err == nil && !locked {
@@ -42,10 +38,22 @@ func lock(ctx context.Context, node host.Host, log logrus.FieldLogger) (unlock f
 	return func() { _ = file.Unlock() }, diskError(err)
 }
 
-// isLocked reports whether a run is under way. It creates nothing.
-func isLocked(node host.View) bool {
+// Busy reports whether a run is under way. It creates nothing.
+func Busy(node host.View) bool {
 	file := flock.New(lockPath(node), flock.SetFlag(os.O_RDONLY))
 	defer func() { _ = file.Unlock() }()
 	free, err := file.TryRLock()
 	return err == nil && !free
+}
+
+// MakeStateDir makes sure that the agent's folder exists, and that only root may enter it.
+func MakeStateDir(node host.Host) error {
+	stateDir, rootOnly := node.Paths.StateDir, host.Attributes{Mode: 0o700}
+	if err := makeDirs(node, stateDir, rootOnly.Mode); err != nil {
+		return err
+	}
+	if info, err := node.Files.Stat(stateDir); err == nil && info.Attributes != node.Files.Stored(rootOnly) {
+		return diskError(node.Files.Mkdir(stateDir, rootOnly))
+	}
+	return nil
 }

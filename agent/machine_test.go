@@ -60,8 +60,8 @@ func (m *machine) host() host.Host {
 func (m *machine) options(steps ...resource.Step) agent.Options {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	return agent.Options{Host: m.host(), Log: log, Load: func(context.Context, host.View) ([]resource.Step, []string, error) {
-		return steps, nil, nil
+	return agent.Options{Host: m.host(), Log: log, Load: func(context.Context, host.View) (agent.Graph, error) {
+		return agent.Graph{Steps: steps}, nil
 	}}
 }
 
@@ -243,10 +243,8 @@ func file(path, content string, restarts ...string) resource.File {
 }
 
 func changes(report agent.Report) (all []string) {
-	for _, step := range report.Steps {
-		for _, change := range step.Changes {
-			all = append(all, change.Action+" "+change.Target)
-		}
+	for _, change := range report.Changes() {
+		all = append(all, change.Action+" "+change.Target)
 	}
 	return all
 }

@@ -79,6 +79,25 @@ func (r *run) disown(path string) error {
 	return nil
 }
 
+// forget drops the copies that the plan says must not be kept.
+func (r *run) forget(plan resource.Plan) error {
+	if plan.NewMachine {
+		r.history.clear()
+		r.state.Rejected = ""
+		clear(r.state.Actions)
+	}
+	for _, path := range plan.Forget {
+		if err := r.forgetBackups(path); err != nil {
+			return err
+		}
+		r.history.forget(path, plan)
+	}
+	if !plan.NewMachine && len(plan.Forget) == 0 {
+		return nil
+	}
+	return r.history.save()
+}
+
 func (r *run) forgetBackups(path string) error {
 	if owned, known := r.state.Files[path]; known && owned.Original != nil {
 		// Recorded first: an original on record with no backup means "already restored".

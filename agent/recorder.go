@@ -94,9 +94,19 @@ func (r *recorder) finish(err error) Report {
 			}
 		}
 	}))
+	return r.current()
+}
+
+func (r *recorder) current() Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.snapshot()
+}
+
+func (r *recorder) failure(step string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failures[step]
 }
 
 func (r *recorder) step(name string) *StepReport {

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -18,6 +20,8 @@ type Report struct {
 	DryRun  bool `json:"dryRun"`
 	// Held says why a run that succeeded has left steps for later.
 	Held string `json:"held,omitempty"`
+	// RolledBack says that the run failed and the last good state is back.
+	RolledBack bool `json:"rolledBack,omitempty"`
 	// Error is the cause of the first failure, in the graph's order.
 	Error      string `json:"error"`
 	Remedy     string `json:"remedy,omitempty"`
@@ -28,6 +32,30 @@ type Report struct {
 	StartedAt  time.Time       `json:"startedAt"`
 	DurationMs int64           `json:"durationMs"`
 	Steps      []StepReport    `json:"steps"`
+}
+
+// Changes returns the changes of all the steps.
+func (r Report) Changes() []Change {
+	changes := []Change{}
+	for _, step := range r.Steps {
+		changes = append(changes, step.Changes...)
+	}
+	return changes
+}
+
+// Outcome is the report in one line, for the console and the unit's status.
+func (r Report) Outcome() string {
+	if r.Result != ResultFailed {
+		return fmt.Sprintf("%s in %d ms, changes: %d", r.Result, r.DurationMs, len(r.Changes()))
+	}
+	cause := strings.ReplaceAll(r.Error, "\n", "; ")
+	if r.FailedStep != "" {
+		cause = "step " + r.FailedStep + ": " + cause
+	}
+	if r.RolledBack {
+		cause += "; rolled back to the last good state"
+	}
+	return fmt.Sprintf("failed: %s (exit %d)", cause, r.ExitCode)
 }
 
 // Result is how a run stands.
@@ -102,7 +130,7 @@ func reportPath(layout host.Layout) string { return layout.Join(layout.Paths.Sta
 // killed is returned as failed, at the step it had reached.
 func LastReport(node host.View) (Report, error) {
 	report, err := readReport(node)
-	if err != nil || report.Result != ResultRunning || isLocked(node) {
+	if err != nil || report.Result != ResultRunning || Busy(node) {
 		return report, err
 	}
 	// The run may have ended between the read and the look at the lock.

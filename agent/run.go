@@ -23,7 +23,7 @@ type Options struct {
 	Host host.Host
 	// Load reads the config and returns the graph. It runs under the lock and the report, so that
 	// a bad config is on record like any other failure.
-	Load func(ctx context.Context, node host.View) (steps []resource.Step, warnings []string, err error)
+	Load func(ctx context.Context, node host.View) (Graph, error)
 	// DryRun reports the changes and writes nothing at all.
 	DryRun bool
 	// Only and Skip select steps by name. A step that is left out counts as done.
@@ -31,6 +31,13 @@ type Options struct {
 	Log        logrus.FieldLogger
 	// Observe, if set, gets the report each time it changes, one call at a time.
 	Observe func(Report)
+}
+
+// Graph is a loaded config. Warnings are reported even if loading failed.
+type Graph struct {
+	Steps    []resource.Step
+	Warnings []string
+	Origin   Origin
 }
 
 type run struct {
@@ -43,15 +50,29 @@ type run struct {
 	owners map[string]string
 	// wantedDirs are kept even when empty.
 	wantedDirs map[string]bool
+	history    *history
+	// plans holds those that got as far as being applied; restarting, the steps that restart a running service.
+	plans      map[string]resource.Plan
+	restarting map[string]bool
 }
 
 // Run brings the host to what the steps want. Whatever happens, it returns a finished report,
 // which is also on the disk unless this is a dry run or another run holds the lock.
 func Run(ctx context.Context, options Options) Report {
+	return open(ctx, options, func(r *run) error {
+		r.recorder.keepOnDisk()
+		_, err := r.execute(ctx)
+		return err
+	})
+}
+
+// open gives work the lock and the state, and turns its outcome into a report. A newer agent's
+// state is refused before work can write anything, a report included.
+func open(ctx context.Context, options Options, work func(*run) error) Report {
 	if options.DryRun {
 		options.Host.Files = host.NewOverlay(options.Host.Layout, options.Host.Files)
 	}
-	r := &run{Options: options, recorder: newRecorder(options), owners: map[string]string{}, wantedDirs: map[string]bool{}}
+	r := newRun(options)
 	if !options.DryRun {
 		unlock, err := lock(ctx, options.Host, options.Log)
 		if err != nil {
@@ -59,45 +80,54 @@ func Run(ctx context.Context, options Options) Report {
 		}
 		defer unlock()
 	}
-	return r.recorder.finish(r.guard(func() error { return r.execute(ctx) }))
+	return r.recorder.finish(r.guard(func() (err error) {
+		var notice string
+		if r.state, notice, err = loadState(r.Host); err == nil {
+			r.history, err = loadHistory(r.Host)
+		}
+		if err != nil && fault.CodeOf(err) != fault.State {
+			r.recorder.keepOnDisk()
+		}
+		if err != nil {
+			return err
+		}
+		if notice != "" {
+			r.recorder.warn(notice)
+		}
+		return work(r)
+	}))
 }
 
-func (r *run) execute(ctx context.Context) (err error) {
-	// State comes first: a newer agent's directory must not get this one's report either.
-	state, notice, err := loadState(r.Host)
-	if fault.CodeOf(err) == fault.State {
-		return err
+func newRun(options Options) *run {
+	return &run{
+		Options: options, recorder: newRecorder(options), owners: map[string]string{}, wantedDirs: map[string]bool{},
+		plans: map[string]resource.Plan{}, restarting: map[string]bool{},
 	}
-	r.recorder.keepOnDisk()
-	if err != nil {
-		return err
-	}
-	r.state = state
-	if notice != "" {
-		r.recorder.warn(notice)
-	}
+}
 
+// execute loads the graph and runs it. The failure of a step is in the report, not in the error.
+func (r *run) execute(ctx context.Context) (graph Graph, err error) {
 	view := r.Host.View()
-	view.Managed = slices.Sorted(maps.Keys(state.Files))
-	steps, err := await(ctx, r, func() ([]resource.Step, error) {
-		steps, warnings, err := r.Load(ctx, view)
-		r.recorder.warn(warnings...)
-		return steps, err
-	})
+	view.Managed = slices.Sorted(maps.Keys(r.state.Files))
+	graph, err = await(ctx, r, func() (Graph, error) { return r.Load(ctx, view) })
+	r.recorder.warn(graph.Warnings...)
 	if err != nil {
-		return explainStop(ctx, err)
+		return graph, explainStop(ctx, err)
 	}
-	if steps, err = Order(steps); err != nil {
-		return err
+	steps, err := Order(graph.Steps)
+	if err != nil {
+		return graph, err
 	}
 	leftOut, err := selectSteps(steps, r.Only, r.Skip)
 	if err != nil {
-		return err
+		return graph, err
 	}
-	if r.schedule(ctx, steps, leftOut) && len(leftOut) == 0 {
-		r.cleanUp(ctx)
+	r.state.Origin = graph.Origin
+	if len(leftOut) > 0 && graph.Origin.OneOff == "" {
+		r.state.Origin.OneOff = "--only or --skip"
 	}
-	return nil
+	whole := r.schedule(ctx, steps, leftOut) && len(leftOut) == 0 && r.cleanUp(ctx)
+	return graph, r.remember(ctx, steps, whole)
 }
 
 // guard turns a panic into an error, so that the run still ends with a report.

@@ -92,7 +92,7 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 				return resource.Plan{}, test.plan(ctx, func() { cancel(fault.New(143, "terminated")) })
 			}))
 			if test.load != nil {
-				options.Load = func(context.Context, host.View) ([]resource.Step, []string, error) { return nil, nil, test.load }
+				options.Load = func(context.Context, host.View) (agent.Graph, error) { return agent.Graph{}, test.load }
 			}
 			agent.Run(ctx, options)
 

@@ -82,7 +82,7 @@ func (r *run) runStep(ctx context.Context, step resource.Step) (blocker string) 
 
 // cleanUp follows a whole, successful run with what no step answers for: the files of steps that
 // no longer exist, and restarts owed to services that no step names. It is reported only if it acts.
-func (r *run) cleanUp(ctx context.Context) {
+func (r *run) cleanUp(ctx context.Context) (succeeded bool) {
 	orphans := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) {
 		var plan resource.Plan
 		for _, service := range r.adoptOrphans() {
@@ -98,12 +98,13 @@ func (r *run) cleanUp(ctx context.Context) {
 	if needed {
 		r.recorder.list([]resource.Step{orphans})
 		if r.runStep(ctx, orphans) != "" {
-			return
+			return false
 		}
 	}
 	if err := r.removeEmptyDirs(); err != nil {
 		r.recorder.warn("cannot remove an empty directory: " + err.Error())
 	}
+	return true
 }
 
 const stepCleanUp = "clean-up"

@@ -22,6 +22,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 	}
 	r.mu.Lock()
 	changedFiles := slices.Clone(r.state.OwedRestarts[service.Name])
+	r.restarting[report.Name] = r.restarting[report.Name] || now.Running && len(changedFiles) > 0
 	r.mu.Unlock()
 	owed, active := len(changedFiles) > 0, now.Running || now.Starting
 

@@ -27,6 +27,10 @@ type state struct {
 	OwedRestarts map[string][]string `json:"owedRestarts"`
 	// Actions maps step/action to the digest of the definition that last succeeded.
 	Actions map[string]string `json:"actions"`
+	// Origin is where the latest run's config came from.
+	Origin Origin `json:"origin,omitzero"`
+	// Rejected is the fingerprint of the input that was last rolled back.
+	Rejected string `json:"rejected,omitempty"`
 
 	node   host.Host
 	onDisk []byte

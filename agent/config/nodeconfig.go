@@ -35,6 +35,7 @@ type NodeConfig struct {
 	KernelModules []string          `json:"kernelModules,omitempty" jsonschema:"Modules to load, now and after a reboot."`
 	Files         []File            `json:"files,omitempty" jsonschema:"Files to keep on the node."`
 	Hooks         []Hook            `json:"hooks,omitempty" jsonschema:"Commands placed in the graph, each run once per definition."`
+	Daemon        Daemon            `json:"daemon,omitzero" jsonschema:"What agent daemon does once the node is provisioned."`
 
 	origins origins
 }

@@ -33,8 +33,8 @@ type File struct {
 	// HandOver writes the file for another program to own from then on: it is not backed up,
 	// pruned or rolled back.
 	HandOver bool
-	// Amends changes or removes a file that an earlier step answers for, once there is something
-	// new to go on. That step remains its owner.
+	// Amends changes or removes a file that another step answers for. The graph must order the
+	// two, and the other step remains its owner.
 	Amends bool
 }
 

@@ -28,6 +28,9 @@ type Plan struct {
 	// Forget lists files whose earlier versions hold a credential that the node has given up.
 	// No copy of those versions is kept or restored.
 	Forget []string
+	// NewMachine says that the disk came from another VM. Nothing that was recorded there is
+	// restored here, and its actions count as not run.
+	NewMachine bool
 }
 
 // Want is the plan that asks for these resources.

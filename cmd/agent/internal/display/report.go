@@ -81,10 +81,7 @@ func Timings(out io.Writer, report agent.Report) {
 
 // Summary prints the run's outcome in one line.
 func Summary(out io.Writer, report agent.Report) {
-	changes := 0
-	for _, step := range report.Steps {
-		changes += len(step.Changes)
-	}
+	changes := len(report.Changes())
 	count := fmt.Sprintf("%d changes", changes)
 	switch changes {
 	case 0:
@@ -118,6 +115,9 @@ func Failure(out io.Writer, report agent.Report) {
 		if step.Status == agent.StatusFailed && step.Reason != report.Error {
 			printError(out, step.Name, step.Reason, "", step.Remedy)
 		}
+	}
+	if report.RolledBack {
+		_, _ = fmt.Fprintln(out, "  the change was rolled back, and the node is on its last good state")
 	}
 }
 

@@ -1,0 +1,130 @@
+// Package daemon keeps a node at its config. It only decides when to call the engine.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"azure-node-agent/agent"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+)
+
+// ErrNoConfig is what Load returns on an image that has no config yet.
+var ErrNoConfig = errors.New("there is no config yet")
+
+// Options describes a daemon.
+type Options struct {
+	// Engine has the host and the log.
+	Engine agent.Options
+	// Load reads the config that the latest run had, or if that is unset the daemon's own.
+	// It returns the inputs to watch even if it fails.
+	Load func(ctx context.Context, node host.View, latest agent.Origin) (agent.Graph, error)
+	// Timeout is the deadline of each run.
+	Timeout time.Duration
+	// Resync forces a run.
+	Resync <-chan os.Signal
+	// Say gets a line on how the node stands, whenever that changes.
+	Say func(line string)
+	// Announce gets the report of each run that changed something or failed in a new way.
+	Announce func(ctx context.Context, report agent.Report)
+	// Alive is called every Heartbeat, unless a run has outlived its deadline by far.
+	Alive     func()
+	Heartbeat time.Duration
+}
+
+type daemon struct {
+	Options
+	inputs, managed *watcher
+	// overdue holds, for each of the two loops, when its present work must have ended.
+	overdue [2]atomic.Pointer[time.Time]
+
+	mu       sync.Mutex
+	followed agent.Origin
+	notes    Notes
+	idle     string
+	drift    []agent.Change
+	said     string
+}
+
+// Run works until the context ends.
+func Run(ctx context.Context, options Options) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	d := &daemon{Options: options}
+	if d.inputs, err = newWatcher(ctx, options.Engine.Log); err == nil {
+		d.managed, err = newWatcher(ctx, options.Engine.Log)
+	}
+	if err != nil {
+		return fault.New(fault.Unclassified, "cannot watch files: %w", err).Fix("raise fs.inotify.max_user_instances")
+	}
+	// Two loops, so that a config that waits for IMDS does not hold up a repair.
+	var loops sync.WaitGroup
+	loops.Go(func() { d.followConfig(ctx) })
+	loops.Go(func() { d.watchDrift(ctx) })
+	d.beat(ctx)
+	loops.Wait()
+	return nil
+}
+
+func (d *daemon) beat(ctx context.Context) {
+	for beats := time.Tick(d.Heartbeat); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-beats:
+		}
+		stuck := func(loop int) bool { at := d.overdue[loop].Load(); return at != nil && time.Now().After(*at) }
+		if !stuck(0) && !stuck(1) {
+			d.Alive()
+		}
+	}
+}
+
+// bounded runs one loop's work under the deadline. The margin is for a rollback.
+func (d *daemon) bounded(ctx context.Context, loop int, work func(context.Context)) {
+	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
+	defer cancel()
+	d.overdue[loop].Store(new(time.Now().Add(d.Timeout + 5*time.Minute)))
+	defer d.overdue[loop].Store(nil)
+	work(ctx)
+}
+
+// update changes what the daemon knows, and passes on what is new.
+func (d *daemon) update(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+	d.saveNotes()
+	line := cmp.Or(d.notes.Problem, d.idle)
+	if report, err := agent.LastReport(d.Engine.Host.View()); line == "" && err == nil {
+		line = "last run " + report.Outcome()
+	}
+	if len(d.drift) > 0 {
+		line += fmt.Sprintf("; drift: %d", len(d.drift))
+	}
+	if line != d.said && line != "" {
+		d.said = line
+		d.Say(line)
+	}
+}
+
+// settle returns once the signals have paused, or at the latest after longest.
+func settle(ctx context.Context, signals <-chan struct{}, pause, longest time.Duration) {
+	for limit := time.After(longest); ; {
+		select {
+		case <-signals:
+			continue
+		case <-time.After(pause):
+		case <-limit:
+		case <-ctx.Done():
+		}
+		return
+	}
+}

@@ -1,0 +1,101 @@
+package daemon
+
+import (
+	"context"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"azure-node-agent/agent"
+)
+
+const (
+	// Short enough for a quick repair, long enough for `rm -r` or a rename-save to finish.
+	driftQuiet = 10 * time.Millisecond
+	// Between two checks, so that a storm of events, or a fight over a file, cannot take a core.
+	driftPause = 50 * time.Millisecond
+	// A service restarts at most this often for drift that keeps coming back.
+	restartPause = 2 * time.Second
+)
+
+func (d *daemon) watchDrift(ctx context.Context) {
+	for {
+		pause := driftPause
+		d.bounded(ctx, 1, func(ctx context.Context) {
+			if d.checkDrift(ctx) {
+				pause = restartPause
+			}
+		})
+		rested := time.After(pause)
+		select {
+		case <-d.managed.changed:
+		case <-time.After(time.Second):
+			debug.FreeOSMemory()
+			select {
+			case <-d.managed.changed:
+			case <-ctx.Done():
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-rested:
+			settle(ctx, d.managed.changed, driftQuiet, 5*driftQuiet)
+		}
+	}
+}
+
+// checkDrift reports whether it restarted a service.
+func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
+	node := d.Engine.Host.View()
+	standing, err := agent.ReadStanding(ctx, d.Engine)
+	var paths []string
+	for _, path := range slices.Concat(standing.Managed, standing.Records) {
+		paths = append(paths, node.Files.Locate(path))
+	}
+	if !d.managed.watches(paths) {
+		defer d.managed.signal()
+	}
+	d.managed.watch(paths)
+	if err != nil {
+		return false
+	}
+
+	options := d.Engine
+	options.DryRun = !standing.Origin.RepairDrift || len(standing.Managed) == 0
+	var changes []agent.Change
+	if !agent.Busy(node) {
+		changes, err = agent.Drift(ctx, options)
+	}
+	if agent.Busy(node) {
+		// What a run has yet to write is not drift. It may be killed, so its end is polled for.
+		time.AfterFunc(5*driftPause, d.managed.signal)
+		return false
+	}
+	if err != nil && ctx.Err() == nil {
+		d.Engine.Log.Warnf("drift: %v", err)
+	}
+	d.update(func() {
+		if !standing.Origin.Equal(d.followed) {
+			d.inputs.signal()
+		}
+		d.noteDrift(changes, !options.DryRun)
+	})
+	d.publishMetrics(standing.Origin)
+	return !options.DryRun && slices.ContainsFunc(changes, func(change agent.Change) bool { return change.Kind == agent.KindService })
+}
+
+func (d *daemon) noteDrift(changes []agent.Change, repaired bool) {
+	for _, change := range changes {
+		known := slices.ContainsFunc(d.drift, func(old agent.Change) bool { return old.Target == change.Target })
+		if repaired {
+			d.Engine.Log.Infof("drift repaired: %s %s", change.Action, change.Target)
+		} else if !known && change.Action != "restart" {
+			d.Engine.Log.Warnf("drift: %s %s differs; `agent run` repairs it", change.Kind, change.Target)
+		}
+	}
+	if d.drift = changes; repaired {
+		d.drift = nil
+		d.notes.Repairs += len(changes)
+	}
+}

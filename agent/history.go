@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+)
+
+// keptStates bounds the history, the present state included.
+const keptStates = 5
+
+// history is what drift is measured against, and what a rollback returns to. Its format is
+// covered by the state's version.
+type history struct {
+	// Current is what the latest run of each step asked for.
+	Current snapshot `json:"current"`
+	// Good are the states of whole, successful runs, newest first.
+	Good []snapshot `json:"good"`
+
+	node   host.Host
+	onDisk []byte
+}
+
+func historyPath(layout host.Layout) string {
+	return layout.Join(layout.Paths.StateDir, "history.json")
+}
+
+// loadHistory takes a corrupt file for an empty history: the next run starts a new one.
+func loadHistory(node host.Host) (*history, error) {
+	h := &history{node: node}
+	content, err := node.Files.ReadFile(historyPath(node.Layout))
+	if errors.Is(err, fs.ErrNotExist) {
+		content, err = json.Marshal(h)
+	}
+	if json.Unmarshal(content, h) != nil {
+		h.clear()
+	}
+	h.onDisk = content
+	return h, diskError(err)
+}
+
+func (h *history) clear() { h.Current, h.Good = nil, nil }
+
+func (h *history) save() error {
+	content, err := json.Marshal(h)
+	if err != nil || bytes.Equal(content, h.onDisk) {
+		return err
+	}
+	if err := h.node.Files.WriteFile(historyPath(h.node.Layout), content, private); err != nil {
+		return diskError(err)
+	}
+	h.onDisk = content
+	return nil
+}
+
+// isGood reports whether the node is on the state of its last whole, successful run.
+func (h *history) isGood() bool { return len(h.Good) > 0 && h.Good[0].digest() == h.Current.digest() }
+
+// markGood keeps the current state. One that differs only by a renewed key replaces its twin.
+func (h *history) markGood() {
+	paths := h.node.Paths
+	if len(h.Good) > 0 && h.Good[0].fingerprint(paths) == h.Current.fingerprint(paths) {
+		h.Good = h.Good[1:]
+	}
+	h.Good = slices.Insert(h.Good[:min(len(h.Good), keptStates-1)], 0, h.Current)
+}
+
+// forget drops every version of the file but the one that the plan asks for.
+func (h *history) forget(path string, plan resource.Plan) {
+	for _, state := range append([]snapshot{h.Current}, h.Good...) {
+		saved := state.file(path)
+		if saved == nil {
+			continue
+		}
+		stillWanted := slices.ContainsFunc(plan.Resources, func(wanted resource.Resource) bool {
+			file, isFile := wanted.(resource.File)
+			return isFile && file.Path == path && bytes.Equal(file.Content, saved.resource().Content)
+		})
+		if !stillWanted {
+			*saved = savedFile{Path: path, Keep: true}
+		}
+	}
+}
