@@ -45,6 +45,9 @@ func (r Report) Changes() []Change {
 
 // Outcome is the report in one line, for the console and the unit's status.
 func (r Report) Outcome() string {
+	if r.Held != "" && r.Result != ResultFailed {
+		return "is " + r.Held
+	}
 	if r.Result != ResultFailed {
 		return fmt.Sprintf("%s in %d ms, changes: %d", r.Result, r.DurationMs, len(r.Changes()))
 	}

@@ -19,9 +19,10 @@ const (
 
 func graph(cfg *config.NodeConfig) []step {
 	return slices.Concat(
-		[]step{metadataStep(), preflightStep()},
+		[]step{metadataStep(), identityStep(), preflightStep()},
 		hostSteps(),
 		cloudSteps(),
+		[]step{identityGuardStep()},
 		workerSteps(),
 		joinSteps(),
 		controlPlaneSteps(),

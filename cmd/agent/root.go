@@ -41,7 +41,10 @@ so it is safe to run again.`,
 	}
 	root.SetFlagErrorFunc(usageError)
 
-	root.AddCommand(runCommand(), statusCommand(), stepsCommand(), configCommand(), versionCommand())
+	root.AddCommand(
+		runCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
+		rollbackCommand(), resetCommand(), versionCommand(),
+	)
 	for _, command := range extraCommands {
 		root.AddCommand(command())
 	}

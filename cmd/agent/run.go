@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -11,17 +10,12 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/resource"
-	"azure-node-agent/cmd/agent/internal/display"
-	"azure-node-agent/steps"
 )
 
 type runFlags struct {
-	target           targetFlags
-	config           configFlags
-	dryRun, exitCode bool
-	only, skip       []string
-	output           *choice
+	changeFlags
+	config     configFlags
+	only, skip []string
 }
 
 func runCommand() *cobra.Command {
@@ -43,66 +37,30 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 			return f.run()
 		},
 	}
-	f.target.register(command)
+	f.register(command)
 	f.config.register(command)
 	flags := command.Flags()
 	f.config.join.register(flags)
-	flags.BoolVar(&f.dryRun, "dry-run", false, "show each step, its reason and a masked diff, and write nothing")
-	flags.BoolVar(&f.exitCode, "exit-code", false, "with --dry-run, exit 3 if anything would change")
 	flags.StringSliceVar(&f.only, "only", nil, "run only these `STEPS`")
 	flags.StringSliceVar(&f.skip, "skip", nil, "leave these `STEPS` out")
 	for _, name := range []string{"only", "skip"} {
 		_ = command.RegisterFlagCompletionFunc(name, completeSteps)
 	}
-	f.output = outputFlag(command)
 	return command
 }
 
 func (f *runFlags) run() error {
-	if f.exitCode && !f.dryRun {
-		return fault.New(fault.Usage, "--exit-code needs --dry-run")
-	}
 	if f.target.command.Flags().Changed("only") && len(f.only) == 0 {
 		return fault.New(fault.Usage, "--only names no step").Fix("`agent steps` lists them")
 	}
-	ctx, node, done, err := f.target.open()
-	if err != nil {
-		return err
-	}
-	defer done()
-	if !f.dryRun {
-		if err := f.target.requirePrivileges(); err != nil {
-			return err
-		}
-	}
-	if node.System == nil {
-		log.Infof("--root: files are under %s; no service, user or kernel setting is touched, and no hook runs", f.target.root)
-	}
-
-	progress := display.NewProgress(os.Stdout, log, f.output.value != formatJSON)
-	report := agent.Run(ctx, agent.Options{
-		Host: node, Load: f.load, DryRun: f.dryRun, Only: f.only, Skip: f.skip, Log: log, Observe: progress.Update,
+	return f.perform(func(ctx context.Context, options agent.Options) agent.Report {
+		options.Load, options.Only, options.Skip = f.load, f.only, f.skip
+		return agent.Run(ctx, options)
 	})
-	progress.Close()
-	if f.exitCode && report.Changed && report.ExitCode == fault.OK {
-		report.ExitCode = fault.ChangesPending
-	}
-	return conclude(report, f.output)
 }
 
-func (f *runFlags) load(ctx context.Context, node host.View) (graph []resource.Step, warnings []string, err error) {
-	options, findings, err := f.config.load(ctx, node)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, warning := range findings.Warnings() {
-		warnings = append(warnings, warning.String())
-	}
-	if err := findings.Err(); err != nil {
-		return nil, warnings, err
-	}
-	options.RunFlags = f.repeatable()
-	return steps.Graph(options), warnings, nil
+func (f *runFlags) load(ctx context.Context, node host.View) (agent.Graph, error) {
+	return f.config.graph(ctx, node, f.repeatable())
 }
 
 // repeatable returns the flags that a resumed run needs beside the config.
@@ -126,18 +84,4 @@ func absolute(path string) string {
 		return whole
 	}
 	return path
-}
-
-// conclude prints the end of a report, and exits as the run did.
-func conclude(report agent.Report, output *choice) error {
-	if output.value != formatJSON {
-		display.Summary(os.Stdout, report)
-	} else if err := printJSON(os.Stdout, report); err != nil && report.ExitCode == fault.OK {
-		return err
-	}
-	display.Failure(os.Stderr, report)
-	if report.ExitCode != fault.OK {
-		return exitStatus(report.ExitCode)
-	}
-	return nil
 }

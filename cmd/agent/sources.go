@@ -26,14 +26,20 @@ type configFlags struct {
 	args []string
 	// optional lets a command work with no config at all.
 	optional bool
+	// oneOff is set by a source that cannot be read again.
+	oneOff string
 }
 
 func (f *configFlags) register(command *cobra.Command) {
+	f.registerSources(command)
+	f.cse.register(command.Flags())
+}
+
+func (f *configFlags) registerSources(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.sources, "config", "c", nil,
 		"a `SOURCE`: file, directory, - or imds: (user data); repeatable, later wins (default /etc/azure-node-agent/config.yaml, then config.d)")
 	flags.StringVar(&f.imdsFile, "imds-file", "", "use a recorded /metadata/instance `FILE` in place of IMDS")
-	f.cse.register(flags)
 }
 
 // load returns what the steps plan from and all that is wrong with it. The error is for sources
@@ -86,6 +92,9 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 	if err != nil {
 		return nil, err
 	}
+	if len(first) > 0 {
+		f.oneOff = "--from-cse"
+	}
 	names := f.names(options.Host)
 	groups := make([][]config.Source, len(names))
 	for i, name := range names {
@@ -103,6 +112,9 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 	}
 	below, _ := config.Load(all()...)
 	last, err := f.join.layers(f.args, below)
+	if len(last) > 0 {
+		f.oneOff = "kubeadm join's flags"
+	}
 	if len(last) > 0 && !slices.Contains(names, options.Host.Files.Locate(options.Host.Paths.ConfigFile)) {
 		// A join command is a whole config, so the files beside it may all be fragments.
 		first = append(first, config.Layer("the command line", nil))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,10 +12,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/cmd/agent/internal/display"
 )
+
+// nodeStatus is the last report, and how the node stands now.
+type nodeStatus struct {
+	agent.Report
+	// Drift is what a repair would change.
+	Drift        []agent.Change      `json:"drift"`
+	Certificates []agent.Certificate `json:"certificates"`
+	Daemon       daemon.Notes        `json:"daemon,omitzero"`
+}
 
 func statusCommand() *cobra.Command {
 	var (
@@ -23,8 +34,8 @@ func statusCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the current or the last run",
-		Long: `Show the current or the last run.
+		Short: "Show the current or the last run, drift and certificate expiry",
+		Long: `Show the current or the last run, drift and certificate expiry.
 
 The exit code is that run's: 0 if it succeeded or is still under way. It is 1 if
 the agent has never run.`,
@@ -44,15 +55,24 @@ the agent has never run.`,
 		if wait {
 			report, err = waitForReport(ctx, node.View())
 		}
+		notes := daemon.ReadNotes(node.View())
 		if errors.Is(err, fs.ErrNotExist) {
-			return fault.New(fault.Unclassified, "the agent has not run on this machine").Fix("start it with `agent run`")
+			return fault.New(fault.Unclassified, "the agent has not run on this machine").Fix("%s", cmp.Or(notes.Problem, "start it with `agent run`"))
 		} else if err != nil {
 			return err
 		}
+		status := nodeStatus{Report: report, Drift: []agent.Change{}, Certificates: agent.Certificates(node.View()), Daemon: notes}
+		if !agent.Busy(node.View()) {
+			drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
+			if status.Drift = append(status.Drift, drift...); err != nil {
+				log.Warnf("cannot look for drift: %v", err)
+			}
+		}
 		if output.value != formatJSON {
 			display.Timings(os.Stdout, report)
+			display.Health(os.Stdout, status.Drift, status.Certificates, notes.Problem)
 		}
-		return conclude(report, output)
+		return conclude(report, status, output)
 	}
 	return command
 }

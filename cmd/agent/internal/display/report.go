@@ -79,6 +79,30 @@ func Timings(out io.Writer, report agent.Report) {
 	}
 }
 
+// Health prints how the node stands now.
+func Health(out io.Writer, drift []agent.Change, certificates []agent.Certificate, daemonProblem string) {
+	const soon = 30
+	s := styleOf(out)
+	for _, certificate := range certificates {
+		left := fmt.Sprintf("%d days left", certificate.DaysLeft)
+		if certificate.DaysLeft < 0 {
+			left = s.paint(red, "expired")
+		} else if certificate.DaysLeft < soon {
+			left = s.paint(yellow, left)
+		}
+		_, _ = fmt.Fprintf(out, "certificate %s: %s (%s)\n", certificate.Path, left, certificate.NotAfter.Format(time.DateOnly))
+	}
+	for _, change := range drift {
+		_, _ = fmt.Fprintf(out, "%s a repair would %s %s %s\n", s.paint(yellow, "drift:"), change.Action, change.Kind, change.Target)
+	}
+	if len(drift) == 0 {
+		_, _ = fmt.Fprintln(out, "drift: none")
+	}
+	if daemonProblem != "" {
+		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(red, "daemon:"), daemonProblem)
+	}
+}
+
 // Summary prints the run's outcome in one line.
 func Summary(out io.Writer, report agent.Report) {
 	changes := len(report.Changes())

@@ -1,0 +1,46 @@
+package steps
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/steps/internal/kubeapi"
+)
+
+var hostnameOverride = regexp.MustCompile(`--hostname-override=([a-z0-9.-]+)`)
+
+// ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
+// because the config may be what failed.
+func ReportToCluster(ctx context.Context, node host.View, message string) error {
+	client, err := kubeapi.FromKubeconfigUnder(node.Paths.Kubeconfig, node.Files.Locate)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	name, _ := os.Hostname()
+	flags, _ := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: kubeletService})[0].Path)
+	if match := hostnameOverride.FindSubmatch(flags); match != nil {
+		name = string(match[1])
+	}
+	name = strings.ToLower(name)
+
+	const longest = 1024
+	now := metav1.Now()
+	return client.Create(ctx, "/api/v1/namespaces/default/events", corev1.Event{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: name + ".agent-"},
+		// The name as the UID is how kubelet's own events reach `kubectl describe node`.
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: name, UID: types.UID(name)},
+		Type:           corev1.EventTypeWarning, Reason: "ProvisioningFailed",
+		Message:        strings.ToValidUTF8(message[:min(len(message), longest)], ""),
+		Source:         corev1.EventSource{Component: "azure-node-agent", Host: name},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, new(corev1.Event))
+}

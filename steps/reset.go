@@ -1,0 +1,32 @@
+package steps
+
+import (
+	"context"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+)
+
+// Reset returns the graph that takes a node apart. It asks for no file, so the engine then removes
+// or restores all that the agent wrote.
+func Reset(node host.View) []resource.Step {
+	stop := func(context.Context) (resource.Plan, error) {
+		// The daemon would provision the node again at once. It stays enabled for the next boot.
+		plan := resource.Want(resource.Service{Name: "azure-node-agent", State: resource.Stopped})
+		for _, name := range []string{kubeletService, "etcd"} {
+			if node.Wrote(host.UnitDir + "/" + name + ".service") {
+				plan.Add(resource.Service{Name: name, State: resource.Disabled})
+			} else if name == kubeletService {
+				plan.Add(resource.Service{Name: name, State: resource.Stopped})
+			}
+		}
+		return plan, nil
+	}
+	return []resource.Step{
+		{Name: "stop", Summary: "Stop the daemon and kubelet", Plan: stop},
+		{
+			Name: "remove-identity", Summary: "Remove the certificates that kubelet got for itself", Needs: []string{"stop"},
+			Plan: func(context.Context) (resource.Plan, error) { return resource.Want(nodeIdentity(node)...), nil },
+		},
+	}
+}
