@@ -67,6 +67,15 @@ func (h *history) markGood() {
 	if len(h.Good) > 0 && h.Good[0].fingerprint(paths) == h.Current.fingerprint(paths) {
 		h.Good = h.Good[1:]
 	}
+	// A secret that is rotated stays, for a rollback. One that the config gave up must not, and a
+	// state cannot be restored without it.
+	h.Good = slices.DeleteFunc(h.Good, func(state snapshot) bool {
+		return slices.ContainsFunc(state, func(step savedStep) bool {
+			return slices.ContainsFunc(step.Files, func(file savedFile) bool {
+				return !file.Keep && file.Mode != 0 && host.Attributes{Mode: file.Mode}.Private() && h.Current.file(file.Path) == nil
+			})
+		})
+	})
 	h.Good = slices.Insert(h.Good[:min(len(h.Good), keptStates-1)], 0, h.Current)
 }
 

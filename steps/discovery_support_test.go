@@ -26,7 +26,6 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/test/lab"
 )
@@ -129,10 +128,10 @@ func (n joinNode) run(layers ...string) agent.Report {
 	report := agent.Run(n.Context(), agent.Options{
 		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}},
 		Log:  newInputs(Options{}).Log,
-		Load: func(_ context.Context, node host.View) ([]resource.Step, []string, error) {
+		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
 			cfg, findings := config.Load(sources...)
 			options := Options{Config: cfg, Host: node}
-			return Graph(options), nil, append(findings, Validate(options)...).Err()
+			return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
 		},
 	})
 	if text := string(joinMust(json.Marshal(report))); strings.Contains(text, joinToken[7:]) {

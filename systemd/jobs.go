@@ -23,10 +23,10 @@ type submitJob func(conn *dbus.Conn, ctx context.Context, unit, mode string, res
 func (m *Manager) Start(ctx context.Context, name string) error {
 	// Unlike a start, a restart does not sit out the delay of a unit that is between two crashes.
 	return m.launch(ctx, unitName(name), func(before properties) submitJob {
-		if status := statusOf(before); status.Running || status.Starting {
-			return (*dbus.Conn).StartUnitContext
+		if statusOf(before).Retrying {
+			return (*dbus.Conn).RestartUnitContext
 		}
-		return (*dbus.Conn).RestartUnitContext
+		return (*dbus.Conn).StartUnitContext
 	})
 }
 

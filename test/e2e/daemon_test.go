@@ -107,11 +107,7 @@ daemon: {metricsFile: /run/agent.prom}
 	})
 
 	t.Run("kubelet starts with IMDS and Key Vault down", func(t *testing.T) {
-		outage := make([]standin.Fault, 1000)
-		for i := range outage {
-			outage[i].Status = http.StatusServiceUnavailable
-		}
-		node.IMDS.Fail(outage...)
+		node.IMDS.Fail(standin.Fault{Status: http.StatusServiceUnavailable, Times: standin.Forever})
 		vault.SetFirewall(true)
 		node.Reboot(t)
 		cluster.WaitReady(t, node)
