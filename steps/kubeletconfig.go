@@ -19,7 +19,9 @@ func kubeletConfigStep() step {
 
 func planKubeletConfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 	if in.Config.Kubelet.Unmanaged {
-		return resource.Skip("kubelet.unmanaged is set"), nil
+		plan := resource.Want(resource.Directory{Path: in.paths.Manifests})
+		plan.Reason = "kubelet.unmanaged is set, so only the folder for static pods is made"
+		return plan, nil
 	}
 	setup, err := in.kubeletSetup(ctx)
 	if err != nil {

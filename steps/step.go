@@ -28,7 +28,7 @@ type step struct {
 // Graph returns the steps of one run. Facts are fetched when a step first asks, and only once.
 func Graph(options Options) []resource.Step {
 	in := newInputs(options)
-	declared := graph(in.Config)
+	declared := markLast(graph(in.Config))
 	steps := make([]resource.Step, len(declared))
 	for i, s := range declared {
 		needs := slices.Clone(s.needs)
