@@ -72,7 +72,8 @@ func (h *history) markGood() {
 	h.Good = slices.DeleteFunc(h.Good, func(state snapshot) bool {
 		return slices.ContainsFunc(state, func(step savedStep) bool {
 			return slices.ContainsFunc(step.Files, func(file savedFile) bool {
-				return !file.Keep && file.Mode != 0 && host.Attributes{Mode: file.Mode}.Private() && h.Current.file(file.Path) == nil
+				now := h.Current.file(file.Path)
+				return file.isPrivate() && (now == nil || !now.Keep && !now.isPrivate())
 			})
 		})
 	})

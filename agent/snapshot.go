@@ -65,6 +65,8 @@ func saveFile(file resource.File) savedFile {
 	return saved
 }
 
+func (f savedFile) isPrivate() bool { return f.Mode != 0 && host.Attributes{Mode: f.Mode}.Private() }
+
 func (f savedFile) resource() resource.File {
 	content := append([]byte(f.Text), f.Binary...)
 	return resource.File{Path: f.Path, Content: content, Mode: f.Mode, Owner: f.Owner, Restarts: f.Restarts, Keep: f.Keep}
