@@ -88,9 +88,15 @@ func (f *configFlags) noConfig(node host.View) error {
 
 // read returns the layers: aks-engine's inputs, the --config sources, then the join flags.
 func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]config.Source, error) {
-	first, err := f.cse.layers(ctx, options.Host, log)
-	if err != nil {
-		return nil, err
+	var (
+		first []config.Source
+		err   error
+	)
+	// Not every command has aks-engine's flags.
+	if f.cse.flags != nil {
+		if first, err = f.cse.layers(ctx, options.Host, log); err != nil {
+			return nil, err
+		}
 	}
 	if len(first) > 0 {
 		f.oneOff = "--from-cse"
