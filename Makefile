@@ -3,12 +3,12 @@ PREFIX  ?= /usr/local
 DESTDIR ?=
 export PREFIX DESTDIR
 
-.PHONY: build package install lint test test-vm demo bench clean help
+.PHONY: build package install lint test demo bench clean help
 
 build: ## Build the static binary, bin/agent
 	scripts/build.sh bin/agent
 
-package: ## Build the debs, the rpms, the Windows zip and SHA256SUMS in dist/
+package: ## Build the debs, the rpms and SHA256SUMS in dist/
 	rm -rf dist
 	scripts/package.sh all dist
 
@@ -20,9 +20,6 @@ lint: ## Run gofmt, go vet and golangci-lint for Linux and Windows; PKGS narrows
 
 test: ## Run the tests, and as root those on real nodes too; PKGS narrows it
 	scripts/test.sh $(PKGS)
-
-test-vm: ## Cut a virtual machine's power 20 times while it is provisioned (root)
-	VM_POWER_CUTS=$${VM_POWER_CUTS:-20} go test -v -count 1 -timeout 3h ./test/vm
 
 demo: ## Provision a real node and run a pod; without root, provision a folder
 	go run ./test/demo

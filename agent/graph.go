@@ -31,7 +31,7 @@ func Order(steps []resource.Step) ([]resource.Step, error) {
 		if placed[step.Name] {
 			return nil
 		}
-		for _, name := range step.Needs {
+		for _, name := range slices.Concat(step.Needs, step.After) {
 			need, known := byName[name]
 			if !known {
 				return fault.New(fault.Usage, "step %s needs %s, which does not exist", step.Name, name)

@@ -37,6 +37,9 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 					own.blocker = need.blocker
 				}
 			}
+			for _, name := range step.After {
+				<-endings[name].done
+			}
 			switch {
 			case leftOut[step.Name] != "":
 				r.recorder.end(StepReport{Name: step.Name, Status: StatusSkipped, Reason: leftOut[step.Name]}, nil)

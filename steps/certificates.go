@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -81,7 +82,7 @@ func (p *certificatePlan) addClient(ctx context.Context) error {
 		return err
 	}
 	leaf := client.chain[0]
-	if want := "system:node:" + node.name; leaf.Subject.CommonName != want {
+	if want := "system:node:" + node.name; leaf.Subject.CommonName != want && !slices.Contains(leaf.Subject.Organization, "system:masters") {
 		p.Warn("%s is for %q, not %q: the API server's Node authoriser will not take it for this node, so it needs rights of its own",
 			clientCertField(), leaf.Subject.CommonName, want)
 	}

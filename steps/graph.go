@@ -1,11 +1,7 @@
 // Package steps says what makes a Kubernetes node. Each step has a file, and a line in graph.
 package steps
 
-import (
-	"slices"
-
-	"azure-node-agent/agent/config"
-)
+import "azure-node-agent/agent/config"
 
 // The steps that others place themselves by.
 const (
@@ -17,15 +13,54 @@ const (
 	stepKubelet       = "kubelet"
 )
 
+// graph lists the steps in the order that reports show them. What each needs decides when it runs.
 func graph(cfg *config.NodeConfig) []step {
-	return slices.Concat(
-		[]step{metadataStep(), identityStep(), preflightStep()},
-		hostSteps(),
-		cloudSteps(),
-		[]step{identityGuardStep()},
-		workerSteps(),
-		joinSteps(),
-		controlPlaneSteps(),
-		poolSteps(cfg),
-	)
+	return append([]step{
+		metadataStep(),
+		identityStep(),
+		preflightStep(),
+
+		filesStep(),
+		kernelStep(),
+		adminAccountStep(),
+		chronyStep(),
+		auditdStep(),
+		rpcStep(),
+		mtuStep(),
+		dhcpv6Step(),
+		azureCNIStep(),
+		bpfMountStep(),
+		trustedCAsStep(),
+		proxyStep(),
+		containerdStep(),
+		dockerStep(),
+		rebootStep(),
+		gpuStep(),
+		reserveStep(),
+
+		azureJSONStep(),
+		acrStep(),
+		discoveryStep(),
+		certificatesStep(),
+		servingCertificateStep(),
+		kubeconfigStep(),
+		kubeletConfigStep(),
+		identityGuardStep(),
+
+		controlPlaneKeysStep(),
+		etcdStep(),
+		aggregationStep(),
+		addonsStep(),
+		kmsStep(),
+
+		kubeletStep(),
+		journaldStep(),
+		tlsBootstrapStep(),
+		apiServerStep(),
+		cloudSecretStep(),
+		controlPlaneStep(),
+		podNetworkStep(),
+		monitorsStep(),
+		successMarkerStep(),
+	}, hookSteps(cfg)...)
 }

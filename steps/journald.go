@@ -14,7 +14,9 @@ func journaldStep() step {
 		name:    "journald",
 		summary: "Keep the journal across reboots, within a size limit",
 		needs:   []string{stepFiles},
-		plan:    onLinux(planJournald),
+		// Restarting journald would take a core from kubelet's start.
+		after: []string{stepKubelet},
+		plan:  onLinux(planJournald),
 	}
 }
 

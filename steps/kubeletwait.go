@@ -173,6 +173,9 @@ func (w kubeletWait) explain(ctx context.Context, seen kubeletProgress, apiErr e
 	case !seen.process.Running:
 		return fault.New(fault.KubeletStart, "kubelet's service is still starting after %s", waited).Fix(readKubeletLog)
 	case noCredentials && w.in.Config.Discovery != nil:
+		if refusal := w.in.bootstrapRefusal(ctx); refusal != nil {
+			return refusal
+		}
 		return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished after %s%s", waited, logged("certificate", "csr")).
 			Fix("see whether `kubectl get csr` shows its request approved and issued; `agent manifests` prints the rules that approve it")
 	case noCredentials:

@@ -15,7 +15,9 @@ type step struct {
 	needs   []string
 	// before names the steps that need this one, so that adding a step changes no other.
 	before []string
-	plan   func(ctx context.Context, in *inputs) (resource.Plan, error)
+	// after names steps that this one waits for, even if they fail.
+	after []string
+	plan  func(ctx context.Context, in *inputs) (resource.Plan, error)
 
 	// validate, if set, checks the step's part of the config. It reads neither references nor
 	// the network, because `config validate` runs it anywhere.
@@ -38,7 +40,7 @@ func Graph(options Options) []resource.Step {
 			}
 		}
 		steps[i] = resource.Step{
-			Name: s.name, Summary: s.summary, Needs: needs,
+			Name: s.name, Summary: s.summary, Needs: needs, After: s.after,
 			Plan: func(ctx context.Context) (resource.Plan, error) { return s.plan(ctx, in) },
 		}
 	}

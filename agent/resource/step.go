@@ -11,6 +11,8 @@ type Step struct {
 	Summary string
 	// Needs must succeed, or skip, before this step plans.
 	Needs []string
+	// After are steps to wait for however they end.
+	After []string
 	Plan  func(ctx context.Context) (Plan, error)
 }
 

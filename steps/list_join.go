@@ -1,3 +1,0 @@
-package steps
-
-func joinSteps() []step { return []step{discoveryStep(), tlsBootstrapStep(), successMarkerStep()} }

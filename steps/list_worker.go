@@ -1,5 +1,0 @@
-package steps
-
-func workerSteps() []step {
-	return []step{certificatesStep(), servingCertificateStep(), kubeconfigStep(), kubeletConfigStep(), kubeletStep()}
-}
