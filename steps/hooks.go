@@ -30,7 +30,7 @@ func hookSteps(cfg *config.NodeConfig) []step {
 			summary:  "Run the config's hook " + hook.Name,
 			needs:    needs,
 			before:   before,
-			plan:     func(ctx context.Context, in *inputs) (resource.Plan, error) { return planHook(ctx, in, hook, at) },
+			plan:     func(_ context.Context, in *inputs) (resource.Plan, error) { return planHook(in, hook, at), nil },
 			validate: func(in *inputs) config.Findings { return validateHook(in.Config, i) },
 		}
 	}
@@ -60,7 +60,7 @@ func placeHook(hook config.Hook) (needs, before []string) {
 	return needs, before
 }
 
-func planHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field) (resource.Plan, error) {
+func planHook(in *inputs, hook config.Hook, at config.Field) resource.Plan {
 	// A secret counts by its name only: a finished hook fetches nothing, and a rotation reruns nothing.
 	definition := fmt.Sprintf("%q %q %q", hook.Command, hook.Env, slices.Sorted(maps.Keys(hook.SecretEnv)))
 	plan := resource.Want(resource.Action{
@@ -69,7 +69,7 @@ func planHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field
 		Run:  func(ctx context.Context) error { return runHook(ctx, in, hook, at) },
 	})
 	plan.Reason = fmt.Sprintf("once: %q", hook.Command)
-	return plan, nil
+	return plan
 }
 
 func runHook(ctx context.Context, in *inputs, hook config.Hook, at config.Field) error {
