@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: package.sh deb|rpm|zip|all... OUTDIR
+# usage: package.sh deb|rpm|all... OUTDIR
 # deb and rpm are for this machine's architecture, or GOARCH. all is every release file, with SHA256SUMS.
 # Prints the path of each file that it writes.
 set -euo pipefail
@@ -7,13 +7,13 @@ umask 022
 export LC_ALL=C TZ=UTC
 
 usage() {
-	echo "usage: $0 deb|rpm|zip|all... OUTDIR" >&2
+	echo "usage: $0 deb|rpm|all... OUTDIR" >&2
 	exit 2
 }
 [ $# -ge 2 ] || usage
 formats=("${@:1:$#-1}")
 for format in "${formats[@]}"; do
-	[[ $format =~ ^(deb|rpm|zip|all)$ ]] || usage
+	[[ $format =~ ^(deb|rpm|all)$ ]] || usage
 done
 mkdir -p "${!#}"
 out=$(cd "${!#}" && pwd)
@@ -59,26 +59,14 @@ linux_package() {
 	fi
 }
 
-windows_zip() {
-	local dir=$work/windows
-	mkdir -p "$dir"
-	GOOS=windows GOARCH=amd64 scripts/build.sh "$dir/agent.exe"
-	cp packaging/windows/install.ps1 LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
-	chmod 0644 "$dir"/*
-	touch -d "@$SOURCE_DATE_EPOCH" "$dir"/*
-	(cd "$dir" && zip -qX "../out/azure-node-agent_${VERSION}_windows_amd64.zip" ./*)
-}
-
 for format in "${formats[@]}"; do
 	case $format in
 	deb | rpm) linux_package "$format" "$(go env GOARCH)" ;;
-	zip) windows_zip ;;
 	all)
 		for arch in amd64 arm64; do
 			linux_package deb "$arch"
 			linux_package rpm "$arch"
 		done
-		[ ! -f packaging/windows/install.ps1 ] || windows_zip
 		(cd "$work/out" && sha256sum azure-node-agent* >SHA256SUMS)
 		;;
 	esac

@@ -27,6 +27,10 @@ const (
 	APIServerDNS     Code = 52
 	GPUDriver        Code = 84
 	Sysctl           Code = 103
+	StackToken       Code = 120
+	StackNetwork     Code = 121
+	StackSubnet      Code = 122
+	StackInterfaces  Code = 123
 	TrustedCAs       Code = 161
 	IMDS             Code = 234
 )

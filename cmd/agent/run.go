@@ -12,10 +12,13 @@ import (
 	"azure-node-agent/agent/host"
 )
 
+const resumeFlag = "resume"
+
 type runFlags struct {
 	changeFlags
 	config     configFlags
 	only, skip []string
+	resume     bool
 }
 
 func runCommand() *cobra.Command {
@@ -43,6 +46,8 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 	f.config.join.register(flags)
 	flags.StringSliceVar(&f.only, "only", nil, "run only these `STEPS`")
 	flags.StringSliceVar(&f.skip, "skip", nil, "leave these `STEPS` out")
+	flags.BoolVar(&f.resume, resumeFlag, false, "continue a run that a reboot held")
+	_ = flags.MarkHidden(resumeFlag)
 	for _, name := range []string{"only", "skip"} {
 		_ = command.RegisterFlagCompletionFunc(name, completeSteps)
 	}
@@ -60,12 +65,19 @@ func (f *runFlags) run() error {
 }
 
 func (f *runFlags) load(ctx context.Context, node host.View) (agent.Graph, error) {
-	return f.config.graph(ctx, node, f.repeatable())
+	graph, err := f.config.graph(ctx, node, f.repeatable())
+	if f.resume && err == nil {
+		// The daemon goes on following the held run's sources, not their copy.
+		var held agent.Standing
+		held, err = agent.ReadStanding(ctx, agent.Options{Host: host.Host{Layout: node.Layout, Files: host.Disk{Layout: node.Layout}}, Log: log})
+		graph.Origin = held.Origin
+	}
+	return graph, err
 }
 
 // repeatable returns the flags that a resumed run needs beside the config.
 func (f *runFlags) repeatable() []string {
-	flags := []string{"--timeout=" + f.target.timeout.String()}
+	flags := []string{"--" + resumeFlag, "--timeout=" + f.target.timeout.String()}
 	if f.config.imdsFile != "" {
 		flags = append(flags, "--imds-file="+absolute(f.config.imdsFile))
 	}

@@ -100,9 +100,10 @@ func (w worker) assertUntouchedBy(t *testing.T, what string, f func(), except ..
 	t.Helper()
 	snapshot := func() []string {
 		// Kubelet writes in its own folder at any time, so only the agent's files there count.
+		// Programs are hard links that other nodes share, so their ctime moves.
 		listing := w.Shell(t, `for path in /etc /opt /root /tmp /usr/local /usr/lib/systemd /run/lock /run/azure-node-agent* \
 			/var/lib/azure-node-agent /var/lib/kubelet/*config*; do
-			[ ! -e "$path" ] || find "$path" -printf '%p %i %M %u %s %C@\n'; done | sort`)
+			[ ! -e "$path" ] || find "$path" \( ! -type f -o -links 1 \) -printf '%p %i %M %u %s %C@\n'; done | sort`)
 		lines := slices.DeleteFunc(strings.Split(listing, "\n"), func(line string) bool {
 			return slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(line, path) })
 		})

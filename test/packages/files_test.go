@@ -61,15 +61,6 @@ func TestAnotherCloneBuildsTheSameBytes(t *testing.T) {
 		cmp "$3" out/*.rpm`, originURL(t), deb, rpm)
 }
 
-func TestWindowsZip(t *testing.T) {
-	if !inSource(t, "packaging/windows/install.ps1") {
-		t.Skip("there is no packaging/windows/install.ps1 to put in a zip")
-	}
-	lab.InstallTool(t, "zip", "zip")
-	listing := run(t, t.TempDir(), `git clone --quiet "$1" . && zip --show-files "$(scripts/package.sh zip dist)"`, originURL(t))
-	wantContains(t, "the zip", listing, "agent.exe", "install.ps1", "LICENSE")
-}
-
 func TestMakeInstallFromAFreshClone(t *testing.T) {
 	lab.RequireTool(t, "make")
 	dir := t.TempDir()

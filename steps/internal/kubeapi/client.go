@@ -78,12 +78,7 @@ func New(config *rest.Config) (*Client, error) {
 	return client, nil
 }
 
-// FromKubeconfig returns a client for a kubeconfig's current context.
-func FromKubeconfig(path string) (*Client, error) {
-	return FromKubeconfigUnder(path, func(path string) string { return path })
-}
-
-// FromKubeconfigUnder is FromKubeconfig for a node whose files this process finds through locate.
+// FromKubeconfigUnder returns a client for a kubeconfig's current context. locate finds the node's files.
 func FromKubeconfigUnder(path string, locate func(path string) string) (*Client, error) {
 	kubeconfig, err := clientcmd.LoadFromFile(locate(path))
 	if err != nil {
