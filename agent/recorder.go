@@ -69,8 +69,8 @@ func (r *recorder) end(step StepReport, err error) {
 		*r.step(step.Name), r.failures[step.Name] = step, err
 		r.report.Changed = r.report.Changed || len(step.Changes) > 0
 	})
-	// The next step need not wait for this: its own beginning writes the report too.
-	go r.persist(version)
+	// Most often the next step's beginning has written the report by then.
+	time.AfterFunc(50*time.Millisecond, func() { r.persist(version) })
 }
 
 // finish ends the report with err, or else with the first step that failed.

@@ -49,9 +49,7 @@ done | LC_ALL=C sort -u | while read -r module source; do
 done >"$doc/third-party-notices.txt"
 
 unit=packaging/systemd/azure-node-agent.service
-if [ -f "$unit" ]; then
-	mkdir -p "$dir/lib/systemd/system"
-	text=$(cat "$unit")
-	installed=$prefix/bin/agent
-	printf '%s\n' "${text//\/usr\/bin\/agent/$installed}" >"$dir/lib/systemd/system/${unit##*/}"
-fi
+mkdir -p "$dir/lib/systemd/system"
+text=$(cat "$unit")
+installed=$prefix/bin/agent
+printf '%s\n' "${text//\/usr\/bin\/agent/$installed}" >"$dir/lib/systemd/system/${unit##*/}"

@@ -11,8 +11,7 @@ import (
 )
 
 // installedFiles is what every way of installing puts under its prefix.
-func installedFiles(t *testing.T, prefix string) []string {
-	t.Helper()
+func installedFiles(prefix string) []string {
 	files := []string{
 		"bin/agent",
 		"share/azure-node-agent/config.schema.json",
@@ -22,9 +21,7 @@ func installedFiles(t *testing.T, prefix string) []string {
 		"share/fish/vendor_completions.d/agent.fish",
 		"share/man/man1/agent.1.gz",
 		"share/man/man1/agent-config-schema.1.gz",
-	}
-	if inSource(t, "packaging/systemd/"+unit) {
-		files = append(files, "lib/systemd/system/"+unit)
+		"lib/systemd/system/" + unit,
 	}
 	for i, file := range files {
 		files[i] = prefix + "/" + file
@@ -36,7 +33,7 @@ func TestDebIsCompleteAndPassesLintian(t *testing.T) {
 	lab.InstallTool(t, "lintian", "lintian")
 	deb := first.file(t, "deb")
 	wantContains(t, "the deb", run(t, "", `dpkg-deb --contents "$1"`, deb),
-		append(installedFiles(t, "/usr"), "/usr/share/zsh/vendor-completions/_agent")...)
+		append(installedFiles("/usr"), "/usr/share/zsh/vendor-completions/_agent")...)
 	run(t, "", `lintian --fail-on error "$1"`, deb)
 }
 
@@ -44,7 +41,7 @@ func TestRPMIsCompleteAndPassesRpmlint(t *testing.T) {
 	lab.InstallTool(t, "rpmlint", "rpmlint", "rpm")
 	rpm := first.file(t, "rpm")
 	wantContains(t, "the rpm", run(t, "", `rpm --query --list --package "$1"`, rpm),
-		append(installedFiles(t, "/usr"), "/usr/share/zsh/site-functions/_agent")...)
+		append(installedFiles("/usr"), "/usr/share/zsh/site-functions/_agent")...)
 	report := run(t, "", `rpmlint --config "$1" "$2"`, lab.RepoPath(t, "packaging/rpm/rpmlint.toml"), rpm)
 	wantContains(t, "rpmlint's report", report, "1 packages", " 0 errors")
 }
@@ -70,7 +67,7 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 		rm -rf clone`, originURL(t))
 
 	root := filepath.Join(dir, "staging area")
-	wantContains(t, "the installation", run(t, root, `find . -type f -size +0`), installedFiles(t, "/opt/agent")...)
+	wantContains(t, "the installation", run(t, root, `find . -type f -size +0`), installedFiles("/opt/agent")...)
 	wantContains(t, "agent version", run(t, root, `opt/agent/bin/agent version`), firstVersion)
 	if modules := run(t, root, `go version -m opt/agent/bin/agent`); strings.Contains(modules, "md2man") {
 		t.Errorf("the manual's renderer is linked into the binary:\n%s", modules)
@@ -83,9 +80,7 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 	if unlicensed != "" {
 		t.Errorf("no licence is shipped for:\n%s", unlicensed)
 	}
-	if inSource(t, "packaging/systemd/"+unit) {
-		wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit), "ExecStart=/opt/agent/bin/agent ")
-	}
+	wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit), "ExecStart=/opt/agent/bin/agent ")
 }
 
 func TestVersion(t *testing.T) {

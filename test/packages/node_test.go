@@ -46,12 +46,8 @@ func testLifeOfAPackage(t *testing.T, m manager) {
 		node.Shell(t, m.install+" /root/agent."+m.format)
 		wantContains(t, "agent version", node.Run(t, "agent", "version"), r.version)
 	}
-	hasDaemon := inSource(t, "packaging/systemd/"+unit)
 	wantDaemon := func(question, want string) {
 		t.Helper()
-		if !hasDaemon {
-			return
-		}
 		lab.Eventually(t, "the daemon to be "+want, func() error {
 			if got := strings.TrimSpace(node.Exec(t, "systemctl", question, unit).Stdout); got != want {
 				return fmt.Errorf("it is %s", got)
@@ -91,7 +87,7 @@ func testLifeOfAPackage(t *testing.T, m manager) {
 	install(second)
 	wantDaemon("is-active", "active")
 	wantDaemon("is-enabled", "enabled")
-	if hasDaemon && node.MainPID(t, unit) == daemon {
+	if node.MainPID(t, unit) == daemon {
 		t.Error("the old daemon still runs after the upgrade")
 	}
 	node.Run(t, "agent", "run", "--dry-run", "--exit-code")
@@ -109,9 +105,6 @@ func testLifeOfAPackage(t *testing.T, m manager) {
 	cluster.WaitReady(t, node)
 	wantContains(t, "the pod's log", cluster.RunPod(t, node, "echo still a node"), "still a node")
 
-	if !hasDaemon {
-		return
-	}
 	t.Log("install on a running system: the daemon waits for the next boot, and stays off if it is turned off")
 	kubelet = node.MainPID(t, "kubelet")
 	install(first)

@@ -117,12 +117,6 @@ func (r *release) file(t *testing.T, format string) string {
 	return run(t, dir, `ls "$PWD"/dist/*."$1"`, format)
 }
 
-func inSource(t *testing.T, path string) bool {
-	t.Helper()
-	_, err := os.Stat(lab.RepoPath(t, path))
-	return err == nil
-}
-
 func wantContains(t *testing.T, what, got string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
