@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 )
 
 var errNoAnswer = errors.New("the connection to systemd closed before the job ended")
@@ -21,18 +17,12 @@ type submitJob func(conn *dbus.Conn, ctx context.Context, unit, mode string, res
 
 // Start implements host.Services. It also starts a unit that has hit its start limit.
 func (m *Manager) Start(ctx context.Context, name string) error {
-	// Unlike a start, a restart does not sit out the delay of a unit that is between two crashes.
-	return m.launch(ctx, unitName(name), func(before properties) submitJob {
-		if statusOf(before).Retrying {
-			return (*dbus.Conn).RestartUnitContext
-		}
-		return (*dbus.Conn).StartUnitContext
-	})
+	return m.launch(ctx, unitName(name), (*dbus.Conn).StartUnitContext)
 }
 
 // Restart implements host.Services.
 func (m *Manager) Restart(ctx context.Context, name string) error {
-	return m.launch(ctx, unitName(name), func(properties) submitJob { return (*dbus.Conn).RestartUnitContext })
+	return m.launch(ctx, unitName(name), (*dbus.Conn).RestartUnitContext)
 }
 
 // Stop implements host.Services.
@@ -42,46 +32,34 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 	})
 }
 
-func (m *Manager) launch(ctx context.Context, unit string, choose func(properties) submitJob) error {
+func (m *Manager) launch(ctx context.Context, name string, submit submitJob) error {
 	return m.call(ctx, func(conn *dbus.Conn) error {
-		before, err := conn.GetUnitPropertiesContext(ctx, unit)
+		u, err := lookUp(ctx, conn, name)
 		if err != nil {
 			return err
 		}
-		if isStale(unit, before) {
-			if err := conn.ReloadContext(ctx); err != nil {
-				return fmt.Errorf("daemon-reload: %w", err)
+		if u.inMemory {
+			if u.isStale() {
+				if err := conn.ReloadContext(ctx); err != nil {
+					return fmt.Errorf("daemon-reload: %w", err)
+				}
 			}
-		}
-		if property[uint64](before, "InactiveExitTimestamp") != 0 {
 			// Clears the count of starts too. It fails only for a unit that is no longer loaded.
-			_ = conn.ResetFailedUnitContext(ctx, unit)
+			_ = conn.ResetFailedUnitContext(ctx, name)
 		}
-		err = runJob(ctx, conn, unit, choose(before))
+		if u.isRetrying() {
+			// A start would sit out the delay between two crashes.
+			submit = (*dbus.Conn).RestartUnitContext
+		}
+		err = runJob(ctx, conn, name, submit)
 		switch {
 		case isBusError(err, "org.freedesktop.systemd1.NoSuchUnit"):
 			return fault.New(fault.Unclassified, "%w", err).Fix("install it in the image; the agent installs no software")
 		case isBusError(err, "org.freedesktop.systemd1.UnitMasked"):
-			return fault.New(fault.Unclassified, "%w", err).Fix("run systemctl unmask %s in the image", unit)
+			return fault.New(fault.Unclassified, "%w", err).Fix("run systemctl unmask %s in the image", name)
 		}
 		return err
 	})
-}
-
-// isStale reports whether systemd holds an outdated definition of the unit. A daemon-reload is
-// slow, and a unit that was not loaded until now needs none.
-func isStale(unit string, loaded properties) bool {
-	if property[bool](loaded, "NeedDaemonReload") || property[string](loaded, "LoadState") != "loaded" {
-		return true
-	}
-	// NeedDaemonReload misses a new drop-in directory, and a new unit that shadows the loaded one.
-	own := filepath.Join(host.UnitDir, unit)
-	if info, err := os.Lstat(own); err == nil && info.Mode().IsRegular() && property[string](loaded, "FragmentPath") != own {
-		return true
-	}
-	dropIns, _ := filepath.Glob(own + ".d/[^.]*.conf")
-	known := property[[]string](loaded, "DropInPaths")
-	return slices.ContainsFunc(dropIns, func(path string) bool { return !slices.Contains(known, path) })
 }
 
 func runJob(ctx context.Context, conn *dbus.Conn, unit string, submit submitJob) error {

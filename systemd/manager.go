@@ -8,15 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
-
-	"azure-node-agent/agent/host"
 )
 
 // How long systemd may be away, as it is while it re-executes itself during an upgrade.
@@ -88,52 +85,6 @@ func unitName(name string) string {
 		return name
 	}
 	return name + ".service"
-}
-
-// properties are a unit's, as D-Bus passes them.
-type properties map[string]any
-
-func property[T any](all properties, name string) T {
-	value, _ := all[name].(T)
-	return value
-}
-
-// Status implements host.ServiceReader.
-func (m *Manager) Status(ctx context.Context, name string) (status host.ServiceStatus, err error) {
-	err = m.call(ctx, func(conn *dbus.Conn) error {
-		all, err := conn.GetAllPropertiesContext(ctx, unitName(name))
-		status = statusOf(all)
-		return err
-	})
-	// The UnitFileState property goes stale until the next daemon-reload; the links do not.
-	for _, dependents := range []string{"*.wants", "*.requires"} {
-		links, _ := filepath.Glob(filepath.Join(host.UnitDir, dependents, unitName(name)))
-		status.Enabled = status.Enabled || len(links) > 0
-	}
-	return status, err
-}
-
-func statusOf(all properties) host.ServiceStatus {
-	active, sub := property[string](all, "ActiveState"), property[string](all, "SubState")
-	status := host.ServiceStatus{
-		Exists:   property[string](all, "LoadState") != "not-found",
-		Running:  active == "active" || active == "reloading",
-		Starting: active == "activating" && !strings.HasPrefix(sub, "auto-restart"),
-		Retrying: strings.HasPrefix(sub, "auto-restart"),
-		Static:   slices.Contains([]string{"static", "indirect", "generated", "alias", "transient"}, property[string](all, "UnitFileState")),
-		PID:      int(property[uint32](all, "MainPID")),
-		Detail:   active + " (" + sub + ")",
-	}
-	if started := property[uint64](all, "ExecMainStartTimestamp"); started != 0 {
-		status.Since = time.UnixMicro(int64(started))
-	}
-	if result := property[string](all, "Result"); result != "" && result != "success" {
-		status.Detail += fmt.Sprintf(", %s %d", result, property[int32](all, "ExecMainStatus"))
-	}
-	if property[uint64](all, "ConditionTimestamp") != 0 && !property[bool](all, "ConditionResult") {
-		status.Detail += ", because a Condition of its unit is not met"
-	}
-	return status
 }
 
 // Enable implements host.Services. The links take effect at boot, so it needs no daemon-reload.

@@ -15,6 +15,11 @@ const Banner = "# Written by azure-node-agent. Change its config, not this file.
 // UnitDir holds the systemd units and drop-ins that the agent writes.
 const UnitDir = "/etc/systemd/system"
 
+// UnitDirs returns where images and operators put units, in systemd's order of precedence.
+func UnitDirs() []string {
+	return []string{UnitDir, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+}
+
 // Program is a service that the agent defines.
 type Program struct {
 	Name        string   `json:"name"`
@@ -58,7 +63,7 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 
 // HasUnit reports whether the image brings a systemd unit. One that the agent wrote does not count.
 func (v View) HasUnit(unit string) bool {
-	for _, dir := range []string{UnitDir, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"} {
+	for _, dir := range UnitDirs() {
 		info, err := v.Files.Stat(dir + "/" + unit)
 		if err != nil {
 			continue
