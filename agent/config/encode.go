@@ -43,6 +43,12 @@ func (e encoder) node(v reflect.Value, tag string) *yaml.Node {
 		return e.value(value, tag)
 	case map[string]CloudSetting:
 		return e.cloudConfig(v)
+	case File:
+		// A diff hides a file that others may not read, so a view does too.
+		if mode := value.Permissions(); mode != 0 && mode&0o004 == 0 && !e.reveal && value.Content.IsInline() {
+			value.Content = Literal(secret.Mask)
+			v = reflect.ValueOf(value)
+		}
 	case Duration:
 		return textNode(time.Duration(value).String())
 	case json.Number:

@@ -22,7 +22,7 @@ type File struct {
 	Content  Value    `json:"content,omitzero" config:"public" jsonschema:"Its content, byte for byte. Default: empty."`
 	Secret   Value    `json:"secret,omitzero" config:"secret" jsonschema:"In place of content, for what no output may show."`
 	Base64   bool     `json:"base64,omitempty" jsonschema:"Decode the content from base64."`
-	Mode     string   `json:"mode,omitempty" jsonschema:"In octal. Default: 0644, or 0600 for a secret, a private key or content from Key Vault."`
+	Mode     string   `json:"mode,omitempty" jsonschema:"In octal. Default: 0644, or 0600 for a secret, a private key or content from Key Vault or the environment."`
 	Owner    string   `json:"owner,omitempty" jsonschema:"A user, whose own group the file gets too. Default: root."`
 	Restarts []string `json:"restarts,omitempty" jsonschema:"Services to restart, if they run, when the file changes or goes."`
 }
@@ -35,7 +35,7 @@ func (f File) Permissions() fs.FileMode {
 
 // IsSecret reports whether the file, with this content, must stay out of all output.
 func (f File) IsSecret(content []byte) bool {
-	return f.Secret.IsSet() || f.Content.KeyVault != "" || holdsPrivateKey(string(content))
+	return f.Secret.IsSet() || f.Content.KeyVault != "" || f.Content.Env != "" || holdsPrivateKey(string(content))
 }
 
 var (
