@@ -1,6 +1,9 @@
 package main
 
 import (
+	"path/filepath"
+	"slices"
+
 	"github.com/spf13/pflag"
 
 	"azure-node-agent/agent/config"
@@ -40,6 +43,9 @@ func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.So
 	if len(args) > 1 {
 		// The others are not shown: one may be a token that lost its flag.
 		return nil, fault.New(fault.Usage, "there are %d arguments", len(args)).Fix("give one API server endpoint, as HOST:PORT")
+	}
+	if len(args) == 1 && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(args[0])) {
+		return nil, fault.New(fault.Usage, "%s is not an API server endpoint", args[0]).Fix("name a config with --config")
 	}
 	var (
 		layers  []config.Source

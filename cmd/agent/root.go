@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
@@ -39,7 +41,7 @@ so it is safe to run again.`,
 		log.SetLevel(parsed)
 		return err
 	}
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 
 	root.AddCommand(
 		runCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
@@ -93,6 +95,25 @@ func unknownCommand(parent *cobra.Command, args []string) error {
 		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near)
 	}
 	return fmt.Errorf("unknown command %q", args[0])
+}
+
+// flagError names an unknown command before the flags that were meant for it, and repeats no value.
+func flagError(command *cobra.Command, err error) error {
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	switch args := command.Flags().Args(); {
+	case command.HasSubCommands() && len(args) > 0:
+		err = unknownCommand(command, args)
+	case isUnknown && unknown.GetSpecifiedShortnames() != "":
+		// pflag would quote all of -token=SECRET.
+		err = fmt.Errorf("unknown flag: -%s; a long flag starts with two dashes", unknown.GetSpecifiedName())
+	case isUnknown:
+		var names []string
+		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		if near := config.Suggest(unknown.GetSpecifiedName(), names); near != "" {
+			err = fmt.Errorf("%w; did you mean --%s?", err, near)
+		}
+	}
+	return usageError(command, err)
 }
 
 func usageError(command *cobra.Command, err error) error {
