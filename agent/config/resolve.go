@@ -60,8 +60,12 @@ func (r Resolver) file(v Value) ([]byte, error) {
 	if err == nil && len(data) > MaxSize {
 		err = errTooLarge
 	}
+	// A ReadFile that calls a Resolver has named the file already.
+	if err != nil && fault.CodeOf(err) == fault.Unclassified {
+		err = fault.Default(fault.Usage, fmt.Errorf("cannot read %s: %w", v, withoutPath(err)))
+	}
 	if err != nil {
-		return nil, fault.Default(fault.Usage, fmt.Errorf("cannot read %s: %w", v, withoutPath(err)))
+		return nil, err
 	}
 	return data, nil
 }

@@ -61,7 +61,13 @@ func validateCommand() *cobra.Command {
 		sources.sources = append(sources.sources, files...)
 		options, findings, err := sources.load(ctx, node.View())
 		if err == nil {
-			findings = append(findings, options.Config.CheckDiscoveryFile(nil)...)
+			findings = append(findings, options.Config.CheckDiscoveryFile(func(path string) ([]byte, error) {
+				// As in a run, the node's own file comes first.
+				if options.Host.Exists(path) {
+					path = options.Host.Files.Locate(path)
+				}
+				return config.Resolver{}.Bytes(ctx, config.Value{File: path})
+			})...)
 			err = findings.Err()
 		} else {
 			findings = config.Findings{{Severity: config.SeverityError, Message: err.Error()}}
