@@ -18,8 +18,8 @@ import (
 // rehearsalWait is how long a dry run, or a run under --root, waits for files that nothing may be writing.
 const rehearsalWait = 10 * time.Second
 
-// showingCommands only print, and often run on a machine that is not the node.
-var showingCommands = []string{"view", "validate", "cloud-init", "steps", "manifests"}
+// showingCommands only look, and often run on a machine that is not the node or is broken.
+var showingCommands = []string{"view", "validate", "cloud-init", "steps", "manifests", "doctor", "bundle"}
 
 // cseFlags turn on drop-in mode, in which aks-engine's inputs are the first config layers.
 type cseFlags struct {

@@ -6,8 +6,6 @@ import (
 	"azure-node-agent/steps"
 )
 
-func init() { extraCommands = append(extraCommands, manifestsCommand) }
-
 func manifestsCommand() *cobra.Command {
 	command, target, sources := configReader("manifests", "Print the objects that this config needs in the cluster",
 		`  agent manifests --config node.yaml | kubectl apply -f -

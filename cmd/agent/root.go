@@ -45,7 +45,7 @@ so it is safe to run again.`,
 
 	root.AddCommand(
 		runCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
-		rollbackCommand(), resetCommand(), versionCommand(),
+		manifestsCommand(), doctorCommand(), bundleCommand(), rollbackCommand(), resetCommand(), versionCommand(),
 	)
 	for _, command := range extraCommands {
 		root.AddCommand(command())

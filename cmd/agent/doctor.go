@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"azure-node-agent/agent"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/cmd/agent/internal/bundle"
+	"azure-node-agent/steps"
+)
+
+// loadTimeout bounds the wait for a config in user data: IMDS may be what is wrong.
+const loadTimeout = 4 * time.Second
+
+// doctorReport is the JSON that doctor prints.
+type doctorReport struct {
+	Result   agent.Result      `json:"result"`
+	ExitCode fault.Code        `json:"exitCode"`
+	Checks   []steps.Diagnosis `json:"checks"`
+}
+
+func doctorCommand() *cobra.Command {
+	var (
+		target  targetFlags
+		sources configFlags
+	)
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find out what keeps this node from working",
+		Long: `Find out what keeps this node from working, and change nothing.
+
+It checks IMDS, the way to the API server, the clock, certificates, proxy
+exemptions, the runtime, swap, the disk and kubelet. Without --config it reads
+the sources of the latest run. The exit code is that of the first failure.`,
+		Example: `  agent doctor
+  agent doctor --output json`,
+	}
+	target.register(command)
+	sources.register(command)
+	output := outputFlag(command)
+	command.RunE = func(*cobra.Command, []string) error {
+		ctx, node, done, err := target.open()
+		if err != nil {
+			return err
+		}
+		defer done()
+		patient, managed := sources.patient(ctx, node)
+		// Kubelet's log is quoted. The node's files tell its secrets without a call to Key Vault.
+		steps.LearnSecrets(ctx, steps.Options{Host: patient.Host}, managed)
+		report := diagnose(ctx, patient)
+		if output.value == formatJSON {
+			err = printJSON(os.Stdout, report)
+		} else {
+			err = printBytes(report.text(), nil)
+		}
+		if report.ExitCode != fault.OK {
+			return exitStatus(report.ExitCode)
+		}
+		return err
+	}
+	return command
+}
+
+// patient loads as much of the config as it can: the flags' sources, or else the latest run's.
+// It also returns the files that the agent manages.
+func (f *configFlags) patient(ctx context.Context, node host.Host) (patient steps.Patient, managed []string) {
+	standing, err := agent.ReadStanding(ctx, agent.Options{Host: node, Log: log})
+	if err != nil {
+		log.Warnf("cannot tell what the latest run read: %v", err)
+	}
+	origin := standing.Origin
+	if len(f.sources) == 0 && !f.cse.enabled && f.cse.envFile == "" {
+		f.imdsFile, patient.OneOff = cmp.Or(f.imdsFile, origin.IMDSFile), origin.OneOff
+		f.sources = slices.DeleteFunc(origin.Configs, func(source string) bool {
+			info, err := os.Stat(source)
+			return origin.OneOff != "" && source != userDataSource && (source == "-" || err != nil || !info.Mode().IsRegular() && !info.IsDir())
+		})
+	}
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	options, findings, err := f.load(ctx, node.View())
+	if err == nil {
+		err = findings.Err()
+	}
+	patient.Options, patient.ConfigError = options, err
+	for _, certificate := range agent.Certificates(node.View()) {
+		patient.Certificates = append(patient.Certificates, certificate.Path)
+	}
+	return patient, standing.Managed
+}
+
+func diagnose(ctx context.Context, patient steps.Patient) doctorReport {
+	report := doctorReport{Result: agent.ResultSucceeded, Checks: steps.Diagnose(ctx, patient)}
+	for i, check := range report.Checks {
+		report.Checks[i].Message = bundle.Scrub(check.Message)
+		if check.Status == steps.VerdictFailed && report.ExitCode == fault.OK {
+			report.Result, report.ExitCode = agent.ResultFailed, check.ExitCode
+		}
+	}
+	return report
+}
+
+func (r doctorReport) text() (text []byte) {
+	count := map[steps.Verdict]int{}
+	for _, check := range r.Checks {
+		count[check.Status]++
+		text = fmt.Appendf(text, "%-7s  %-13s  %s\n", check.Status, check.Name, check.Message)
+		if check.Remedy != "" {
+			text = fmt.Appendf(text, "%24sfix: %s\n", "", check.Remedy)
+		}
+	}
+	return fmt.Appendf(text, "\nok: %d, warnings: %d, failed: %d, skipped: %d (exit %d)\n",
+		count[steps.VerdictOK], count[steps.VerdictWarning], count[steps.VerdictFailed], count[steps.VerdictSkipped], r.ExitCode)
+}

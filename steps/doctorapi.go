@@ -1,0 +1,254 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/steps/internal/kubeapi"
+	"azure-node-agent/steps/internal/pki"
+)
+
+const (
+	// noticeableSkew is well past what a Date header's whole seconds and a slow answer explain.
+	noticeableSkew = 30 * time.Second
+	// harmfulSkew is how far back the cluster dates the certificates that it issues.
+	harmfulSkew = 5 * time.Minute
+
+	restoreFiles = "run `agent run` to write it again"
+)
+
+// apiAccess is how kubelet reaches the API server. Whatever is unknown is empty.
+type apiAccess struct {
+	server *url.URL
+	// kubeconfig is where the rest comes from. Without one, it comes from the config.
+	kubeconfig    string
+	serverName    string
+	ca, cert, key []byte
+	// err is why the kubeconfig, or a file that it names, cannot be used.
+	err error
+}
+
+func (d *doctor) findAccess(ctx context.Context) apiAccess {
+	flags := d.installed.Config.Kubelet.Flags
+	var access apiAccess
+	for _, path := range []string{cmp.Or(flags["--kubeconfig"], d.wanted.paths.Kubeconfig), flags["--bootstrap-kubeconfig"]} {
+		if path != "" && d.Host.Exists(path) {
+			access = d.readAccess(path)
+			break
+		}
+	}
+	if access.kubeconfig == "" && flags["--kubeconfig"] != "" {
+		access.err = fmt.Errorf("kubelet's kubeconfig, %s, is missing", flags["--kubeconfig"])
+	}
+	if access.server != nil {
+		return access
+	}
+	cfg := d.wanted.Config
+	server := cfg.Cluster.APIServer
+	if cfg.Discovery != nil && cfg.Discovery.BootstrapToken != nil {
+		server = "https://" + cfg.Discovery.BootstrapToken.APIServerEndpoint
+	}
+	access.server = serverURL(server)
+	if cfg.Cluster.CA.IsSet() && cfg.Cluster.CA.KeyVault == "" {
+		access.ca, _ = d.wanted.pem(ctx, cfg.Cluster.CA)
+	}
+	return access
+}
+
+func serverURL(text string) *url.URL {
+	if server, err := url.Parse(text); err == nil && server.Hostname() != "" {
+		return server
+	}
+	return nil
+}
+
+func (d *doctor) readAccess(path string) apiAccess {
+	access := apiAccess{kubeconfig: path}
+	content, err := d.Host.Files.ReadFile(path)
+	if err != nil {
+		access.err = err
+		return access
+	}
+	// The parser's error may quote a credential.
+	access.err = fmt.Errorf("%s is not a kubeconfig with a current context", path)
+	kubeconfig, err := clientcmd.Load(content)
+	if err != nil || kubeconfig.Contexts[kubeconfig.CurrentContext] == nil {
+		return access
+	}
+	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
+	server, user := kubeconfig.Clusters[current.Cluster], kubeconfig.AuthInfos[current.AuthInfo]
+	if server == nil || user == nil {
+		return access
+	}
+	access.err = nil
+	read := func(inline []byte, file string) []byte {
+		if len(inline) > 0 || file == "" {
+			return inline
+		}
+		if !d.Host.IsAbs(file) {
+			file = d.Host.Join(d.Host.Dir(path), file)
+		}
+		content, err := d.Host.Files.ReadFile(file)
+		if err == nil && len(content) == 0 {
+			err = fmt.Errorf("%s is empty", file)
+		}
+		if err != nil && access.err == nil {
+			access.err = fmt.Errorf("%s names a file that cannot be used: %w", path, err)
+		}
+		return content
+	}
+	access.server, access.serverName = serverURL(server.Server), server.TLSServerName
+	access.ca = read(server.CertificateAuthorityData, server.CertificateAuthority)
+	access.cert, access.key = read(user.ClientCertificateData, user.ClientCertificate), read(user.ClientKeyData, user.ClientKey)
+	return access
+}
+
+func unusableFile(err error) Diagnosis {
+	if errors.Is(err, fs.ErrPermission) {
+		return unsoundOr(err, fault.Usage, "run this as root")
+	}
+	return unsoundOr(err, fault.Certificate, restoreFiles)
+}
+
+func (d *doctor) unreachable(err error) Diagnosis {
+	return unsound(kubeapi.Classify(d.access.server.String(), err))
+}
+
+func (d *doctor) checkDNS(ctx context.Context) Diagnosis {
+	if d.access.server == nil {
+		return notChecked("neither a kubeconfig nor the config names an API server")
+	}
+	name := d.access.server.Hostname()
+	if net.ParseIP(name) != nil {
+		return sound("%s is an address, and needs no DNS", name)
+	}
+	addresses, err := net.DefaultResolver.LookupHost(ctx, name)
+	if err != nil {
+		return d.unreachable(err)
+	}
+	return sound("%s is %s", name, strings.Join(addresses, ", "))
+}
+
+func (d *doctor) checkTCP(ctx context.Context) Diagnosis {
+	address := net.JoinHostPort(d.access.server.Hostname(), cmp.Or(d.access.server.Port(), "443"))
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return d.unreachable(err)
+	}
+	_ = connection.Close()
+	return sound("%s accepts connections", address)
+}
+
+func (d *doctor) checkTLS(ctx context.Context) Diagnosis {
+	if _, err := pki.ParseCertificates(d.access.ca); err != nil {
+		return notChecked("the node has no usable CA for the cluster")
+	}
+	client, err := kubeapi.New(&rest.Config{
+		Host: d.access.server.String(), TLSClientConfig: rest.TLSClientConfig{CAData: d.access.ca, ServerName: d.access.serverName},
+	})
+	if err != nil {
+		return unusableFile(err)
+	}
+	defer client.Close()
+	// A server that refuses a stranger has finished the handshake.
+	if err := client.Get(ctx, "/version", nil); err != nil && fault.CodeOf(err) != fault.APIServerAuth {
+		return unsound(err)
+	}
+	return sound("the API server's certificate verifies against the cluster's CA")
+}
+
+func (d *doctor) nodeName() string {
+	name, _ := os.Hostname()
+	return strings.ToLower(cmp.Or(d.installed.Config.Kubelet.Flags["--hostname-override"], name))
+}
+
+func (d *doctor) ownNode(ctx context.Context) (nodeObject, error) {
+	return fact(ctx, d.installed, "own node", func(ctx context.Context) (found nodeObject, _ error) {
+		client, err := kubeapi.FromKubeconfigUnder(d.access.kubeconfig, d.Host.Files.Locate)
+		if err != nil {
+			return found, fault.New(fault.Certificate, "%w", err).Fix(restoreFiles)
+		}
+		defer client.Close()
+		err = client.Get(ctx, "/api/v1/nodes/"+url.PathEscape(d.nodeName()), &found)
+		return found, err
+	})
+}
+
+func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
+	switch {
+	case d.access.err != nil:
+		return unusableFile(d.access.err)
+	case d.access.kubeconfig == "":
+		return notChecked("kubelet has no kubeconfig")
+	}
+	_, err := d.ownNode(ctx)
+	if d.access.kubeconfig == d.installed.Config.Kubelet.Flags["--bootstrap-kubeconfig"] && (err == nil || kubeapi.IsForbidden(err) || kubeapi.IsNotFound(err)) {
+		return unsound(fault.New(fault.NodeNotReady, "the API server accepts the bootstrap credentials, but kubelet's TLS bootstrap has not finished").
+			Fix("see whether `kubectl get csr` shows its request approved and issued"))
+	}
+	if err != nil && !kubeapi.IsNotFound(err) {
+		return unsound(err)
+	}
+	return sound("kubelet's credentials may read node %s", d.nodeName())
+}
+
+func (d *doctor) checkNode(ctx context.Context) Diagnosis {
+	found, err := d.ownNode(ctx)
+	seen := nodeSighting{exists: err == nil, ready: found.ready()}
+	switch {
+	case !seen.exists && d.kubeletSetting("register-node", "registerNode") == "false":
+		return notChecked("this kubelet does not register")
+	case !seen.exists:
+		return unsound(fault.New(fault.NodeNotReady, "node %s is not registered%s", d.nodeName(), d.wanted.kubeletComplaint(ctx, time.Now().Add(-recentLog), "register node")).
+			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
+	case !seen.isReady():
+		return unsound(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", d.nodeName(), seen.whyNotReady()).
+			Fix("check that the pod network is installed; otherwise " + readKubeletLog))
+	}
+	return sound("node %s is Ready", d.nodeName())
+}
+
+func (d *doctor) checkClock(ctx context.Context) Diagnosis {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.access.server.JoinPath("version").String(), nil)
+	if err != nil {
+		return unsound(err)
+	}
+	// A wrong clock is what makes verification fail. Nothing is sent, and only the date is read.
+	unverified := &tls.Config{InsecureSkipVerify: true, ServerName: d.access.serverName} //nolint:gosec // See above.
+	response, err := (&http.Transport{TLSClientConfig: unverified, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return notChecked("the API server does not answer")
+	}
+	_ = response.Body.Close()
+	theirs, err := http.ParseTime(response.Header.Get("Date"))
+	if err != nil {
+		return notChecked("the API server does not tell its time")
+	}
+	skew, way := time.Since(theirs).Truncate(time.Second), "ahead of"
+	if skew < 0 {
+		way = "behind"
+	}
+	message := fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs(), way)
+	const remedy = "check time synchronisation on both, with `timedatectl` or `chronyc tracking`"
+	switch {
+	case skew.Abs() >= harmfulSkew:
+		return unsoundOr(errors.New(message), fault.Clock, remedy)
+	case skew.Abs() >= noticeableSkew:
+		return doubtful(message, remedy)
+	}
+	return sound("within %s of the API server's", noticeableSkew)
+}
