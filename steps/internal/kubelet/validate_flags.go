@@ -37,6 +37,7 @@ func (c *checker) checkFlags() {
 			c.errorf(field, "the value is longer than the 128 KiB that an argument can be: use kubelet.config")
 		case c.checkFlagExists(field, name, value):
 			c.checkFlagValue(field, name, value)
+			c.checkTwin(name, value)
 		}
 		spelt[name] = key
 	}

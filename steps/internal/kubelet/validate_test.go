@@ -36,6 +36,7 @@ func TestValidate(t *testing.T) {
 		{"misspelt", 34, false, flag("--max-pod", "1"), "error kubelet.flags.--max-pod ~ did you mean --max-pods?"},
 		{"misspelt, any version", unknown, false, flag("--max-pod", "1"), "error kubelet.flags.--max-pod ~ did you mean --max-pods?"},
 		{"unknown on newer", 36, false, flag("--shiny", "1"), "warning kubelet.version ~ newer\nwarning kubelet.flags.--shiny ~ passed on"},
+		{"flag over field", 34, false, with(flag("--max-pods", "30"), func(c *config.NodeConfig) { c.Kubelet.Config = object{"maxPods": 50} }), "warning kubelet.config.maxPods ~ --max-pods wins"},
 		{"underscores", 34, false, flag("--max_pods", "1"), ""},
 		{"twice", 34, false, withFlags(strs{"--max_pods": "1", "--max-pods": "2"}), "error kubelet.flags.--max_pods ~ same flag as --max-pods"},
 		{"value in name", 34, false, flag("--v=2", ""), `error kubelet.flags["--v=2"] ~ not a flag's name`},
