@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"time"
@@ -21,6 +23,8 @@ type Origin struct {
 	OneOff string `json:"oneOff,omitempty"`
 	// ByDaemon is set if the daemon chose the sources itself.
 	ByDaemon bool `json:"byDaemon,omitempty"`
+	// Environment holds a digest of each variable that an `agent run` read through {env}.
+	Environment map[string]string `json:"environment,omitempty"`
 	// Inputs are the files and folders that were read.
 	Inputs []string `json:"inputs,omitempty"`
 
@@ -31,6 +35,29 @@ type Origin struct {
 
 // Equal reports whether the two are the same in every field.
 func (o Origin) Equal(other Origin) bool { return reflect.DeepEqual(o, other) }
+
+// NoteVariable records that the config reads the environment variable.
+func (o *Origin) NoteVariable(name string) {
+	if o.Environment == nil {
+		o.Environment = map[string]string{}
+	}
+	o.Environment[name] = digest([]byte(os.Getenv(name)))
+}
+
+// Unrepeatable names what keeps this process from reading the same config, if anything does.
+func (o Origin) Unrepeatable() string {
+	for _, name := range slices.Sorted(maps.Keys(o.Environment)) {
+		if o.Environment[name] != digest([]byte(os.Getenv(name))) {
+			return cmp.Or(o.OneOff, "its own $"+name)
+		}
+	}
+	return o.OneOff
+}
+
+// MetricsPath is where the daemon's metrics go. The default is where Debian's node-exporter looks.
+func (o Origin) MetricsPath() string {
+	return cmp.Or(o.MetricsFile, "/var/lib/prometheus/node-exporter/azure-node-agent.prom")
+}
 
 // Standing is what earlier runs left for the daemon.
 type Standing struct {
@@ -91,7 +118,10 @@ var errSuperseded = errors.New("another run has configured the node since")
 // always is set. It never applies an input that was rolled back, and it stands down if another
 // run has replaced the origin that the caller saw.
 func Follow(ctx context.Context, options Options, seen Origin, always bool) (outcome Followed) {
-	rehearsal, isNew := options, false
+	rehearsal, fingerprint := options, ""
+	// A failure stays on show until a run succeeds, even if that run has nothing to change.
+	last, _ := LastReport(options.Host.View())
+	isNew := last.Result == ResultFailed
 	rehearsal.DryRun = true
 	outcome.Report = open(ctx, rehearsal, func(r *run) error {
 		before, origin, rejected, wasGood := r.history.Current.digest(), r.state.Origin, r.state.Rejected, r.history.isGood()
@@ -100,11 +130,11 @@ func Follow(ctx context.Context, options Options, seen Origin, always bool) (out
 			r.Log.Debugf("cannot set drift aside: %v", err)
 		}
 		graph, err := r.execute(ctx)
-		if err == nil && rejected == r.history.Current.fingerprint(r.Host.Paths) {
+		if fingerprint = r.history.Current.fingerprint(r.Host.Paths); err == nil && rejected == fingerprint {
 			return fault.New(fault.Unclassified, "this config was rolled back, and is not tried again").Fix("change it, or apply it with `agent run`")
 		}
 		acts := slices.ContainsFunc(r.recorder.current().Changes(), func(c Change) bool { return c.Kind == KindAction || c.Kind == KindFile })
-		isNew = acts || !wasGood || before != r.history.Current.digest() || !origin.Equal(graph.Origin)
+		isNew = isNew || acts || !wasGood || rejected != "" || before != r.history.Current.digest() || !origin.Equal(graph.Origin)
 		return err
 	})
 	if outcome.Report.Result != ResultSucceeded || !isNew && !always {
@@ -112,18 +142,29 @@ func Follow(ctx context.Context, options Options, seen Origin, always bool) (out
 	}
 
 	report := open(ctx, options, func(r *run) error {
-		if !r.state.Origin.Equal(seen) {
+		// The rehearsal held no lock, so a run or a rollback may have come since.
+		if !r.state.Origin.Equal(seen) || r.state.Rejected == fingerprint {
 			return errSuperseded
 		}
 		outcome.Applied = true
 		r.recorder.keepOnDisk()
 		_, err := r.execute(ctx)
+		if r.rolledBack() {
+			// The failure blocked the later steps, so only the rehearsal saw the whole input.
+			r.state.Rejected = fingerprint
+			err = errors.Join(err, r.state.save())
+		}
 		return err
 	})
 	if report.Error != errSuperseded.Error() {
 		outcome.Report = report
 	}
 	return outcome
+}
+
+// rolledBack reports whether the run tried a rollback, whatever came of it.
+func (r *run) rolledBack() bool {
+	return slices.ContainsFunc(r.recorder.current().Steps, func(step StepReport) bool { return step.Name == stepRollback })
 }
 
 // err is for callers that have no use for a report.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"regexp"
 	"slices"
 
 	"azure-node-agent/agent/host"
@@ -73,11 +74,28 @@ func (h *history) markGood() {
 		return slices.ContainsFunc(state, func(step savedStep) bool {
 			return slices.ContainsFunc(step.Files, func(file savedFile) bool {
 				now := h.Current.file(file.Path)
-				return file.isPrivate() && (now == nil || !now.Keep && !now.isPrivate())
+				return file.isPrivate() && (now == nil || !now.Keep && (!now.isPrivate() || dropsSecret(file.Text, now.Text)))
 			})
 		})
 	})
 	h.Good = slices.Insert(h.Good[:min(len(h.Good), keptStates-1)], 0, h.Current)
+}
+
+var secretField = regexp.MustCompile(`(?i)"(\w*(?:secret|password))":\s*"([^"]+)"`)
+
+// dropsSecret reports whether a JSON file has lost a secret field, as azure.json does when a pool
+// moves to a managed identity. aks-engine writes "msi" in place of the secret then.
+func dropsSecret(before, after string) bool {
+	fields := func(text string) (names []string) {
+		for _, match := range secretField.FindAllStringSubmatch(text, -1) {
+			if match[2] != "msi" {
+				names = append(names, match[1])
+			}
+		}
+		return names
+	}
+	kept := fields(after)
+	return slices.ContainsFunc(fields(before), func(name string) bool { return !slices.Contains(kept, name) })
 }
 
 // forget drops every version of the file but the one that the plan asks for.

@@ -13,6 +13,7 @@ func Reset(ctx context.Context, options Options) Report {
 	return open(ctx, options, func(r *run) error {
 		// With no good state there is nothing to roll back to, whatever fails.
 		r.history.clear()
+		metrics := r.state.Origin.MetricsPath()
 		if _, err := r.execute(ctx); err != nil {
 			return err
 		}
@@ -20,7 +21,7 @@ func Reset(ctx context.Context, options Options) Report {
 			// A step failed. The state stays, so that another reset can finish the job.
 			return nil
 		}
-		return diskError(r.emptyDir(r.Host.Paths.StateDir))
+		return diskError(errors.Join(r.Host.Files.Remove(metrics), r.emptyDir(r.Host.Paths.StateDir)))
 	})
 }
 

@@ -87,7 +87,10 @@ func (r *run) rollBack(ctx context.Context, back int) error {
 	step := StepReport{Name: stepRollback, Status: StatusUnchanged, Reason: "restored the last good state"}
 
 	// Recorded first, so that after a crash the daemon finishes the rollback, not the change.
-	r.state.Rejected = r.history.Current.fingerprint(r.Host.Paths)
+	// A second step back leaves the config's own input on record, not the state in between.
+	if back == 0 || r.state.Rejected == "" {
+		r.state.Rejected = r.history.Current.fingerprint(r.Host.Paths)
+	}
 	r.history.Good = r.history.Good[back:]
 	r.history.Current = r.history.Good[0]
 	err := errors.Join(r.state.save(), r.history.save())

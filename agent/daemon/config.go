@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
@@ -26,6 +27,7 @@ func (d *daemon) followConfig(ctx context.Context) {
 	for {
 		pause, failed := defaultResync, false
 		d.bounded(ctx, 0, func(ctx context.Context) { pause, failed = d.sync(ctx, always) })
+		d.Engine.Log.Debug("config checked")
 		debug.FreeOSMemory()
 		if failed {
 			pause, retry = min(pause, retry), min(pause, 2*retry)
@@ -50,21 +52,28 @@ func (d *daemon) sync(ctx context.Context, always bool) (resync time.Duration, r
 	latest := standing.Origin
 	resync = cmp.Or(latest.Resync, defaultResync)
 	defer d.managed.signal()
-	d.update(func() { d.followed = latest })
+	last, _ := agent.LastReport(d.Engine.Host.View())
+	d.update(func() {
+		if d.followed = latest; last.Result != agent.ResultRunning {
+			d.lastRun = last.StartedAt
+		}
+	})
 	switch {
 	case err != nil:
 		d.update(func() { d.notes.Problem = err.Error() })
 		return resync, false
-	case latest.OneOff != "":
+	case latest.Unrepeatable() != "":
 		d.inputs.watch(nil)
 		d.update(func() {
-			d.notes.Problem, d.idle = "", "watching for drift only, since the last run used "+latest.OneOff
+			d.notes.Problem, d.idle = "", "watching for drift only, since the last run used "+latest.Unrepeatable()
 		})
 		return resync, false
 	}
 
 	options, waiting := d.Engine, false
 	options.Load = func(ctx context.Context, node host.View) (agent.Graph, error) {
+		// A folder that was deleted and made again has lost its watch.
+		d.inputs.renew()
 		graph, err := d.Load(ctx, node, latest)
 		waiting = errors.Is(err, ErrNoConfig)
 		if !d.inputs.watches(graph.Origin.Inputs) {
@@ -84,16 +93,23 @@ func (d *daemon) sync(ctx context.Context, always bool) (resync time.Duration, r
 	switch {
 	case waiting:
 		idle = "waiting for a config"
+	case report.RolledBack:
+		problem = "the config is not in effect; it " + report.Outcome()
 	case report.Result == agent.ResultFailed && !outcome.Applied:
 		problem = "the node is left as it is; the config " + report.Outcome()
 	}
-	isNews := outcome.Applied && (report.Changed || report.Result == agent.ResultFailed)
+	isNews, failure := outcome.Applied && report.Changed, ""
+	if report.Result == agent.ResultFailed && !waiting {
+		// The text of a step's failure may quote a log, with times that differ at each retry.
+		failure = fmt.Sprint(report.ExitCode, cmp.Or(report.FailedStep, report.Error))
+	}
 	after, _ := agent.ReadStanding(ctx, d.Engine)
 	d.update(func() {
-		isNews = isNews || problem != "" && problem != d.notes.Problem
+		isNews = report.RolledBack || failure == "" && isNews || failure != "" && failure != d.announced
+		d.announced = failure
 		d.notes.Problem, d.idle = problem, idle
 		if outcome.Applied {
-			d.followed = after.Origin
+			d.followed, d.lastRun = after.Origin, report.StartedAt
 		}
 	})
 	if isNews {

@@ -28,7 +28,7 @@ type Options struct {
 	Load func(ctx context.Context, node host.View, latest agent.Origin) (agent.Graph, error)
 	// Timeout is the deadline of each run.
 	Timeout time.Duration
-	// Resync forces a run.
+	// Resync has the config read again now.
 	Resync <-chan os.Signal
 	// Say gets a line on how the node stands, whenever that changes.
 	Say func(line string)
@@ -47,10 +47,14 @@ type daemon struct {
 
 	mu       sync.Mutex
 	followed agent.Origin
-	notes    Notes
-	idle     string
-	drift    []agent.Change
-	said     string
+	// lastRun is the start of the latest run that the config loop knows of.
+	lastRun time.Time
+	notes   Notes
+	idle    string
+	drift   []agent.Change
+	said    string
+	// announced is the last failure that was passed on, so that retries do not repeat it.
+	announced string
 }
 
 // Run works until the context ends.
@@ -59,6 +63,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	defer cancel()
 	d := &daemon{Options: options}
 	if d.inputs, err = newWatcher(ctx, options.Engine.Log); err == nil {
+		d.inputs.withContents = true
 		d.managed, err = newWatcher(ctx, options.Engine.Log)
 	}
 	if err != nil {
@@ -108,6 +113,9 @@ func (d *daemon) update(change func()) {
 	}
 	if len(d.drift) > 0 {
 		line += fmt.Sprintf("; drift: %d", len(d.drift))
+	}
+	if d.notes.DriftProblem != "" {
+		line += "; drift: " + d.notes.DriftProblem
 	}
 	if line != d.said && line != "" {
 		d.said = line

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -72,16 +73,22 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 		time.AfterFunc(5*driftPause, d.managed.signal)
 		return false
 	}
-	if err != nil && ctx.Err() == nil {
-		d.Engine.Log.Warnf("drift: %v", err)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return false
 	}
+	last, _ := agent.LastReport(node)
 	d.update(func() {
-		if !standing.Origin.Equal(d.followed) {
+		// Someone else's run or rollback may have changed what there is to say of the config.
+		if !standing.Origin.Equal(d.followed) || last.Result == agent.ResultSucceeded && !last.StartedAt.Equal(d.lastRun) {
 			d.inputs.signal()
+		}
+		if d.notes.DriftProblem = ""; err != nil {
+			d.notes.DriftProblem = err.Error()
 		}
 		d.noteDrift(changes, !options.DryRun)
 	})
 	d.publishMetrics(standing.Origin)
+	d.Engine.Log.Debug("drift checked")
 	return !options.DryRun && slices.ContainsFunc(changes, func(change agent.Change) bool { return change.Kind == agent.KindService })
 }
 

@@ -2,19 +2,15 @@ package daemon
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
 )
 
-// Where Debian's node-exporter looks.
-const defaultMetricsFile = "/var/lib/prometheus/node-exporter/azure-node-agent.prom"
-
 func (d *daemon) publishMetrics(origin agent.Origin) {
 	node := d.Engine.Host.View()
-	path := cmp.Or(origin.MetricsFile, defaultMetricsFile)
+	path := origin.MetricsPath()
 	report, err := agent.LastReport(node)
 	if err != nil || origin.MetricsFile == "" && !node.Exists(node.Dir(path)) {
 		return
@@ -49,6 +45,7 @@ func metrics(report agent.Report, notes Notes, drift int, certificates []agent.C
 	}
 	family("config_applied", "gauge", "0 while the config is invalid, unreadable or rolled back.")("", oneIf[notes.Problem == ""])
 	family("drift", "gauge", "How many changes a repair would make.")("", float64(drift))
+	family("drift_check_success", "gauge", "0 while drift cannot be measured or repaired.")("", oneIf[notes.DriftProblem == ""])
 	family("drift_repairs_total", "counter", "Changes made to repair drift.")("", float64(notes.Repairs))
 	expiry := family("certificate_expiry_timestamp_seconds", "gauge", "When each certificate expires.")
 	for _, certificate := range certificates {

@@ -11,6 +11,8 @@ import (
 type Notes struct {
 	// Problem says why the config is not applied.
 	Problem string `json:"problem,omitempty"`
+	// DriftProblem says why drift cannot be measured or repaired.
+	DriftProblem string `json:"driftProblem,omitempty"`
 	// Repairs counts the changes made for drift since the daemon started.
 	Repairs int `json:"repairs,omitempty"`
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,9 +21,12 @@ type watcher struct {
 	changed chan struct{}
 	events  *fsnotify.Watcher
 	log     logrus.FieldLogger
+	// withContents makes a change inside a listed folder count too.
+	withContents bool
 
-	mu sync.Mutex
-	// relevant holds the paths and their ancestors, and is true for the paths themselves.
+	mu    sync.Mutex
+	paths []string
+	// relevant holds the paths and their ancestors, and is true where the contents count.
 	relevant map[string]bool
 }
 
@@ -74,32 +78,38 @@ func (w *watcher) forward() {
 func (w *watcher) watch(paths []string) {
 	relevant := map[string]bool{}
 	var folders []string
-	var addFolder func(string)
-	addFolder = func(dir string) {
-		if _, known := relevant[dir]; known {
-			return
+	// A folder has one watch however many names it has, so only real names are used.
+	realNames := map[string]string{}
+	var add func(path string) string
+	add = func(path string) string {
+		if resolved, known := realNames[path]; known || filepath.Dir(path) == path {
+			return cmp.Or(resolved, path)
 		}
-		if relevant[dir] = false; filepath.Dir(dir) != dir {
-			addFolder(filepath.Dir(dir))
+		parent := add(filepath.Dir(path))
+		name := filepath.Join(parent, filepath.Base(path))
+		folders, relevant[name], realNames[path] = append(folders, parent), relevant[name], name
+		if target, err := os.Readlink(name); err == nil {
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(parent, target)
+			}
+			realNames[path] = add(filepath.Clean(target))
 		}
-		folders = append(folders, dir)
+		return realNames[path]
 	}
 	for _, path := range paths {
-		target, err := filepath.EvalSymlinks(path)
-		if err != nil {
-			target = path
-		}
-		for _, name := range []string{path, target} {
-			addFolder(name)
-			relevant[name] = true
+		if resolved := add(path); w.withContents {
+			folders, relevant[resolved] = append(folders, resolved), true
 		}
 	}
+	// Sorted, a folder comes before those in it.
+	slices.Sort(folders)
+	folders = slices.Compact(folders)
 	w.mu.Lock()
-	w.relevant = relevant
+	w.paths, w.relevant = paths, relevant
 	w.mu.Unlock()
 
 	for _, name := range w.events.WatchList() {
-		if _, wanted := relevant[name]; !wanted {
+		if !slices.Contains(folders, name) {
 			_ = w.events.Remove(name)
 		}
 	}
@@ -113,11 +123,19 @@ func (w *watcher) watch(paths []string) {
 	}
 }
 
+// renew watches the same set again.
+func (w *watcher) renew() {
+	w.mu.Lock()
+	paths := w.paths
+	w.mu.Unlock()
+	w.watch(paths)
+}
+
 // watches reports whether all the paths are in the set already.
 func (w *watcher) watches(paths []string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !slices.ContainsFunc(paths, func(path string) bool { return !w.relevant[path] })
+	return !slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(w.paths, path) })
 }
 
 func isFolder(path string) bool {

@@ -72,6 +72,8 @@ func (f *configFlags) follow(ctx context.Context, node host.View, latest agent.O
 	}
 	graph, err := sources.graph(ctx, node, nil)
 	graph.Origin.ByDaemon = byDaemon && len(f.sources) > 0
+	// The daemon may follow its own environment, whatever that holds at its next start.
+	graph.Origin.Environment = nil
 	// Fragments in config.d may be all that an image has until cloud-init calls `agent run`.
 	if err != nil && len(sources.sources) == 0 && len(node.Managed) == 0 && !node.Exists(node.Paths.ConfigFile) {
 		err = daemon.ErrNoConfig

@@ -55,6 +55,9 @@ func (f *configFlags) origin(options steps.Options) agent.Origin {
 			if path := reference.Value.File; path != "" {
 				origin.Inputs = append(origin.Inputs, path, node.Files.Locate(path))
 			}
+			if name := reference.Value.Env; name != "" {
+				origin.NoteVariable(name)
+			}
 		}
 	}
 	slices.Sort(origin.Inputs)

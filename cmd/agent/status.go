@@ -65,12 +65,15 @@ the agent has never run.`,
 		if !agent.Busy(node.View()) {
 			drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
 			if status.Drift = append(status.Drift, drift...); err != nil {
-				log.Warnf("cannot look for drift: %v", err)
+				status.Daemon.DriftProblem = err.Error()
 			}
 		}
 		if output.value != formatJSON {
 			display.Timings(os.Stdout, report)
 			display.Health(os.Stdout, status.Drift, status.Certificates, notes.Problem)
+			if problem := status.Daemon.DriftProblem; problem != "" {
+				log.Warnf("drift cannot be measured or repaired: %s", problem)
+			}
 		}
 		return conclude(report, status, output)
 	}
