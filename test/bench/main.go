@@ -1,6 +1,7 @@
 //go:build linux
 
-// Command bench measures how long each way of provisioning takes to make a fresh lab node Ready.
+// Command bench measures how long each way of provisioning takes to make a fresh lab node Ready,
+// and what the daemon then costs.
 package main
 
 import (
@@ -27,7 +28,7 @@ type contender struct {
 
 func main() {
 	runs := flag.Int("runs", 9, "fresh nodes for each contender")
-	only := flag.String("only", strings.Join(names(contenders), ","), "contenders to run, separated by commas")
+	only := flag.String("only", strings.Join(sections(), ","), "contenders to run, and daemon, separated by commas")
 	flag.Parse()
 	chosen, err := choose(strings.Split(*only, ","))
 	if err == nil && *runs < 1 {
@@ -39,10 +40,17 @@ func main() {
 	}
 	lab.Main(func(t lab.TB) {
 		cluster := lab.NewCluster(t)
-		printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs))
-		printBinarySize(t, cluster)
+		if len(chosen) > 0 {
+			printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs))
+			printBinarySize(t, cluster)
+		}
+		if slices.Contains(strings.Split(*only, ","), daemonSection) {
+			measureDaemon(t, cluster)
+		}
 	})
 }
+
+func sections() []string { return append(names(contenders), daemonSection) }
 
 func names(list []contender) (all []string) {
 	for _, c := range list {
@@ -53,8 +61,8 @@ func names(list []contender) (all []string) {
 
 func choose(wanted []string) ([]contender, error) {
 	for _, name := range wanted {
-		if !slices.Contains(names(contenders), name) {
-			return nil, fmt.Errorf("no contender is called %q; choose from %s", name, strings.Join(names(contenders), ", "))
+		if !slices.Contains(sections(), name) {
+			return nil, fmt.Errorf("no contender is called %q; choose from %s", name, strings.Join(sections(), ", "))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !slices.Contains(wanted, c.name) }), nil
