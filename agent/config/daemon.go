@@ -4,5 +4,12 @@ package config
 type Daemon struct {
 	RepairDrift bool     `json:"repairDrift,omitempty" jsonschema:"Put back what others change or delete. Default: only report it."`
 	Resync      Duration `json:"resync,omitempty" jsonschema:"How often to read IMDS, user data, Key Vault and the cloud config Secret again, give or take a fifth. Default: 10m."`
-	MetricsFile string   `json:"metricsFile,omitempty" config:"path" jsonschema:"A text file for node-exporter. Default: /var/lib/prometheus/node-exporter/azure-node-agent.prom, if that folder exists."`
+	MetricsFile string   `json:"metricsFile,omitempty" jsonschema:"A text file for node-exporter. Default: /var/lib/prometheus/node-exporter/azure-node-agent.prom, if that folder exists."`
+}
+
+func (d *Daemon) validate(c *NodeConfig, at Field) Findings {
+	if d.MetricsFile != "" && !absolutePath.MatchString(d.MetricsFile) {
+		return Findings{c.Errorf(at.Child("metricsFile"), "must be an absolute path")}
+	}
+	return nil
 }

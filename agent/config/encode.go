@@ -79,6 +79,10 @@ func (e encoder) node(v reflect.Value, tag string) *yaml.Node {
 		if path, ok := e.moved[v.String()]; ok && tag == tagPath {
 			return textNode(path)
 		}
+		if location, _, signed := strings.Cut(v.String(), "?"); signed && tag == tagPath && !e.reveal && strings.HasPrefix(location, "https://") {
+			// A storage URL's query is its signature.
+			return textNode(location + "?" + secret.Mask)
+		}
 		return textNode(v.String())
 	case reflect.Float32, reflect.Float64:
 		return scalarNode("", strconv.FormatFloat(v.Float(), 'f', -1, 64))

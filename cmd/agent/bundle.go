@@ -15,7 +15,6 @@ import (
 	"golang.org/x/term"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/cmd/agent/internal/bundle"
@@ -136,14 +135,7 @@ func addJSON[T any](parts *bundle.Bundle, name string, value T, err error) {
 func collectStatus(ctx context.Context, parts *bundle.Bundle, node host.Host) {
 	report, err := agent.LastReport(node.View())
 	addJSON(parts, "report.json", report, err)
-	status := nodeStatus{Report: report, Drift: []agent.Change{}, Certificates: agent.Certificates(node.View()), Daemon: daemon.ReadNotes(node.View())}
-	if !agent.Busy(node.View()) {
-		drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
-		if status.Drift = append(status.Drift, drift...); err != nil {
-			parts.Note("status.json lacks drift: %v", err)
-		}
-	}
-	addJSON(parts, "status.json", status, nil)
+	addJSON(parts, "status.json", statusOf(ctx, node, report), nil)
 }
 
 func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, patient steps.Patient) {

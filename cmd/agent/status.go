@@ -55,22 +55,16 @@ the agent has never run.`,
 		if wait {
 			report, err = waitForReport(ctx, node.View())
 		}
-		notes := daemon.ReadNotes(node.View())
 		if errors.Is(err, fs.ErrNotExist) {
+			notes := daemon.ReadNotes(node.View())
 			return fault.New(fault.Unclassified, "the agent has not run on this machine").Fix("%s", cmp.Or(notes.Problem, "start it with `agent run`"))
 		} else if err != nil {
 			return err
 		}
-		status := nodeStatus{Report: report, Drift: []agent.Change{}, Certificates: agent.Certificates(node.View()), Daemon: notes}
-		if !agent.Busy(node.View()) {
-			drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
-			if status.Drift = append(status.Drift, drift...); err != nil {
-				status.Daemon.DriftProblem = err.Error()
-			}
-		}
+		status := statusOf(ctx, node, report)
 		if output.value != formatJSON {
 			display.Timings(os.Stdout, report)
-			display.Health(os.Stdout, status.Drift, status.Certificates, notes.Problem)
+			display.Health(os.Stdout, status.Drift, status.Certificates, status.Daemon.Problem)
 			if problem := status.Daemon.DriftProblem; problem != "" {
 				log.Warnf("drift cannot be measured or repaired: %s", problem)
 			}
@@ -78,6 +72,17 @@ the agent has never run.`,
 		return conclude(report, status, output)
 	}
 	return command
+}
+
+func statusOf(ctx context.Context, node host.Host, report agent.Report) nodeStatus {
+	status := nodeStatus{Report: report, Drift: []agent.Change{}, Certificates: agent.Certificates(node.View()), Daemon: daemon.ReadNotes(node.View())}
+	if !agent.Busy(node.View()) {
+		drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
+		if status.Drift = append(status.Drift, drift...); err != nil {
+			status.Daemon.DriftProblem = err.Error()
+		}
+	}
+	return status
 }
 
 // waitForReport polls, because a run that is killed leaves no event to wait for.
