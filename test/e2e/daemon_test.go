@@ -95,6 +95,9 @@ daemon: {metricsFile: /run/agent.prom}
 		if now := node.MainPID(t, "kubelet"); now != restored || now == "0" {
 			t.Errorf("kubelet went from PID %s to %s", restored, now)
 		}
+		if console := node.Console(t); !strings.Contains(console, "azure-node-agent: daemon failed: step kubelet") {
+			t.Errorf("the console lacks the failure:\n%s", console)
+		}
 		events := cluster.Kubectl(t, "get", "events", "--field-selector", "reason=ProvisioningFailed,involvedObject.name="+node.Name)
 		if !strings.Contains(events, "rolled back") {
 			t.Errorf("the Node's events are %s", events)

@@ -75,6 +75,15 @@ func (n *Node) Stop(t TB) {
 	}
 }
 
+// Console returns what a running node has written to its console in this boot. The console must be
+// read, not passive: once a pty that nobody reads is full, PID 1 blocks on it for good.
+func (n *Node) Console(t TB) string {
+	t.Helper()
+	text, err := os.ReadFile(n.running.log)
+	must(t, err, "read the console")
+	return string(text)
+}
+
 // Reboot is Stop, then Boot.
 func (n *Node) Reboot(t TB) {
 	t.Helper()

@@ -31,5 +31,5 @@ done
 export SYSTEMD_NSPAWN_API_VFS_WRITABLE=network SYSTEMD_NSPAWN_USE_CGNS=1
 systemd-nspawn --directory=root --machine="$name" --register=no --keep-unit --settings=no \
 	--network-namespace-path=/proc/self/ns/net --capability=all --system-call-filter='@keyring bpf' \
-	--resolv-conf=off --timezone=off --link-journal=no --console=passive --bind=/dev/null:/dev/kmsg \
+	--resolv-conf=off --timezone=off --link-journal=no --console=read-only --bind=/dev/null:/dev/kmsg \
 	/bin/sh /lab/init.sh
