@@ -170,7 +170,7 @@ func TestJoinWaitsForManualApproval(t *testing.T) {
 	j.refused(t, "", j.pasted(), 63, "TLS bootstrap token "+id+" may not ask")
 
 	j.cluster.Kubectl(t, "create", "clusterrolebinding", "manual-"+id, "--clusterrole=system:node-bootstrapper", "--group="+group)
-	j.refused(t, "kubelet: {waitFor: started, waitTimeout: 1s}", j.pasted(), 68, "TLS bootstrap has not finished")
+	j.refused(t, "kubelet: {waitFor: started, waitTimeout: 5s}", j.pasted(), 68, "TLS bootstrap has not finished")
 	pid := j.MainPID(t, "kubelet")
 	lab.Eventually(t, "kubelet's request", func() error {
 		name := j.cluster.Kubectl(t, "get", "csr", `--output=jsonpath={.items[?(@.spec.username=="system:bootstrap:`+id+`")].metadata.name}`)

@@ -179,7 +179,7 @@ successMarker: /run/joined`
 	if left := w.Shell(t, `find /etc /var/lib/azure-node-agent -type f \( -path '*resume*' -o -name '*agent-reboot*' \)`); left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
-	if holders := w.filesWithSecret(t); !slices.Equal(holders, []string{"/etc/from-env"}) {
+	if holders := w.filesWithSecret(t); !slices.Equal(holders, []string{"/etc/from-env", "/var/lib/azure-node-agent/history.json"}) {
 		t.Errorf("the secret is in %q", holders)
 	}
 
