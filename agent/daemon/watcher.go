@@ -87,7 +87,10 @@ func (w *watcher) watch(paths []string) {
 		}
 		parent := add(filepath.Dir(path))
 		name := filepath.Join(parent, filepath.Base(path))
-		folders, relevant[name], realNames[path] = append(folders, parent), relevant[name], name
+		folders, realNames[path] = append(folders, parent), name
+		if _, listed := relevant[name]; !listed {
+			relevant[name] = false
+		}
 		if target, err := os.Readlink(name); err == nil {
 			if !filepath.IsAbs(target) {
 				target = filepath.Join(parent, target)
