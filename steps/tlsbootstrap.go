@@ -98,7 +98,7 @@ func (in *inputs) bootstrapRefusal(ctx context.Context) error {
 	defer cancel()
 	member, err := in.membership(ctx)
 	if err != nil || member.flaw == nil {
-		return nil //nolint:nilerr // With no token to ask about, the caller's own account stands.
+		return nil // With no token to ask about, the caller's own account stands.
 	}
 	session, err := discovery.Connect(member.cluster, member.credentials)
 	if err != nil {
