@@ -129,6 +129,7 @@ func Follow(ctx context.Context, options Options, seen Origin, always bool) (out
 		if _, err := r.undoDrift(ctx); err != nil {
 			r.Log.Debugf("cannot set drift aside: %v", err)
 		}
+		r.pinCurrentFiles()
 		graph, err := r.execute(ctx)
 		if fingerprint = r.history.Current.fingerprint(r.Host.Paths); err == nil && rejected == fingerprint {
 			return fault.New(fault.Unclassified, "this config was rolled back, and is not tried again").Fix("change it, or apply it with `agent run`")
@@ -165,6 +166,18 @@ func Follow(ctx context.Context, options Options, seen Origin, always bool) (out
 // rolledBack reports whether the run tried a rollback, whatever came of it.
 func (r *run) rolledBack() bool {
 	return slices.ContainsFunc(r.recorder.current().Steps, func(step StepReport) bool { return step.Name == stepRollback })
+}
+
+// pinCurrentFiles puts every managed file in a dry run's overlay, out of reach of drift that
+// comes while the steps plan.
+func (r *run) pinCurrentFiles() {
+	for _, step := range r.history.Current {
+		for _, file := range step.Files {
+			if attributes, ownerKnown := r.attributes(cmp.Or(file.Mode, 0o644), file.Owner); ownerKnown && !file.Keep {
+				_ = r.Host.Files.WriteFile(file.Path, file.resource().Content, attributes)
+			}
+		}
+	}
 }
 
 // err is for callers that have no use for a report.

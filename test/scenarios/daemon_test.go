@@ -108,6 +108,8 @@ func (f *daemonFolder) start(environment ...string) {
 	f.t.Cleanup(f.stop)
 	f.untilHolds(daemonLog, "config checked")
 	f.untilHolds(daemonLog, "drift checked")
+	// The config is read once more when its files are first watched.
+	f.untilQuiet()
 }
 
 func (f *daemonFolder) stop() {
