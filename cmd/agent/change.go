@@ -30,6 +30,7 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) agent.
 	if f.exitCode && !f.dryRun {
 		return fault.New(fault.Usage, "--exit-code needs --dry-run")
 	}
+	f.target.planning = f.dryRun
 	ctx, node, done, err := f.target.open()
 	if err != nil {
 		return err
@@ -40,7 +41,9 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) agent.
 			return err
 		}
 	}
-	if node.System == nil {
+	if node.System == nil && f.target.root == "" {
+		log.Infof("--os %s: planning for a new node; none of this machine's files or services are taken to be the node's", node.OS)
+	} else if node.System == nil {
 		log.Infof("--root: files are under %s; no service, user or kernel setting is touched, and no hook runs", f.target.root)
 	}
 

@@ -42,7 +42,7 @@ func withConfig(target *targetFlags, sources *configFlags, use func(steps.Option
 // configReader returns a command that takes config sources as flags or as arguments.
 func configReader(name, short, example string) (*cobra.Command, *targetFlags, *configFlags) {
 	command := &cobra.Command{Use: name + " [source...]", Short: short, Example: example, Args: cobra.ArbitraryArgs}
-	target, sources := &targetFlags{}, &configFlags{}
+	target, sources := &targetFlags{planning: true}, &configFlags{}
 	target.register(command)
 	sources.register(command)
 	return command, target, sources

@@ -16,7 +16,7 @@ import (
 )
 
 func stepsCommand() *cobra.Command {
-	var target targetFlags
+	target := targetFlags{planning: true}
 	sources := configFlags{optional: true}
 	command := &cobra.Command{
 		Use:   "steps",

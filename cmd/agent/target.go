@@ -18,7 +18,10 @@ import (
 type targetFlags struct {
 	root    string
 	timeout time.Duration
+	os      *choice
 	command *cobra.Command
+	// planning is set by a command that needs no node, and so may be about another OS without --root.
+	planning bool
 }
 
 func (f *targetFlags) register(command *cobra.Command) {
@@ -26,6 +29,9 @@ func (f *targetFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.root, "root", "", "treat `DIR` as /, and touch no service, user or kernel setting")
 	command.Flags().DurationVar(&f.timeout, "timeout", 15*time.Minute, "the overall deadline")
 	_ = command.MarkFlagDirname("root")
+	f.os = newChoice(string(host.Linux), string(host.Windows))
+	f.os.value = string(host.LayoutOf(host.OS(runtime.GOOS)).OS)
+	f.os.register(command, command.Flags(), "os", "", "the node's operating system, if it is not this machine's")
 }
 
 // open returns the host, and a context that ends at the deadline. The caller must call done.
@@ -37,14 +43,21 @@ func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), 
 		// An unset shell variable must not turn a rehearsal into the real thing.
 		return nil, node, nil, fault.New(fault.Usage, "--root is empty").Fix("name a folder, or leave the flag out")
 	}
-	node.Layout = host.LayoutOf(host.OS(runtime.GOOS))
+	node.Layout = host.LayoutOf(host.OS(f.os.value))
 	disk, services := host.Disk{Layout: node.Layout}, &systemd.Manager{}
-	if f.root == "" {
-		node.System = &host.System{Services: services, Kernel: host.LinuxKernel{}, Accounts: host.ShadowAccounts{}}
-	} else if disk.Root, err = filepath.Abs(f.root); err != nil {
-		return nil, node, nil, err
+	switch {
+	case f.root != "":
+		if disk.Root, err = filepath.Abs(f.root); err != nil {
+			return nil, node, nil, err
+		}
+		node.Files = disk
+	case node.OS == host.LayoutOf(host.OS(runtime.GOOS)).OS:
+		node.Files, node.System = disk, &host.System{Services: services, Kernel: host.LinuxKernel{}, Accounts: host.ShadowAccounts{}}
+	case f.planning:
+		node.Files = host.Blank(node.Layout)
+	default:
+		return nil, node, nil, f.otherOS()
 	}
-	node.Files = disk
 
 	late := fault.New(fault.Deadline, "the deadline of %s has passed", f.timeout).Fix("raise --timeout, or remove what holds the step up")
 	ctx, cancel := context.WithTimeoutCause(f.command.Context(), f.timeout, late)
@@ -62,4 +75,12 @@ func (f *targetFlags) requirePrivileges() error {
 		return fault.New(fault.Usage, "provisioning this machine needs root").Fix("use sudo, or --root DIR to write the files into a folder")
 	}
 	return nil
+}
+
+func (f *targetFlags) otherOS() error {
+	remedy := "add --root DIR, the folder that holds the node's files"
+	if f.command.Flags().Lookup("dry-run") != nil {
+		remedy += ", or --dry-run"
+	}
+	return fault.New(fault.Usage, "--os %s cannot be about this machine, which runs %s", f.os.value, runtime.GOOS).Fix("%s", remedy)
 }
