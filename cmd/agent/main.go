@@ -20,7 +20,7 @@ func (exitStatus) Error() string { return "failed" }
 func (s exitStatus) ExitCode() fault.Code { return fault.Code(s) }
 
 func main() {
-	err := rootCommand().ExecuteContext(untilSignal())
+	err := execute(untilSignal())
 	if err != nil && !errors.As(err, new(exitStatus)) {
 		display.Error(os.Stderr, err)
 	}

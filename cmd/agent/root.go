@@ -61,6 +61,7 @@ func finishCommands(command *cobra.Command) {
 	switch {
 	case command.Name() == "help":
 		command.Example = "  agent help run"
+		command.Args = knownTopic
 		return
 	case command.Name() == "completion":
 		command.Example = "  source <(agent completion bash)"
@@ -81,6 +82,12 @@ func finishCommands(command *cobra.Command) {
 	for _, child := range command.Commands() {
 		finishCommands(child)
 	}
+}
+
+func knownTopic(help *cobra.Command, args []string) error {
+	// Find fails only for an unknown command, which is then what is left.
+	topic, left, _ := help.Root().Find(args)
+	return usageError(topic, unknownCommand(topic, left))
 }
 
 func unknownCommand(parent *cobra.Command, args []string) error {
