@@ -39,10 +39,8 @@ func (m *Manager) launch(ctx context.Context, name string, submit submitJob) err
 			return err
 		}
 		if u.inMemory {
-			if u.isStale() {
-				if err := conn.ReloadContext(ctx); err != nil {
-					return fmt.Errorf("daemon-reload: %w", err)
-				}
+			if err := m.refresh(ctx, conn, u); err != nil {
+				return err
 			}
 			// Clears the count of starts too. It fails only for a unit that is no longer loaded.
 			_ = conn.ResetFailedUnitContext(ctx, name)

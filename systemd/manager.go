@@ -24,10 +24,13 @@ const reconnectFor = 20 * time.Second
 type Manager struct {
 	mu   sync.Mutex
 	conn *dbus.Conn
+	// lateReload is set while a daemon-reload is put off.
+	lateReload *time.Timer
 }
 
-// Close drops the connection. The manager stays usable.
+// Close does a daemon-reload that was put off, and drops the connection. The manager stays usable.
 func (m *Manager) Close() {
+	m.reloadIfPutOff()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.conn != nil {

@@ -71,21 +71,6 @@ func isPlainFile(path string) bool {
 
 func (u *unit) isRetrying() bool { return strings.HasPrefix(u.SubState, "auto-restart") }
 
-// isStale reports whether systemd holds an outdated definition of the unit.
-func (u *unit) isStale() bool {
-	if u.LoadState != "loaded" || property[bool](u, "Unit", "NeedDaemonReload") {
-		return true
-	}
-	// NeedDaemonReload misses a new drop-in directory, and a new unit that shadows the loaded one.
-	own := filepath.Join(host.UnitDir, u.Name)
-	if isPlainFile(own) && property[string](u, "Unit", "FragmentPath") != own {
-		return true
-	}
-	dropIns, _ := filepath.Glob(own + ".d/[^.]*.conf")
-	known := property[[]string](u, "Unit", "DropInPaths")
-	return slices.ContainsFunc(dropIns, func(path string) bool { return !slices.Contains(known, path) })
-}
-
 // Status implements host.ServiceReader.
 func (m *Manager) Status(ctx context.Context, name string) (status host.ServiceStatus, err error) {
 	err = m.call(ctx, func(conn *dbus.Conn) error {

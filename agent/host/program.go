@@ -49,6 +49,11 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 	argsVariable := strings.ToUpper(program.Name) + "_CONFIG"
 
 	variables := map[string]string{argsVariable: joinWords(program.Args)}
+	if v.canFeedKubeadmUnit(program.Name, environment) {
+		maps.Copy(variables, map[string]string{
+			"KUBELET_KUBECONFIG_ARGS": "", "KUBELET_CONFIG_ARGS": "", "KUBELET_KUBEADM_ARGS": "", "KUBELET_EXTRA_ARGS": variables[argsVariable],
+		})
+	}
 	maps.Copy(variables, program.Env)
 	files := []ServiceFile{
 		{Path: environment, Content: EnvironmentFile(variables)},
@@ -59,6 +64,19 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 		files = append(files, ServiceFile{Path: unit, Content: []byte(content)})
 	}
 	return files
+}
+
+// canFeedKubeadmUnit reports whether to set the variables of kubeadm's drop-in too. With them, the
+// unit that systemd loaded at boot runs the right command, and the first start need not wait for a
+// daemon-reload. A node that runs without them stays so: adding them would restart its kubelet.
+func (v View) canFeedKubeadmUnit(name, environment string) bool {
+	if current, _ := v.Files.ReadFile(environment); bytes.HasPrefix(current, []byte(Banner)) {
+		return bytes.Contains(current, []byte("\nKUBELET_KUBEADM_ARGS=\"\"\n"))
+	}
+	return slices.ContainsFunc(UnitDirs(), func(dir string) bool {
+		content, _ := v.Files.ReadFile(dir + "/" + name + ".service.d/10-kubeadm.conf")
+		return bytes.Contains(content, []byte(environment))
+	})
 }
 
 // HasUnit reports whether the image brings a systemd unit. One that the agent wrote does not count.
