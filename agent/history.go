@@ -36,9 +36,9 @@ func loadHistory(node host.Host) (*history, error) {
 	h := &history{node: node}
 	content, err := node.Files.ReadFile(historyPath(node.Layout))
 	if errors.Is(err, fs.ErrNotExist) {
-		content, err = json.Marshal(h)
+		content, err = h.encode()
 	}
-	if json.Unmarshal(content, h) != nil {
+	if !unseal(content, h) {
 		h.clear()
 	}
 	h.onDisk = content
@@ -47,8 +47,20 @@ func loadHistory(node host.Host) (*history, error) {
 
 func (h *history) clear() { h.Current, h.Good = nil, nil }
 
-func (h *history) save() error {
+func (h *history) isSound() bool {
+	return !slices.ContainsFunc(append([]snapshot{h.Current}, h.Good...), func(s snapshot) bool { return !s.isSound(h.node.Layout) })
+}
+
+func (h *history) encode() ([]byte, error) {
 	content, err := json.Marshal(h)
+	if err != nil {
+		return nil, err
+	}
+	return seal(content), nil
+}
+
+func (h *history) save() error {
+	content, err := h.encode()
 	if err != nil || bytes.Equal(content, h.onDisk) {
 		return err
 	}
@@ -70,10 +82,11 @@ func (h *history) markGood() {
 	}
 	// A secret that is rotated stays, for a rollback. One that the config gave up must not, and a
 	// state cannot be restored without it.
+	current := h.Current.files()
 	h.Good = slices.DeleteFunc(h.Good, func(state snapshot) bool {
 		return slices.ContainsFunc(state, func(step savedStep) bool {
 			return slices.ContainsFunc(step.Files, func(file savedFile) bool {
-				now := h.Current.file(file.Path)
+				now := current[file.Path]
 				return file.isPrivate() && (now == nil || !now.Keep && (!now.isPrivate() || dropsSecret(file.Text, now.Text)))
 			})
 		})

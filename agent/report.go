@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -149,10 +150,22 @@ func readReport(node host.View) (report Report, err error) {
 	if err != nil {
 		return report, diskError(err)
 	}
-	if err := json.Unmarshal(content, &report); err != nil {
-		return report, fault.New(fault.State, "%s is corrupt: %w", reportPath(node.Layout), err).Fix("the next run replaces it")
+	err = json.Unmarshal(content, &report)
+	if err == nil && !report.addsUp() {
+		err = errors.New("its result and exit code do not agree")
+	}
+	if err != nil {
+		return Report{}, fault.New(fault.State, "%s is corrupt: %w", reportPath(node.Layout), err).Fix("the next run replaces it")
 	}
 	return report, nil
+}
+
+// addsUp keeps a damaged report from passing for a success: its code becomes that of `agent status`.
+func (r Report) addsUp() bool {
+	if r.Result == ResultFailed {
+		return r.ExitCode > 0 && r.ExitCode < 256
+	}
+	return r.ExitCode == fault.OK && (r.Result == ResultRunning || r.Result == ResultSucceeded)
 }
 
 func asKilled(report Report) Report {

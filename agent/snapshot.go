@@ -75,6 +75,7 @@ func (f savedFile) resource() resource.File {
 // takeSnapshot records the plans that were applied. A step without one keeps its part of earlier.
 func takeSnapshot(steps []resource.Step, plans map[string]resource.Plan, earlier snapshot) snapshot {
 	var taken snapshot
+	before, listed := earlier.files(), map[string]bool{}
 	for _, step := range steps {
 		plan, applied := plans[step.Name]
 		taken = append(taken, savedStep{Name: step.Name})
@@ -82,6 +83,9 @@ func takeSnapshot(steps []resource.Step, plans map[string]resource.Plan, earlier
 		if i := slices.IndexFunc(earlier, func(s savedStep) bool { return s.Name == step.Name }); !applied && i >= 0 {
 			*saved = earlier[i]
 			saved.Files = slices.Clone(saved.Files)
+			for _, file := range saved.Files {
+				listed[file.Path] = true
+			}
 		}
 		for _, wanted := range plan.Resources {
 			switch wanted := wanted.(type) {
@@ -96,20 +100,25 @@ func takeSnapshot(steps []resource.Step, plans map[string]resource.Plan, earlier
 					saved.Services = append(saved.Services, savedService{wanted.Name, wanted.State == resource.Refreshed, wanted.Code})
 				}
 			case resource.File:
-				taken.addFile(wanted, earlier)
+				taken.addFile(wanted, before[wanted.Path], listed[wanted.Path])
+				listed[wanted.Path] = true
 			}
 		}
 	}
 	return taken
 }
 
-// addFile adds to the last step, or amends an earlier one.
-func (s snapshot) addFile(file resource.File, earlier snapshot) {
+// addFile adds to the last step, or amends an earlier one. Only a listed path is searched for.
+func (s snapshot) addFile(file resource.File, before *savedFile, listed bool) {
 	saved, last := saveFile(file), &s[len(s)-1]
-	if before := earlier.file(file.Path); file.Keep && before != nil {
+	if file.Keep && before != nil {
 		saved = *before
 	}
-	switch amended := s.file(file.Path); {
+	var amended *savedFile
+	if listed {
+		amended = s.file(file.Path)
+	}
+	switch {
 	case file.Absent || file.HandOver:
 		for i := range s {
 			s[i].Files = slices.DeleteFunc(s[i].Files, func(f savedFile) bool { return f.Path == file.Path })
@@ -128,6 +137,30 @@ func (s snapshot) file(path string) *savedFile {
 		}
 	}
 	return nil
+}
+
+// files is for looking up many paths.
+func (s snapshot) files() map[string]*savedFile {
+	byPath := map[string]*savedFile{}
+	for _, step := range slices.Backward(s) {
+		for i := range step.Files {
+			byPath[step.Files[i].Path] = &step.Files[i]
+		}
+	}
+	return byPath
+}
+
+// isSound reports whether the snapshot can be replayed: its steps have names of their own.
+func (s snapshot) isSound(layout host.Layout) bool {
+	named := map[string]bool{"": true}
+	for _, step := range s {
+		if named[step.Name] || slices.ContainsFunc(step.Files, func(f savedFile) bool { return !isFilePath(layout, f.Path) }) ||
+			slices.ContainsFunc(step.Directories, func(d savedDirectory) bool { return !layout.IsAbs(d.Path) }) {
+			return false
+		}
+		named[step.Name] = true
+	}
+	return true
 }
 
 // steps returns a chain that asks for the snapshot, under the names that own its files.

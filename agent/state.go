@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 )
@@ -75,15 +77,25 @@ func loadState(node host.Host) (s *state, notice string, err error) {
 			Fix("install the agent that wrote it, or a later one; nothing was changed")
 	}
 	s = newState(node)
-	if json.Unmarshal(content, s) == nil && header.Version >= 1 && s.Files != nil && s.OwedRestarts != nil && s.Actions != nil {
-		s.onDisk, err = s.encode()
-		return s, "", err
+	if unseal(content, s) && header.Version >= 1 {
+		s.onDisk = content
+		return s, "", nil
 	}
 
 	s = newState(node)
 	s.recovering = true
 	notice = fmt.Sprintf("%s is corrupt and was copied to %[1]s.corrupt; services restart once, and hooks run again", path)
 	return s, notice, diskError(node.Files.WriteFile(path+".corrupt", content, private))
+}
+
+func (s *state) isSound() bool {
+	for path, owned := range s.Files {
+		if !isFilePath(s.node.Layout, path) || len(owned.Digests) == 0 {
+			return false
+		}
+	}
+	isRelative := func(dir string) bool { return !s.node.IsAbs(dir) }
+	return s.Files != nil && s.OwedRestarts != nil && s.Actions != nil && !slices.ContainsFunc(s.Directories, isRelative)
 }
 
 func newState(node host.Host) *state {
@@ -95,7 +107,10 @@ func newState(node host.Host) *state {
 
 func (s *state) encode() ([]byte, error) {
 	content, err := json.MarshalIndent(s, "", "  ")
-	return append(content, '\n'), err
+	if err != nil {
+		return nil, err
+	}
+	return seal(append(content, '\n')), nil
 }
 
 // save writes the state if it has changed.
@@ -119,7 +134,8 @@ func (s *state) owe(path string, services []string) {
 
 // settle records that the service has read those files.
 func (s *state) settle(service string, paths []string) {
-	s.OwedRestarts[service] = slices.DeleteFunc(s.OwedRestarts[service], func(path string) bool { return slices.Contains(paths, path) })
+	read := sets.New(paths...)
+	s.OwedRestarts[service] = slices.DeleteFunc(s.OwedRestarts[service], read.Has)
 	if len(s.OwedRestarts[service]) == 0 {
 		delete(s.OwedRestarts, service)
 	}
