@@ -101,7 +101,8 @@ func (r *run) undoDrift(ctx context.Context) ([]Change, error) {
 	if r.history.Current == nil {
 		return nil, nil
 	}
-	listed := func(path string) bool { return r.history.Current.file(path) != nil }
+	current := r.history.Current.files()
+	listed := func(path string) bool { return current[path] != nil }
 	return r.replay(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(r.state.Files)), listed))
 }
 

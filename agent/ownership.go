@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -119,13 +120,29 @@ func (r *run) prune(report *StepReport) error {
 			unwanted = append(unwanted, path)
 		}
 	}
+	if len(unwanted) == 0 {
+		return nil
+	}
 	slices.Sort(unwanted)
-	for _, path := range unwanted {
-		action, err := r.takeBack(path, r.state.Files[path])
-		if err != nil {
+	removals := make([]removal, len(unwanted))
+	for i, path := range unwanted {
+		var err error
+		if removals[i], err = r.planRemoval(path); err != nil {
 			return err
 		}
-		if action != "" {
+		if removals[i].action != "" {
+			r.state.owe(path, r.state.Files[path].Restarts)
+		}
+	}
+	// One write records every owed restart ahead of the changes.
+	if err := r.state.save(); err != nil {
+		return err
+	}
+	for i, path := range unwanted {
+		if err := r.takeBack(path, removals[i]); err != nil {
+			return err
+		}
+		if action := removals[i].action; action != "" {
 			report.Changes = append(report.Changes, Change{Kind: KindFile, Target: path, Action: action})
 		}
 		delete(r.state.Files, path)
@@ -133,44 +150,49 @@ func (r *run) prune(report *StepReport) error {
 	return nil
 }
 
-// takeBack removes the file, or restores the one it replaced. It may be repeated after a crash.
-func (r *run) takeBack(path string, owned ownedFile) (action string, err error) {
+// removal is what it takes to give up a file.
+type removal struct {
+	// leave is set if the path is no longer the agent's to touch.
+	leave bool
+	// action is empty if the path is as it should be already.
+	action   string
+	original []byte
+}
+
+func (r *run) planRemoval(path string) (planned removal, err error) {
 	now, err := r.look(path)
 	if err != nil || now.IsDir {
-		return "", err
+		return removal{leave: true}, err
 	}
-	backup, edited := r.backupPaths(path)
-	var original []byte
-	switch {
-	case owned.Original != nil:
-		if original, err = r.Host.Files.ReadFile(backup); errors.Is(err, fs.ErrNotExist) {
-			return "", nil
-		} else if err != nil {
-			return "", diskError(err)
+	backup, _ := r.backupPaths(path)
+	switch original := r.state.Files[path].Original; {
+	case original != nil:
+		if planned.original, err = r.Host.Files.ReadFile(backup); errors.Is(err, fs.ErrNotExist) {
+			return removal{leave: true}, nil
 		}
-		if !now.exists || digest(now.content) != digest(original) || now.Attributes != owned.Original.Attributes {
-			action = "restore"
+		if !now.exists || !bytes.Equal(now.content, planned.original) || now.Attributes != original.Attributes {
+			planned.action = "restore"
 		}
 	case now.exists:
-		action = "delete"
+		planned.action = "delete"
 	}
-	if action != "" {
-		r.state.owe(path, owned.Restarts)
-		if err := r.state.save(); err != nil {
-			return "", err
-		}
-	}
+	return planned, diskError(err)
+}
 
-	switch {
-	case owned.Original == nil:
+// takeBack removes the file, or restores the one it replaced. It may be repeated after a crash.
+func (r *run) takeBack(path string, planned removal) (err error) {
+	switch original := r.state.Files[path].Original; {
+	case planned.leave:
+		return nil
+	case original == nil:
 		err = r.Host.Files.Remove(path)
-	case action != "":
-		err = r.restore(path, *owned.Original, original)
+	case planned.action != "":
+		err = r.restore(path, *original, planned.original)
 	}
-	if err == nil {
+	if backup, edited := r.backupPaths(path); err == nil {
 		err = errors.Join(r.Host.Files.Remove(edited), r.Host.Files.Remove(backup))
 	}
-	return action, diskError(err)
+	return diskError(err)
 }
 
 func (r *run) restore(path string, original originalFile, content []byte) error {
@@ -191,7 +213,8 @@ func (r *run) removeEmptyDirs() error {
 	for path := range r.owners {
 		inUse[r.Host.Dir(path)] = true
 	}
-	for _, dir := range slices.Backward(slices.Clone(r.state.Directories)) {
+	// Backward, so that children go first and a deletion moves no index that is still to come.
+	for i, dir := range slices.Backward(r.state.Directories) {
 		if inUse[dir] {
 			continue
 		}
@@ -201,7 +224,7 @@ func (r *run) removeEmptyDirs() error {
 		if err := r.Host.Files.Remove(dir); err != nil {
 			return err
 		}
-		r.state.Directories = slices.DeleteFunc(r.state.Directories, func(other string) bool { return other == dir })
+		r.state.Directories = slices.Delete(r.state.Directories, i, i+1)
 	}
 	return r.state.save()
 }

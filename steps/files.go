@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 )
@@ -112,11 +113,10 @@ func validateFiles(in *inputs) config.Findings {
 	within := func(path, dir string) bool {
 		return strings.HasPrefix(in.Host.Join(path, "x"), strings.TrimSuffix(in.Host.Join(dir, "x"), "x"))
 	}
+	clashes := clashingFiles(in.Host.Layout, cfg.Files)
 	for i, file := range cfg.Files {
 		at := config.Field{"files"}.Index(i).Child("path")
-		clash := slices.IndexFunc(cfg.Files[:i], func(other config.File) bool {
-			return in.Host.IsAbs(other.Path) && in.Host.Dir(other.Path) != other.Path && (within(file.Path, other.Path) || within(other.Path, file.Path))
-		})
+		clash, isClash := clashes[i]
 		switch {
 		case file.Path == "":
 		case !in.Host.IsAbs(file.Path) || in.Host.Join(file.Path) != file.Path || in.Host.Dir(file.Path) == file.Path || strings.ContainsAny(file.Path, "\n\x00"):
@@ -125,7 +125,7 @@ func validateFiles(in *inputs) config.Findings {
 			found = append(found, cfg.Errorf(at, "is inside the agent's own state; choose another folder"))
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):
 			found = append(found, cfg.Errorf(at, "belongs to the kernel; use sysctls or a hook"))
-		case clash >= 0:
+		case isClash:
 			found = append(found, cfg.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash))
 		}
 		if value, at := fileContent(file, i); file.Base64 && value.IsInline() {
@@ -136,4 +136,28 @@ func validateFiles(in *inputs) config.Findings {
 		}
 	}
 	return found
+}
+
+// clashingFiles maps the index of a file to that of an earlier one at, above or below its path.
+func clashingFiles(layout host.Layout, files []config.File) map[int]int {
+	clashes, fileAt, fileBelow := map[int]int{}, map[string]int{}, map[string]int{}
+	for i, file := range files {
+		path := layout.Join(file.Path)
+		if !layout.IsAbs(path) || layout.Dir(path) == path {
+			continue
+		}
+		if other, taken := fileBelow[path]; taken {
+			clashes[i] = other
+		}
+		for dir := path; dir != layout.Dir(dir); dir = layout.Dir(dir) {
+			if other, taken := fileAt[dir]; taken {
+				clashes[i] = other
+			}
+			if _, taken := fileBelow[dir]; !taken {
+				fileBelow[dir] = i
+			}
+		}
+		fileAt[path] = i
+	}
+	return clashes
 }
