@@ -108,6 +108,10 @@ func newRun(options Options) *run {
 // execute loads the graph and runs it. The failure of a step is in the report, not in the error.
 func (r *run) execute(ctx context.Context) (graph Graph, err error) {
 	view := r.Host.View()
+	if manager, ok := view.Services.(interface{ Connect() }); ok {
+		// Its handshake passes while the config is read and IMDS answers.
+		go manager.Connect()
+	}
 	view.Managed = slices.Sorted(maps.Keys(r.state.Files))
 	graph, err = await(ctx, r, func() (Graph, error) { return r.Load(ctx, view) })
 	r.recorder.warn(graph.Warnings...)

@@ -39,6 +39,9 @@ func (m *Manager) Close() {
 	}
 }
 
+// Connect makes the connection ahead of its first use, which reports any failure.
+func (m *Manager) Connect() { _, _ = m.connect() }
+
 func (m *Manager) connect() (*dbus.Conn, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

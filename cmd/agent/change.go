@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +11,8 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/cmd/agent/internal/display"
 )
+
+const gcPercent = 200
 
 // changeFlags belong to the commands that change the node and end with a report.
 type changeFlags struct {
@@ -31,6 +34,8 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) agent.
 		return fault.New(fault.Usage, "--exit-code needs --dry-run")
 	}
 	f.target.planning = f.dryRun
+	// A run allocates a few megabytes in all: collecting them would only take a core from the steps.
+	debug.SetGCPercent(gcPercent)
 	ctx, node, done, err := f.target.open()
 	if err != nil {
 		return err

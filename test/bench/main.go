@@ -29,6 +29,7 @@ type contender struct {
 func main() {
 	runs := flag.Int("runs", 9, "fresh nodes for each contender")
 	only := flag.String("only", strings.Join(sections(), ","), "contenders to run, and daemon, separated by commas")
+	cold := flag.Bool("cold", false, "drop the programs from the page cache before each run")
 	flag.Parse()
 	chosen, err := choose(strings.Split(*only, ","))
 	if err == nil && *runs < 1 {
@@ -41,7 +42,7 @@ func main() {
 	lab.Main(func(t lab.TB) {
 		cluster := lab.NewCluster(t)
 		if len(chosen) > 0 {
-			printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs))
+			printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs, *cold))
 			printBinarySize(t, cluster)
 		}
 		if slices.Contains(strings.Split(*only, ","), daemonSection) {

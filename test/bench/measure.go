@@ -8,14 +8,16 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"azure-node-agent/test/lab"
 )
 
 // samples holds one value per run. Times are in seconds.
-type samples struct{ ready, returned, again, peakMiB []float64 }
+type samples struct{ started, ready, returned, again, peakMiB []float64 }
 
 // measureInTurn starts each round with a different contender, so that none gains from its place.
-func measureInTurn(t lab.TB, cluster *lab.Cluster, chosen []contender, runs int) map[string]*samples {
+func measureInTurn(t lab.TB, cluster *lab.Cluster, chosen []contender, runs int, cold bool) map[string]*samples {
 	results := map[string]*samples{}
 	for _, c := range chosen {
 		results[c.name] = &samples{}
@@ -24,7 +26,7 @@ func measureInTurn(t lab.TB, cluster *lab.Cluster, chosen []contender, runs int)
 		for i := range chosen {
 			c := chosen[(run+i)%len(chosen)]
 			s := results[c.name]
-			if !lab.Scope(func(t lab.TB) { s.measure(t, cluster, c) }) {
+			if !lab.Scope(func(t lab.TB) { s.measure(t, cluster, c, cold) }) {
 				t.Fatalf("bench: %s failed", c.name)
 			}
 			t.Logf("run %d of %d: %s, %.2f s", run+1, runs, c.name, s.ready[run])
@@ -33,7 +35,7 @@ func measureInTurn(t lab.TB, cluster *lab.Cluster, chosen []contender, runs int)
 	return results
 }
 
-func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
+func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender, cold bool) {
 	node, command := c.prepare(t, cluster)
 	node.Boot(t)
 	// Nothing of the boot may run, or wait to be written, while the clock does.
@@ -42,6 +44,9 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
 		t.Fatalf("bench: %s registered before the clock started", node.Name)
 	}
 	syscall.Sync()
+	if cold {
+		node.Shell(t, forgetPrograms)
+	}
 	wait := cluster.WatchReady(t, node)
 
 	start := time.Now()
@@ -49,6 +54,7 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
 	s.returned = append(s.returned, time.Since(start).Seconds())
 	_, ready := wait()
 	s.ready = append(s.ready, ready.Sub(start).Seconds())
+	s.started = append(s.started, kubeletStart(t, node).Sub(start).Seconds())
 
 	peakKiB, err := strconv.ParseFloat(strings.TrimSpace(node.ReadFile(t, "/run/peak")), 64)
 	if err != nil {
@@ -63,4 +69,20 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender) {
 	}
 	node.Stop(t)
 	cluster.Kubectl(t, "delete", "node", node.Name)
+}
+
+// forgetPrograms drops them from the page cache, as on a VM that has never run them.
+const forgetPrograms = `for name in agent kubeadm kubelet; do
+	path=$(command -v $name) || continue
+	dd if="$path" iflag=nocache count=0 status=none || exit
+done`
+
+func kubeletStart(t lab.TB, node *lab.Node) time.Time {
+	// systemctl shows the monotonic time in full, and the node shares this machine's clocks.
+	micros := numbers(t, node.Run(t, "systemctl", "show", "--property=ExecMainStartTimestampMonotonic", "--value", "kubelet"))[0]
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		t.Fatalf("bench: %v", err)
+	}
+	return time.Now().Add(time.Duration(micros)*time.Microsecond - time.Duration(now.Nano()))
 }

@@ -18,7 +18,7 @@ func printResults(t lab.TB, chosen []contender, results map[string]*samples) {
 	fmt.Printf("\nKubernetes %s, %d processors. Medians of %d runs, in seconds from the command's start.\n\n",
 		lab.KubernetesVersion, runtime.NumCPU(), len(results[chosen[0].name].ready))
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "contender\tReady\tfastest\tslowest\tover floor\treturns\tre-run\tpeak MiB")
+	fmt.Fprintln(table, "contender\tReady\tfastest\tslowest\tover floor\tkubelet starts\treturns\tre-run\tpeak MiB")
 	for _, c := range chosen {
 		s, ratio, again := results[c.name], "-", "-"
 		if base := results[floor.name]; base != nil {
@@ -27,8 +27,8 @@ func printResults(t lab.TB, chosen []contender, results map[string]*samples) {
 		if c.repeatable {
 			again = fmt.Sprintf("%.3f", median(s.again))
 		}
-		fmt.Fprintf(table, "%s\t%.3f\t%.3f\t%.3f\t%s\t%.3f\t%s\t%.1f\n", c.name, median(s.ready),
-			slices.Min(s.ready), slices.Max(s.ready), ratio, median(s.returned), again, slices.Max(s.peakMiB))
+		fmt.Fprintf(table, "%s\t%.3f\t%.3f\t%.3f\t%s\t%.3f\t%.3f\t%s\t%.1f\n", c.name, median(s.ready),
+			slices.Min(s.ready), slices.Max(s.ready), ratio, median(s.started), median(s.returned), again, slices.Max(s.peakMiB))
 	}
 	if err := table.Flush(); err != nil {
 		t.Fatalf("bench: %v", err)

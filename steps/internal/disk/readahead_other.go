@@ -1,0 +1,6 @@
+//go:build !linux
+
+package disk
+
+// ReadAhead does nothing on this system.
+func ReadAhead(string) {}
