@@ -58,9 +58,7 @@ func (in *inputs) acrProvider(ctx context.Context) (acrProvider, error) {
 	}
 	// AKS and Cluster API's images use the first name, and the project's releases the second.
 	for _, name := range []string{"acr-credential-provider", "azure-acr-credential-provider"} {
-		if info, err := in.Host.Files.Stat(in.Host.Join(provider.dir, name)); err == nil && !info.IsDir && info.Mode&0o111 != 0 {
-			provider.program = cmp.Or(provider.program, name)
-		}
+		provider.program = cmp.Or(provider.program, in.Host.Executable(provider.dir, name))
 	}
 	if provider.program == "" {
 		return none("%s has no executable acr-credential-provider", provider.dir)

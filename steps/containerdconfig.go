@@ -118,9 +118,6 @@ func (in *inputs) mergeContainerd(ctx context.Context, setup containerdSetup, im
 
 func (in *inputs) containerdSettings(ctx context.Context) (settings containerd.Settings, err error) {
 	stated := in.Config.Containerd
-	if in.Host.OS != host.Linux && (len(stated.Registries) > 0 || stated.CgroupDriver != "") {
-		return settings, in.valueError(fieldContainerd, errors.New("takes registries and cgroupDriver only on Linux"))
-	}
 	settings = containerd.Settings{
 		CgroupDriver: string(stated.CgroupDriver), SandboxImage: stated.SandboxImage,
 		Other: stated.Config, Registries: map[string]containerd.Registry{},

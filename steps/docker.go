@@ -8,7 +8,6 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/kubelet"
 )
@@ -59,7 +58,7 @@ func planDocker(_ context.Context, in *inputs) (resource.Plan, error) {
 }
 
 func tellKubeletOfDocker(_ context.Context, in *inputs, setup *kubeletSetup) (err error) {
-	if !in.usesDocker() || in.Host.OS != host.Linux {
+	if !in.usesDocker() {
 		return nil
 	}
 	setup.needs = append(setup.needs, dockerService)

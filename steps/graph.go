@@ -56,6 +56,7 @@ func graph(cfg *config.NodeConfig) []step {
 		kubeletStep(),
 		journaldStep(),
 		tlsBootstrapStep(),
+		nodeManagerStep(),
 		apiServerStep(),
 		cloudSecretStep(),
 		controlPlaneStep(),

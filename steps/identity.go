@@ -41,10 +41,10 @@ func planIdentity(_ context.Context, in *inputs) (resource.Plan, error) {
 // nodeIdentity asks for the removal of what kubelet got for itself.
 func nodeIdentity(node host.View) (removals []resource.Resource) {
 	var paths []string
-	for _, path := range []string{node.Paths.Kubeconfig, node.Paths.BootstrapKubeconfig} {
+	for _, path := range []string{node.Paths.JoinedKubeconfig, node.Paths.BootstrapKubeconfig} {
 		// One that the agent manages goes or changes in the usual way; the operator's stays.
 		content, _ := node.Files.ReadFile(path)
-		if !node.Wrote(path) && (path != node.Paths.Kubeconfig || bytes.Contains(content, []byte("kubelet-client-current.pem"))) {
+		if !node.Wrote(path) && (path != node.Paths.JoinedKubeconfig || bytes.Contains(content, []byte("kubelet-client-current.pem"))) {
 			paths = append(paths, path)
 		}
 	}

@@ -38,7 +38,11 @@ func newInputs(options Options) *inputs {
 		quiet.SetOutput(io.Discard)
 		options.Log = quiet
 	}
-	return &inputs{Options: options, paths: options.Host.Paths}
+	paths := options.Host.Paths
+	if options.Config != nil && options.Config.Discovery != nil {
+		paths.Kubeconfig = paths.JoinedKubeconfig
+	}
+	return &inputs{Options: options, paths: paths}
 }
 
 // fact computes a named value once per run. Concurrent callers share the result, or the error.

@@ -11,6 +11,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/pki"
 )
 
 const stepKubeconfig = "kubeconfig"
@@ -25,7 +26,7 @@ func kubeconfigStep() step {
 	}
 }
 
-func planKubeconfig(_ context.Context, in *inputs) (resource.Plan, error) {
+func planKubeconfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 	switch {
 	case in.Config.Kubelet.Unmanaged:
 		return resource.Skip("kubelet.unmanaged is set"), nil
@@ -34,23 +35,40 @@ func planKubeconfig(_ context.Context, in *inputs) (resource.Plan, error) {
 	case !in.hasReadyCredentials():
 		return resource.Skip("the config has no API server or no client certificate"), nil
 	}
+	cluster := clientcmdapi.Cluster{Server: in.Config.Cluster.APIServer}
+	var user clientcmdapi.AuthInfo
+	if in.paths.Kubeconfig == in.paths.PodKubeconfig {
+		found, err := in.cluster(ctx)
+		if err != nil {
+			return resource.Plan{}, err
+		}
+		client, err := in.clientCredentials(ctx)
+		if err != nil {
+			return resource.Plan{}, err
+		}
+		cluster.CertificateAuthorityData = found.ca
+		user.ClientCertificateData, user.ClientKeyData = pki.EncodeCertificates(client.chain...), client.key
+	} else {
+		cluster.CertificateAuthority = in.paths.CA
+		user.ClientCertificate, user.ClientKey = in.paths.ClientCert, in.paths.ClientKey
+	}
+	file, err := kubeconfigFile(in.paths.Kubeconfig, cluster, user)
+	file.Restarts = []string{kubeletService}
+	return resource.Plan{Reason: cluster.Server, Resources: []resource.Resource{file}}, err
+}
+
+func kubeconfigFile(path string, cluster clientcmdapi.Cluster, user clientcmdapi.AuthInfo) (resource.File, error) {
 	const name = "default"
-	server := in.Config.Cluster.APIServer
 	content, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server, CertificateAuthority: in.paths.CA}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificate: in.paths.ClientCert, ClientKey: in.paths.ClientKey}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: &cluster},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: &user},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
 	})
-	if err != nil {
-		return resource.Plan{}, err
-	}
-	return resource.Plan{Reason: server, Resources: []resource.Resource{
-		resource.File{Path: in.paths.Kubeconfig, Content: content, Mode: 0o600, Restarts: []string{kubeletService}, Show: outlineKubeconfig},
-	}}, nil
+	return resource.File{Path: path, Content: content, Mode: 0o600, Show: outlineKubeconfig}, err
 }
 
-// outlineKubeconfig shows only servers and paths: a kubeconfig found on the disk may embed a key.
+// outlineKubeconfig shows only servers, paths and whose certificate it is: a kubeconfig may embed a key.
 func outlineKubeconfig(content []byte) string {
 	kubeconfig, err := clientcmd.Load(content)
 	if err != nil {
@@ -68,6 +86,9 @@ func outlineKubeconfig(content []byte) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(kubeconfig.AuthInfos)) {
 		line("client-certificate", kubeconfig.AuthInfos[name].ClientCertificate)
+		if embedded := kubeconfig.AuthInfos[name].ClientCertificateData; len(embedded) > 0 {
+			line("client-certificate-data", strings.Join(strings.Fields(pki.DescribeFully(embedded)), " "))
+		}
 		line("client-key", kubeconfig.AuthInfos[name].ClientKey)
 	}
 	return outline.String()

@@ -2,12 +2,10 @@ package steps
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/metadata"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/kubelet"
 	"azure-node-agent/steps/internal/manifests"
@@ -19,12 +17,20 @@ type ManifestOptions struct {
 	Secret bool
 	// NodeManagerImage replaces the release of cloud-node-manager that fits kubelet's version.
 	NodeManagerImage string
+	// NodeManagerPullSecrets name Secrets in kube-system with which to pull it.
+	NodeManagerPullSecrets []string
+	// NodeManagerAuth is how it signs in on Windows. Default: with its service account after
+	// discovery, else with the node's kubeconfig.
+	NodeManagerAuth NodeManagerAuth
 }
 
 // Manifests returns, as YAML documents, what nodes with this config need in their cluster.
 // It may run anywhere, so it takes nothing from IMDS. Warnings go to the log.
 func Manifests(ctx context.Context, options Options, wanted ManifestOptions) (string, error) {
 	in := newInputs(options)
+	if err := wanted.check(in); err != nil {
+		return "", err
+	}
 	configType, err := in.cloudConfigType(ctx)
 	if err != nil {
 		return "", err
@@ -41,13 +47,11 @@ func Manifests(ctx context.Context, options Options, wanted ManifestOptions) (st
 		out.WriteString(manifests.Readers(in.readsCloudSecret(configType)))
 	}
 	if kubelet.UsesExternalProvider(in.Config.Kubelet.Flags) {
-		name, err := in.cloudSetting(ctx, cloudconfig.KeyCloud)
+		documents, err := in.nodeManagerManifests(ctx, wanted)
 		if err != nil {
 			return "", err
 		}
-		cloud, _ := metadata.LookupCloud(name)
-		onStack := cloud.Name == metadata.StackHubCloud || in.Config.CloudProvider.Environment.IsSet()
-		out.WriteString(manifests.NodeManager(in.nodeManagerImage(ctx, wanted.NodeManagerImage), !onStack))
+		out.WriteString(documents)
 	}
 	return out.String(), nil
 }
@@ -70,21 +74,4 @@ func (in *inputs) secretCloudConfig(ctx context.Context, configType string) ([]b
 		in.Log.Warnf("%s is a file on each node, and is not in the Secret", fieldCloudClientCert)
 	}
 	return document.Encode(), nil
-}
-
-func (in *inputs) nodeManagerImage(ctx context.Context, chosen string) string {
-	if chosen != "" {
-		return chosen
-	}
-	const assumedMinor = 34
-	version, err := in.kubeletVersion(ctx)
-	problem := fmt.Sprintf("no release of cloud-node-manager is known for kubelet %s", version)
-	if err != nil {
-		version.Minor, problem = assumedMinor, "kubelet.version is not set"
-	}
-	image, exact := manifests.NodeManagerImage(version.Minor)
-	if err != nil || !exact {
-		in.Log.Warnf("%s, so the image is %s; --node-manager-image names another", problem, image)
-	}
-	return image
 }

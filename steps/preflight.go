@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -19,8 +20,16 @@ func preflightStep() step {
 		summary:  "Check the config against the installed kubelet",
 		needs:    []string{stepMetadata},
 		plan:     planPreflight,
-		validate: validateKubelet,
+		validate: func(in *inputs) config.Findings { return append(validateOS(in), validateKubelet(in)...) },
 	}
+}
+
+// validateOS refuses the settings that the node's OS would ignore.
+func validateOS(in *inputs) config.Findings {
+	if in.Host.OS != host.Windows {
+		return nil
+	}
+	return in.Config.CheckForWindows()
 }
 
 func validateKubelet(in *inputs) config.Findings {
@@ -68,6 +77,10 @@ func (in *inputs) kubeletVersion(ctx context.Context) (kubelet.Version, error) {
 		if stated := in.Config.Kubelet.Version; stated != "" {
 			version, err := kubelet.ParseVersion(stated)
 			return version, fault.Default(fault.Usage, err)
+		}
+		if in.Host.OS != host.OS(runtime.GOOS) {
+			return kubelet.Version{}, fault.New(fault.Usage, "a %s kubelet cannot be asked for its version on this machine", in.Host.OS).
+				Fix("set kubelet.version to the image's, such as 1.34.3")
 		}
 		path, installed := in.kubeletBinary()
 		if !installed {

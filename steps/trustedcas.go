@@ -23,7 +23,9 @@ func trustedCAsStep() step {
 		name:    stepTrustedCAs,
 		summary: "Add the config's certificate authorities to the system's trust store",
 		needs:   []string{stepPreflight},
-		plan:    onLinux(planTrustedCAs),
+		plan: func(ctx context.Context, in *inputs) (resource.Plan, error) {
+			return map[host.OS]planFunc{host.Linux: planTrustedCAs, host.Windows: planRootStore}[in.Host.OS](ctx, in)
+		},
 	}
 }
 

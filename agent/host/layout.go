@@ -44,6 +44,10 @@ type Paths struct {
 	KubeletConfig       string
 	Kubeconfig          string
 	BootstrapKubeconfig string
+	// JoinedKubeconfig is the one that kubelet writes in a TLS bootstrap, and uses from then on.
+	JoinedKubeconfig string
+	// PodKubeconfig, where the OS has one, is mounted by cloud-node-manager and so names no other file.
+	PodKubeconfig string
 	// KubeletCertDir holds the certificates that kubelet gets and rotates itself.
 	KubeletCertDir   string
 	Manifests        string
@@ -78,6 +82,18 @@ func (l Layout) IsAbs(name string) bool {
 		return len(name) >= 3 && l.toSlash(name)[1:3] == ":/"
 	}
 	return path.IsAbs(name)
+}
+
+// Executable returns the name under which dir holds a program, or "" if it does not.
+func (v View) Executable(dir, program string) string {
+	if v.OS == Windows {
+		program += ".exe"
+	}
+	info, err := v.Files.Stat(v.Join(dir, program))
+	if err != nil || info.IsDir || v.OS != Windows && info.Mode&0o111 == 0 {
+		return ""
+	}
+	return program
 }
 
 // belowRoot returns name with slashes and without its drive.
@@ -127,6 +143,7 @@ func linuxPaths() Paths {
 		KubeletConfig:       "/var/lib/kubelet/config.yaml",
 		Kubeconfig:          "/var/lib/kubelet/kubeconfig",
 		BootstrapKubeconfig: "/var/lib/kubelet/bootstrap-kubeconfig",
+		JoinedKubeconfig:    "/var/lib/kubelet/kubeconfig",
 		KubeletCertDir:      "/var/lib/kubelet/pki",
 		Manifests:           "/etc/kubernetes/manifests",
 		ContainerdConfig:    "/etc/containerd/config.toml",

@@ -26,6 +26,8 @@ func windowsPaths() Paths {
 		KubeletConfig:       k + `\kubelet-config.yaml`,
 		Kubeconfig:          k + `\config`,
 		BootstrapKubeconfig: k + `\bootstrap-config`,
+		JoinedKubeconfig:    k + `\kubelet-kubeconfig`,
+		PodKubeconfig:       k + `\config`,
 		KubeletCertDir:      k + `\pki`,
 		Manifests:           k + `\manifests`,
 		ContainerdConfig:    `C:\Program Files\containerd\config.toml`,

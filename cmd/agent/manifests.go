@@ -9,12 +9,16 @@ import (
 func manifestsCommand() *cobra.Command {
 	command, target, sources := configReader("manifests", "Print the objects that this config needs in the cluster",
 		`  agent manifests --config node.yaml | kubectl apply -f -
-  agent manifests --config node.yaml --secret | kubectl apply -f -`)
+  agent manifests --config node.yaml --secret | kubectl apply -f -
+  agent manifests --config windows.yaml --os windows | kubectl apply -f -`)
 	command.Long = `Print the objects that this config needs in the cluster: the grants to read the
-Secret kube-system/azure-cloud-provider, and cloud-node-manager for Linux.`
+Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of --os.`
 	var wanted steps.ManifestOptions
 	command.Flags().BoolVar(&wanted.Secret, "secret", false, "also print that Secret, with the config's cloud credentials")
 	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "", "cloud-node-manager's `IMAGE` (default: the release for kubelet's version)")
+	command.Flags().StringSliceVar(&wanted.NodeManagerPullSecrets, "node-manager-pull-secret", nil, "the `NAME` of a Secret in kube-system with which to pull that image; repeatable")
+	command.Flags().StringVar((*string)(&wanted.NodeManagerAuth), "node-manager-auth", "",
+		"`HOW` it signs in on Windows: kubeconfig or service-account (default: service-account with discovery, else kubeconfig)")
 	command.RunE = func(_ *cobra.Command, files []string) error {
 		ctx, node, done, err := target.open()
 		if err != nil {

@@ -14,6 +14,7 @@
 //	perm MODE PATH...          each path has that octal mode
 //	snapshot DIR FILE          list DIR's paths, modes, contents and times into FILE, but for the report
 //	[!] holds DIR TEXT         some file under DIR contains TEXT
+//	windowstree DIR FILE       list a rendered Windows node's files, modes and text into FILE
 //	keys PREFIX NODE           write PREFIXca.crt, PREFIXca.key, PREFIXclient.crt and PREFIXclient.key
 //
 // `go test ./test/scenarios -update` rewrites the files that `cmp` compares with.
@@ -66,7 +67,7 @@ func TestScenarios(t *testing.T) {
 			return writeMissing(env.WorkDir, files)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "provision": provision, "perm": perm, "snapshot": snapshot, "holds": holds,
+			"exits": exits, "provision": provision, "perm": perm, "snapshot": snapshot, "holds": holds, "windowstree": windowsTree,
 			"keys": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(writeMissing(ts.MkAbs("."), keyFiles(t, args[0], args[1])))
 			},

@@ -59,13 +59,22 @@ func Load(files host.FileReader, mainPath string, content []byte) (Config, error
 		}
 		c.files = append(c.files, file{name, settings})
 		for _, pattern := range texts(settings, "imports") {
-			if !path.IsAbs(pattern) {
-				pattern = path.Join(path.Dir(name), pattern)
-			}
-			pending = append(pending, glob(files, path.Clean(pattern))...)
+			pending = append(pending, glob(files, importPath(name, pattern))...)
 		}
 	}
 	return c, nil
+}
+
+// importPath makes an import absolute, and spells it with slashes, which Windows takes too.
+func importPath(importer, pattern string) string {
+	layout := host.LayoutOf(host.Windows)
+	if layout.IsAbs(importer) {
+		importer, pattern = strings.ReplaceAll(importer, `\`, "/"), strings.ReplaceAll(pattern, `\`, "/")
+	}
+	if path.IsAbs(pattern) || layout.IsAbs(pattern) {
+		return path.Clean(pattern)
+	}
+	return path.Join(path.Dir(importer), pattern)
 }
 
 func glob(files host.FileReader, pattern string) []string {

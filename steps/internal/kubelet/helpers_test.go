@@ -58,9 +58,9 @@ func windowsInput(minor int, cfg *config.NodeConfig) Input {
 	in := linuxInput(minor, cfg)
 	in.Windows = true
 	in.Paths = Paths{
-		ConfigFile:  ownPath(flagConfig, true),
+		ConfigFile:  ownPath(flagConfig, true, false),
 		Kubeconfig:  `C:\k\config`,
-		CertDir:     ownPath(flagCertDir, true),
+		CertDir:     ownPath(flagCertDir, true, false),
 		CA:          `C:\k\ca.crt`,
 		CloudConfig: `C:\k\azure.json`,
 	}

@@ -2,7 +2,9 @@ package kubelet
 
 import (
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -46,6 +48,19 @@ func isOff(text string) bool {
 
 func isUnixSocket(text string) bool { return strings.HasPrefix(text, "unix://") }
 
+const linuxPath = `is a Linux path: on Windows give one with a drive, such as C:\k\NAME`
+
+// isLinuxPath leaves out //./pipe and //server/share, which Windows reads.
+func isLinuxPath(value any) bool {
+	switch value := value.(type) {
+	case string:
+		return strings.HasPrefix(value, "/") && !strings.HasPrefix(value, "//")
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(value)), isLinuxPath)
+	}
+	return false
+}
+
 func containerdEndpoint(windows bool) string {
 	if windows {
 		return "npipe:////./pipe/containerd-containerd"
@@ -54,14 +69,17 @@ func containerdEndpoint(windows bool) string {
 }
 
 // ownPath returns the value of a flag that the user may not change.
-func ownPath(flag string, windows bool) string {
+func ownPath(flag string, windows, bootstraps bool) string {
 	paths := map[string][2]string{
 		flagConfig:     {"/var/lib/kubelet/config.yaml", `C:\k\kubelet-config.yaml`},
 		flagKubeconfig: {"/var/lib/kubelet/kubeconfig", `C:\k\config`},
 		flagBootstrap:  {"/var/lib/kubelet/bootstrap-kubeconfig", `C:\k\bootstrap-config`},
 		flagCertDir:    {"/var/lib/kubelet/pki", `C:\k\pki`},
 	}
-	if windows {
+	switch {
+	case windows && bootstraps && flag == flagKubeconfig:
+		return `C:\k\kubelet-kubeconfig`
+	case windows:
 		return paths[flag][1]
 	}
 	return paths[flag][0]

@@ -145,6 +145,8 @@ func (c *checker) checkFields() {
 			c.errorf(field, exitsAtOnce)
 		case c.windows && isLinuxOnlyField(name, value):
 			c.errorf(field, linuxOnly)
+		case c.windows && isLinuxPath(value):
+			c.errorf(field, linuxPath)
 		// Taints reach kubelet as a flag, which every version has.
 		case c.before(since) && name != fieldTaints:
 			c.errorf(field, "kubelet %s would ignore this field, which came in 1.%d or later: remove it, use its flag, or upgrade kubelet", c.version, since)

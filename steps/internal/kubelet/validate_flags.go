@@ -64,6 +64,8 @@ func (c *checker) checkFlagExists(field config.Field, name, value string) bool {
 		c.errorf(field, "kubelet %s does not have --%s, which came in 1.%d or later: remove it or upgrade kubelet", c.version, name, versions.since)
 	case c.windows && isLinuxOnlyFlag(name, value):
 		c.errorf(field, linuxOnly)
+	case c.windows && isLinuxPath(value):
+		c.errorf(field, linuxPath)
 	case !c.windows && strings.HasPrefix(name, "windows-"):
 		c.errorf(field, "applies only to Windows: remove it from a Linux node's config")
 	default:
@@ -181,7 +183,7 @@ func (c *checker) checkFlagValue(field config.Field, name, value string) {
 
 // requireOwnPath lets a flag repeat the agent's path, as aks-engine's configs do, but not move it.
 func (c *checker) requireOwnPath(field config.Field, name, value, instead string) {
-	if own := ownPath(name, c.windows); !samePath(value, own, c.windows) {
+	if own := ownPath(name, c.windows, c.cfg.Discovery != nil); !samePath(value, own, c.windows) {
 		c.errorf(field, "the agent sets --%s to %s: remove this flag, and %s", name, own, instead)
 	}
 }

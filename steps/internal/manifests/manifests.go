@@ -19,8 +19,10 @@ var (
 	nodeReader string
 	//go:embed node-manager.yaml
 	nodeManager string
-	//go:embed node-manager-arm.yaml
-	nodeManagerARM string
+	//go:embed node-manager-account.yaml
+	nodeManagerAccount string
+	//go:embed node-manager-windows.yaml
+	nodeManagerWindows string
 )
 
 // Secret returns the Secret that holds a cloud config.
@@ -45,14 +47,49 @@ func Readers(nodes bool) string {
 	return reader
 }
 
-// NodeManager returns cloud-node-manager for Linux nodes. It asks IMDS about its node, or else
-// Resource Manager, with the credentials in the node's azure.json.
-func NodeManager(image string, useIMDS bool) string {
-	text := strings.Replace(nodeManager, "$IMAGE", strconv.Quote(image), 1)
-	if useIMDS {
-		return text
+// NodeManager says how cloud-node-manager is to run.
+type NodeManager struct {
+	Image       string
+	PullSecrets []string
+	// OnStack has it ask Resource Manager, with the credentials in the node's azure.json, and not IMDS.
+	OnStack bool
+	// Windows is nil for Linux nodes.
+	Windows *WindowsPod
+}
+
+// WindowsPod is what only the DaemonSet for Windows nodes is told.
+type WindowsPod struct {
+	// HostProcess gives the pod the node's own network, files and trusted authorities.
+	HostProcess bool
+	// Dir is mounted, and holds the other files. Without Kubeconfig the pod uses its service account.
+	Dir, Kubeconfig, CloudConfig, CloudEnvironment string
+}
+
+// Render returns its account, its rights and its DaemonSet. It does without text/template, which
+// would keep the linker from dropping unused methods, and so add megabytes to the binary.
+func (m NodeManager) Render() string {
+	daemonSet, pod := nodeManager, WindowsPod{}
+	if m.Windows != nil {
+		daemonSet, pod = nodeManagerWindows, *m.Windows
 	}
-	return text + nodeManagerARM
+	holds := map[string]bool{
+		"private": len(m.PullSecrets) > 0, "stack": m.OnStack,
+		"kubeconfig": pod.Kubeconfig != "", "hostProcess": pod.HostProcess, "isolated": !pod.HostProcess,
+	}
+	var kept strings.Builder
+	for line := range strings.Lines(daemonSet) {
+		if text, condition, conditional := strings.Cut(strings.TrimRight(line, "\r\n"), " # if "); !conditional || holds[condition] {
+			kept.WriteString(text + "\n")
+		}
+	}
+	var secrets []string
+	for _, name := range m.PullSecrets {
+		secrets = append(secrets, fmt.Sprintf("{name: %q}", name))
+	}
+	return nodeManagerAccount + strings.NewReplacer(
+		"$IMAGE", strconv.Quote(m.Image), "$PULL_SECRETS", "["+strings.Join(secrets, ", ")+"]", "$DIR", pod.Dir,
+		"$KUBECONFIG", pod.Kubeconfig, "$CLOUD_CONFIG", pod.CloudConfig, "$CLOUD_ENVIRONMENT", pod.CloudEnvironment,
+	).Replace(kept.String())
 }
 
 // The patch release to use of each minor one, from the first.

@@ -1,35 +1,4 @@
 ---
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: cloud-node-manager
-  namespace: kube-system
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: cloud-node-manager
-rules:
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, list, watch, update, patch]
-  - apiGroups: [""]
-    resources: [nodes/status]
-    verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: cloud-node-manager
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: cloud-node-manager
-subjects:
-  - kind: ServiceAccount
-    name: cloud-node-manager
-    namespace: kube-system
----
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -45,6 +14,7 @@ spec:
         k8s-app: cloud-node-manager
     spec:
       serviceAccountName: cloud-node-manager
+      imagePullSecrets: $PULL_SECRETS # if private
       priorityClassName: system-node-critical
       hostNetwork: true
       nodeSelector:
@@ -64,3 +34,16 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: AZURE_ENVIRONMENT_FILEPATH # if stack
+              value: /etc/kubernetes/azurestackcloud.json # if stack
+          args: [--use-instance-metadata=false, --cloud-config=/etc/kubernetes/azure.json] # if stack
+          securityContext: # if stack
+            runAsUser: 0 # if stack
+          volumeMounts: # if stack
+            - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true} # if stack
+            - {name: trust, mountPath: /etc/ssl/certs, readOnly: true} # if stack
+      volumes: # if stack
+        - name: kubernetes # if stack
+          hostPath: {path: /etc/kubernetes} # if stack
+        - name: trust # if stack
+          hostPath: {path: /etc/ssl/certs} # if stack

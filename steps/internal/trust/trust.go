@@ -1,4 +1,4 @@
-// Package trust knows where Linux systems keep the certificate authorities that they trust.
+// Package trust knows where systems keep the certificate authorities that they trust.
 package trust
 
 import (

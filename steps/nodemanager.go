@@ -1,0 +1,104 @@
+package steps
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"strings"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/keyutil"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/internal/kubelet"
+)
+
+func nodeManagerStep() step {
+	return step{
+		name:    "node-manager",
+		summary: "Give cloud-node-manager on Windows a kubeconfig that needs no other file",
+		needs:   []string{stepTLSBootstrap},
+		plan:    planNodeManager,
+	}
+}
+
+func planNodeManager(ctx context.Context, in *inputs) (plan resource.Plan, err error) {
+	switch {
+	case in.paths.PodKubeconfig == "":
+		return resource.Skip("only Windows nodes need it"), nil
+	case in.Config.Discovery == nil:
+		plan = resource.Skip("it shares kubelet's, %s", in.paths.PodKubeconfig)
+	default:
+		if plan, err = planPodKubeconfig(ctx, in); err != nil {
+			return plan, err
+		}
+	}
+	if kubelet.UsesExternalProvider(in.Config.Kubelet.Flags) {
+		err = warnOfNodeManager(ctx, in, &plan)
+	}
+	return plan, err
+}
+
+// planPodKubeconfig copies the certificate that kubelet has now, so each run follows a rotation.
+// Kubelet's own kubeconfig will not do for a pod: it names a link to another file. Nor may kubelet
+// be given the copy: once that had expired it would not start, whatever it had rotated to since.
+func planPodKubeconfig(ctx context.Context, in *inputs) (resource.Plan, error) {
+	node, err := in.node(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	identity, err := in.kubeletIdentity()
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	if flaw := identity.Check(node.name, time.Now()); flaw != nil {
+		return resource.Skip("%s follows the TLS bootstrap: %v", in.paths.PodKubeconfig, flaw), nil
+	}
+	found, err := in.cluster(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	pair, err := tls.X509KeyPair(identity.PEM, identity.PEM)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	var user clientcmdapi.AuthInfo
+	for _, der := range pair.Certificate {
+		user.ClientCertificateData = append(user.ClientCertificateData, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	if user.ClientKeyData, err = keyutil.MarshalPrivateKeyToPEM(pair.PrivateKey); err != nil {
+		return resource.Plan{}, err
+	}
+	file, err := kubeconfigFile(in.paths.PodKubeconfig, clientcmdapi.Cluster{Server: found.server, CertificateAuthorityData: found.ca}, user)
+	plan := resource.Want(file)
+	plan.Reason = fmt.Sprintf("a copy of kubelet's certificate, valid until %s", pair.Leaf.NotAfter.UTC().Format(time.DateOnly))
+	return plan, err
+}
+
+// warnOfNodeManager names what would keep cloud-node-manager from taking the node's taint off.
+func warnOfNodeManager(ctx context.Context, in *inputs, plan *resource.Plan) error {
+	node, err := in.node(ctx)
+	if err != nil {
+		return err
+	}
+	if computer := strings.ToLower(node.vm.ComputerName); computer != "" && computer != node.name {
+		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; leave node.name out", node.name, computer)
+	}
+	ipv4, ipv6 := node.vm.PrimaryAddresses(nil)
+	for _, ip := range node.ips {
+		if (ipv4.IsValid() || ipv6.IsValid()) && ip != ipv4 && ip != ipv6 {
+			plan.Warn("cloud-node-manager will not initialise a node at %s, which is not the primary NIC's first address; leave node.ips out", ip)
+		}
+	}
+	write := in.Config.CloudProvider.Write
+	if write == config.WriteWithoutCredentials || write == config.WriteNever && !in.keepsOwnAzureJSON() {
+		if cloud, err := in.cloud(ctx); err == nil && cloud.Name == metadata.StackHubCloud {
+			plan.Warn("on Azure Stack Hub cloud-node-manager needs the credentials in %s, but cloudProvider.write is %s", in.paths.CloudConfig, write)
+		}
+	}
+	return nil
+}

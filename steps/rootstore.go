@@ -1,0 +1,62 @@
+package steps
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/trust"
+)
+
+// planRootStore is the trusted-cas step on Windows. Programs ask the store at each connection, so
+// nothing restarts. The files are there to be reviewed.
+func planRootStore(ctx context.Context, in *inputs) (resource.Plan, error) {
+	certificates, err := in.trustedCAs(ctx, anyValue)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	plan := resource.Skip("trustedCAs is empty")
+	if len(certificates) > 0 {
+		plan = resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), trust.RootStore)}
+	}
+	for _, certificate := range certificates {
+		name, content := trust.Anchor(certificate)
+		plan.Add(resource.File{
+			Path: in.Host.Join(in.paths.CertDir, "trusted-cas", name), Content: content, Mode: 0o644,
+			Show: func([]byte) string { return certificate.Subject.String() + "\n" },
+		})
+	}
+	changes, err := rootStoreChanges(in.Host, certificates)
+	plan.Add(changes...)
+	return plan, err
+}
+
+// rootStoreChanges also takes out the authorities that the agent once added and are not wanted now.
+func rootStoreChanges(node host.View, wanted []*x509.Certificate) ([]resource.Resource, error) {
+	if node.OS != host.Windows {
+		return nil, nil
+	}
+	explain := func(err error) error {
+		if err == nil {
+			return nil
+		}
+		return fault.New(fault.TrustedCAs, "%s: %w", trust.RootStore, err).Fix("run as an administrator")
+	}
+	differs := len(wanted) > 0
+	if node.Live() {
+		var err error
+		if differs, err = trust.RootsDiffer(wanted); err != nil {
+			return nil, explain(err)
+		}
+	}
+	if !differs {
+		return nil, nil
+	}
+	return []resource.Resource{resource.Action{
+		Name: "update the machine's root certificates",
+		Run:  func(context.Context) error { return explain(trust.SetRoots(wanted)) },
+	}}, nil
+}
