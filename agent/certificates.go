@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"math"
 	"strings"
 	"time"
@@ -21,7 +22,7 @@ type Certificate struct {
 // Certificates lists the node's certificates, those that kubelet rotates included.
 func Certificates(node host.View) []Certificate {
 	found := []Certificate{}
-	for _, dir := range []string{node.Paths.CertDir, node.Paths.KubeletCertDir} {
+	for _, dir := range certificateDirs(node) {
 		names, _ := node.Files.ReadDir(dir)
 		for _, name := range names {
 			if !strings.HasSuffix(name, ".crt") && !strings.HasSuffix(name, "-current.pem") {
@@ -36,4 +37,18 @@ func Certificates(node host.View) []Certificate {
 		}
 	}
 	return found
+}
+
+// certificateDirs includes the sub-folder that a kubelet which rotates a ready certificate is given,
+// and not those of earlier ones.
+func certificateDirs(node host.View) []string {
+	dirs := []string{node.Paths.CertDir, node.Paths.KubeletCertDir}
+	flags, _ := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: "kubelet"})[0].Path)
+	names, _ := node.Files.ReadDir(node.Paths.KubeletCertDir)
+	for _, name := range names {
+		if bytes.Contains(flags, []byte(name)) {
+			dirs = append(dirs, node.Join(node.Paths.KubeletCertDir, name))
+		}
+	}
+	return dirs
 }

@@ -90,7 +90,20 @@ func (p *certificatePlan) addClient(ctx context.Context) error {
 	p.addFile(credentials.ClientKey, resource.File{Path: p.in.paths.ClientKey, Content: client.key, Mode: 0o600, Restarts: []string{kubeletService}})
 	p.addPublic(credentials.ClientCert, p.in.paths.ClientCert, client.chain, kubeletService)
 	warning, err := pki.CheckChain(client.chain, p.authorities, x509.ExtKeyUsageClientAuth, p.now)
+	if rotated, found := p.in.successorOf(leaf); found && p.serves(rotated, node.name) {
+		p.Reason = fmt.Sprintf("kubelet's own %s, valid until %s", rotated.path, rotated.pair.Leaf.NotAfter.UTC().Format(time.DateOnly))
+		warning, err = fmt.Sprintf("%v; kubelet has rotated to its own, but a new VM cannot join with this one", err), nil
+	}
 	return p.judge(clientCertField(), warning, err)
+}
+
+// serves reports whether the certificate is this node's, in this cluster.
+func (p *certificatePlan) serves(rotated rotatedCertificate, nodeName string) bool {
+	chain, err := pki.ParseCertificates(rotated.pem)
+	if err == nil {
+		_, err = pki.CheckChain(chain, p.authorities, x509.ExtKeyUsageClientAuth, p.now)
+	}
+	return err == nil && chain[0].Subject.CommonName == "system:node:"+nodeName
 }
 
 func (p *certificatePlan) addAPIServer(ctx context.Context) error {

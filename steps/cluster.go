@@ -51,12 +51,13 @@ func (in *inputs) nodeClient(ctx context.Context) (*kubeapi.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kubeapi.New(&rest.Config{Host: found.server, TLSClientConfig: rest.TLSClientConfig{
+	return in.followRotation(kubeapi.New(&rest.Config{Host: found.server, TLSClientConfig: rest.TLSClientConfig{
 		CAData: found.ca, CertData: pki.EncodeCertificates(client.chain...), KeyData: client.key,
-	}})
+	}}))
 }
 
 // kubeletClient uses the kubeconfig that kubelet does.
 func (in *inputs) kubeletClient() (*kubeapi.Client, error) {
-	return kubeapi.FromKubeconfigUnder(cmp.Or(in.Config.Kubelet.Flags["--kubeconfig"], in.paths.Kubeconfig), in.Host.Files.Locate)
+	path := cmp.Or(in.Config.Kubelet.Flags["--kubeconfig"], in.paths.Kubeconfig)
+	return in.followRotation(kubeapi.FromKubeconfigUnder(path, in.Host.Files.Locate))
 }

@@ -114,6 +114,11 @@ func (d *doctor) readAccess(path string) apiAccess {
 	access.server, access.serverName = serverURL(server.Server), server.TLSServerName
 	access.ca = read(server.CertificateAuthorityData, server.CertificateAuthority)
 	access.cert, access.key = read(user.ClientCertificateData, user.ClientCertificate), read(user.ClientKeyData, user.ClientKey)
+	if given, err := pki.ParseCertificates(access.cert); err == nil {
+		if rotated, found := d.installed.successorOf(given[0]); found {
+			access.cert, access.key = rotated.pem, rotated.pem
+		}
+	}
 	return access
 }
 
@@ -178,7 +183,7 @@ func (d *doctor) nodeName() string {
 
 func (d *doctor) ownNode(ctx context.Context) (nodeObject, error) {
 	return fact(ctx, d.installed, "own node", func(ctx context.Context) (found nodeObject, _ error) {
-		client, err := kubeapi.FromKubeconfigUnder(d.access.kubeconfig, d.Host.Files.Locate)
+		client, err := d.installed.followRotation(kubeapi.FromKubeconfigUnder(d.access.kubeconfig, d.Host.Files.Locate))
 		if err != nil {
 			return found, fault.New(fault.Certificate, "%w", err).Fix(restoreFiles)
 		}

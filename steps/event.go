@@ -19,7 +19,8 @@ var hostnameOverride = regexp.MustCompile(`--hostname-override=([a-z0-9.-]+)`)
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
 // because the config may be what failed.
 func ReportToCluster(ctx context.Context, node host.View, message string) error {
-	client, err := kubeapi.FromKubeconfigUnder(node.Paths.Kubeconfig, node.Files.Locate)
+	installed, _ := newInputs(Options{Host: node}).asInstalled()
+	client, err := installed.followRotation(kubeapi.FromKubeconfigUnder(node.Paths.Kubeconfig, node.Files.Locate))
 	if err != nil {
 		return err
 	}
