@@ -24,6 +24,9 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 	changedFiles := slices.Clone(r.state.OwedRestarts[service.Name])
 	r.restarting[report.Name] = r.restarting[report.Name] || now.Running && len(changedFiles) > 0
 	r.mu.Unlock()
+	if service.Binary != "" && now.Running && replacedUnder(r.Host.Files, now.PID, service.Binary) {
+		changedFiles = insertSorted(changedFiles, service.Binary)
+	}
 	owed, active := len(changedFiles) > 0, now.Running || now.Starting
 
 	add := func(action, detail string, do func(context.Context, string) error) {

@@ -37,12 +37,14 @@ func planKubelet(ctx context.Context, in *inputs) (resource.Plan, error) {
 	case wait.goal == config.WaitRegistered && !settings.RegistersNode:
 		wait.goal, plan.Reason = config.WaitHealthy, "this kubelet does not register, so it need only be healthy"
 	}
-	if _, installed := in.kubeletBinary(); !installed && !in.Config.Kubelet.Unmanaged {
+	service := resource.Service{Name: kubeletService, State: resource.Running, Code: fault.KubeletStart}
+	switch binary, installed := in.kubeletBinary(); {
+	case in.Config.Kubelet.Unmanaged:
+	case installed:
+		service.Binary = binary
+	default:
 		plan.Add(resource.Check{Name: "kubelet is installed", Run: func(context.Context) error { return in.noKubelet() }})
 	}
-	plan.Add(
-		resource.Service{Name: kubeletService, State: resource.Running, Code: fault.KubeletStart},
-		resource.Check{Name: "kubelet is " + string(wait.goal), Run: wait.run},
-	)
+	plan.Add(service, resource.Check{Name: "kubelet is " + string(wait.goal), Run: wait.run})
 	return plan, nil
 }

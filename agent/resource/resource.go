@@ -52,6 +52,8 @@ type Service struct {
 	State ServiceState
 	// Code is the exit code if the service cannot be brought to that state. Default: fault.ServiceStart.
 	Code fault.Code
+	// Binary, if set, is the service's program. Replacing it counts as a change to its files.
+	Binary string
 }
 
 // ServiceState is what a service should be doing.
