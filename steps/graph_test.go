@@ -20,3 +20,20 @@ func TestTheManualListsEveryStep(t *testing.T) {
 		}
 	}
 }
+
+func TestTrustAndIdentityComeBeforeTheServices(t *testing.T) {
+	needs := map[string][]string{}
+	for _, s := range Graph(Options{Config: &config.NodeConfig{}}) {
+		needs[s.Name] = s.Needs
+	}
+	for later, earlier := range map[string][]string{
+		stepContainerd: {"trusted-cas", "proxy"},
+		stepKubelet:    {"trusted-cas", "proxy", "identity", "identity-guard", stepCertificates, stepKubeconfig, stepKubeletConfig, stepContainerd, stepKernel},
+	} {
+		for _, name := range earlier {
+			if pathTo(later, name, needs, map[string]bool{}) == nil {
+				t.Errorf("%s does not need %s", later, name)
+			}
+		}
+	}
+}

@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -101,20 +99,22 @@ func (j *joiner) run(t *testing.T, args ...string) workerReport {
 }
 
 // refused is "agent run" with one more layer and a short wait, which must fail with the code and the words.
-func (j *joiner) refused(t *testing.T, layer string, args []string, code int, words ...string) {
+// It returns what was logged before the error.
+func (j *joiner) refused(t *testing.T, layer string, args []string, code int, words ...string) string {
 	t.Helper()
 	const layerPath = lab.ConfigDir + "/config.d/90-short.yaml"
 	j.WriteFile(t, layerPath, "discovery: {timeout: 2s}\n"+layer)
 	result := j.Exec(t, append([]string{"agent", "run"}, args...)...)
 	j.Run(t, "rm", layerPath)
 	j.assertNoSecretIn(t, "the agent's output", result.String())
-	_, message, _ := strings.Cut(result.Stderr, "error: ")
+	logged, message, _ := strings.Cut(result.Stderr, "error: ")
 	t.Log(message)
 	for _, word := range words {
 		if result.ExitCode != code || !strings.Contains(message, word) {
 			t.Errorf("want exit %d and %q, got %v", code, word, result)
 		}
 	}
+	return logged
 }
 
 // assertJoined checks that the node is Ready, and that no file holds the token but those named.
@@ -151,17 +151,8 @@ func (j *joiner) clientCertificate(t *testing.T) tls.Certificate {
 // expireCertificate has the cluster's CA sign kubelet's certificate again, with an end in the past.
 func (j *joiner) expireCertificate(t *testing.T, end time.Time) {
 	t.Helper()
-	ca, err := tls.X509KeyPair([]byte(j.cluster.CA), []byte(j.cluster.CAKey))
-	if err != nil {
-		t.Fatal(err)
-	}
-	pair := j.clientCertificate(t)
-	pair.Leaf.NotBefore, pair.Leaf.NotAfter = end.AddDate(-1, 0, 0), end
-	cert, err := x509.CreateCertificate(rand.Reader, pair.Leaf, ca.Leaf, pair.Leaf.PublicKey, ca.PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, key := pem.Decode([]byte(j.ReadFile(t, kubeletClientPEM)))
+	current := j.ReadFile(t, kubeletClientPEM)
+	_, key := pem.Decode([]byte(current))
 	target := strings.TrimSpace(j.Run(t, "readlink", "-f", kubeletClientPEM))
-	j.WriteFile(t, target, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))+string(key))
+	j.WriteFile(t, target, signAgain(t, j.cluster, current, end)+string(key))
 }

@@ -52,7 +52,10 @@ func TestJoinByPastedCommand(t *testing.T) {
 		otherPin := "sha256:" + strings.Repeat("0", 64)
 		j.refused(t, "", []string{j.endpoint, "--token", j.token, "--discovery-token-ca-cert-hash", otherPin}, 64, "matches no pin", j.pin)
 		j.refused(t, "", j.pasted("--discovery-token", j.token[:7]+"0000000000000000"), 64, "signature", "does not match")
-		j.refused(t, "", j.pasted("--discovery-token", unknown), 63, "no signature for token zzzzzz", "unknown or has expired")
+		logged := j.refused(t, "", j.pasted("--discovery-token", unknown), 63, "no signature for token zzzzzz", "unknown or has expired")
+		if !strings.Contains(logged, "unknown or has expired; trying again") {
+			t.Errorf("the wait gave no reason at the default log level:\n%s", logged)
+		}
 		j.refused(t, "", j.pasted("--tls-bootstrap-token", unknown), 63, "rejects TLS bootstrap token zzzzzz")
 		j.refused(t, "", append([]string{lab.HostIP + ":6444"}, j.pasted()[1:]...), 51, lab.HostIP+":6444", "refused")
 		if j.Exists(t, bootstrapKubeconfig) {

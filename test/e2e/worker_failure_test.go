@@ -61,6 +61,7 @@ func TestWorkerFailuresNameTheirCause(t *testing.T) {
 	}
 
 	t.Run("it recovers, with a serving certificate from the cluster", w.testServerTLSBootstrap)
+	t.Run("a rotated certificate outlives the config's", w.testRotatedCertificate)
 }
 
 func (w worker) assertFailure(t *testing.T, layer string, code int, message string) {
@@ -68,7 +69,7 @@ func (w worker) assertFailure(t *testing.T, layer string, code int, message stri
 	result := w.try(t, layer)
 	line := regexp.MustCompile(`(?m)^error: .*`).FindString(result.Stderr)
 	t.Log(line)
-	if result.ExitCode != code || !regexp.MustCompile(message).MatchString(line) {
+	if result.ExitCode != code || !strings.HasPrefix(line, "error: step kubelet: ") || !regexp.MustCompile(message).MatchString(line) {
 		t.Errorf("want exit %d and an error like %q, got %v", code, message, result)
 	}
 	if report := w.savedReport(t); report.Result != "failed" || report.ExitCode != code {

@@ -37,6 +37,9 @@ func TestCloudInitProvisionsAWorker(t *testing.T) {
 	t.Run("a second run changes nothing", w.testSecondRun)
 	t.Run("the node is Ready after a reboot", w.testReboot)
 	t.Run("one changed flag restarts kubelet once", w.testOneRestart)
+	t.Run("kubelet follows the runtime and is never given up on", w.testRestartPolicy)
+	t.Run("a replaced binary restarts kubelet once", w.testReplacedBinary)
+	t.Run("the health check ignores a proxy", w.testHealthCheckIsDirect)
 	t.Run("an awkward flag value reaches argv", w.testAwkwardValue)
 	t.Run("a pool that gives up azure.json loses its secret", w.testGivingUpTheSecret)
 }
@@ -64,6 +67,7 @@ func TestUpstreamUnitWithKubelet124(t *testing.T) {
 	t.Run("a pod runs", w.testPod)
 	t.Run("a second run changes nothing", w.testSecondRun)
 	t.Run("an awkward flag value reaches argv", w.testAwkwardValue)
+	t.Run("kubelet follows the runtime and is never given up on", w.testRestartPolicy)
 }
 
 func (w worker) testRegistration(t *testing.T) {

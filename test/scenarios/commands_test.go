@@ -36,6 +36,10 @@ func TestCommands(t *testing.T) {
 		"help has an example":        helpHasAnExample,
 		"colour needs a terminal":    colourNeedsATerminal,
 		"every example is valid":     everyExampleIsValid,
+
+		"a scale set instance has one name":         scaleSetInstanceHasOneName,
+		"node addresses follow IMDS and the config": nodeAddressesFollowIMDSAndTheConfig,
+		"IMDS faults are logged and blank nothing":  imdsFaultsAreLoggedAndBlankNothing,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newCloudFolder(t, bin, nil)) })
 	}
