@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/kubelet"
 	"azure-node-agent/steps/internal/pki"
@@ -26,7 +27,13 @@ func (in *inputs) kubeletSettings(ctx context.Context) (kubelet.Settings, error)
 		if err != nil {
 			return kubelet.Settings{}, err
 		}
-		return kubelet.Render(setup.Input)
+		settings, err := kubelet.Render(setup.Input)
+		binary, _ := in.kubeletBinary()
+		if size, limit := in.Host.CommandLineSize(host.Program{Binary: binary, Args: settings.Args}); err == nil && size > limit {
+			err = fault.New(fault.Usage, "kubelet's flags, labels and taints together are %d characters long, and a command line takes %d", size, limit).
+				Fix("move long settings to kubelet.config, or set fewer labels")
+		}
+		return settings, err
 	})
 }
 
