@@ -82,6 +82,9 @@ func (t *text) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// word is for names and IDs, which Azure never pads but an edited recording may.
+func (t text) word() string { return strings.TrimSpace(string(t)) }
+
 // ParseInstance reads a /metadata/instance document as IMDS sends it or as a
 // shell saves it. An incomplete document parses; see Instance.Missing.
 func ParseInstance(data []byte) (*Instance, error) {
@@ -151,20 +154,20 @@ func decode[T any](data []byte, into *T) error {
 
 func (c *computeDocument) instance() (*Instance, error) {
 	instance := &Instance{
-		Name:           string(c.Name),
-		ComputerName:   string(c.OSProfile.ComputerName),
-		VMID:           string(c.VMID),
-		ResourceID:     string(c.ResourceID),
-		Location:       string(c.Location),
-		Size:           string(c.Size),
-		SubscriptionID: string(c.SubscriptionID),
-		ResourceGroup:  string(c.ResourceGroup),
-		ScaleSetName:   string(c.ScaleSetName),
-		Environment:    string(c.Environment),
+		Name:           c.Name.word(),
+		ComputerName:   c.OSProfile.ComputerName.word(),
+		VMID:           c.VMID.word(),
+		ResourceID:     c.ResourceID.word(),
+		Location:       c.Location.word(),
+		Size:           c.Size.word(),
+		SubscriptionID: c.SubscriptionID.word(),
+		ResourceGroup:  c.ResourceGroup.word(),
+		ScaleSetName:   c.ScaleSetName.word(),
+		Environment:    c.Environment.word(),
 		Tags:           c.tags(),
 		hasCompute:     c.Name != "" || c.VMID != "" || c.Location != "" || c.OSProfile.ComputerName != "" || c.UserData != "",
-		zone:           string(c.Zone),
-		faultDomain:    string(c.FaultDomain),
+		zone:           c.Zone.word(),
+		faultDomain:    c.FaultDomain.word(),
 		flexible:       c.FlexibleSet.ID != "",
 	}
 	if instance.flexible && instance.ScaleSetName == "" {

@@ -1,10 +1,13 @@
 package metadata_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -28,7 +31,7 @@ func TestSavedFormsMatchTheCleanOne(t *testing.T) {
 		t.Fatalf("got %+v", want)
 	}
 	untidy := strings.NewReplacer("\n", "\r\n", `"1"`, "1", `"0"`, "0", `"true"`, "true", `"1.10"`, "1.10",
-		`"123456789012"`, "123456789012", `""`, "null", `"location"`, `"Location"`, "aGk=", "aGk").Replace(cleanDocument)
+		`"123456789012"`, "123456789012", `""`, "null", `"location"`, `"Location"`, "aGk=", "aGk", "westeurope", " westeurope ").Replace(cleanDocument)
 	for _, saved := range []encoding.Encoding{
 		unicode.UTF8, unicode.UTF8BOM,
 		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
@@ -85,6 +88,13 @@ func FuzzParseInstance(f *testing.F) {
 		if err != nil {
 			wantError(t, err, "the instance document")
 			return
+		}
+		var indented bytes.Buffer
+		if utf8.Valid(data) && json.Indent(&indented, data, "", "\t") == nil {
+			saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(indented.Bytes())
+			if again := parse(t, saved); !reflect.DeepEqual(instance, again) {
+				t.Errorf("indented and in UTF-16 it gives %+v, not %+v", again, instance)
+			}
 		}
 		ipv4, ipv6 := instance.PrimaryAddresses(nil)
 		if ipv4.Is6() || ipv6.Is4() || ipv4.IsLinkLocalUnicast() || ipv6.IsLinkLocalUnicast() {

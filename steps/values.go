@@ -3,6 +3,7 @@ package steps
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -16,6 +17,12 @@ import (
 
 func (in *inputs) secret(ctx context.Context, value config.Value, field ...string) (secret.Text, error) {
 	text, err := in.resolver().Secret(ctx, value)
+	if value.File != "" && err == nil && text.Reveal() != strings.TrimSpace(text.Reveal()) {
+		// It may be meant, so it stays; more often an editor put it there.
+		if _, said := in.facts.LoadOrStore("white space in "+value.File, nil); !said {
+			in.Log.Warnf("%s: %s has white space or a blank line around the secret, which is kept; remove it unless it is part of the secret", config.Field(field), value)
+		}
+	}
 	return text, in.valueError(field, err)
 }
 

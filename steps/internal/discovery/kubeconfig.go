@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -36,9 +37,8 @@ func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Ku
 		return selected, err
 	}
 	var document clientcmdv1.Config
-	if yaml.Unmarshal(text, &document) != nil {
-		// The parser's own message may quote a credential.
-		return selected, errors.New("it is not a kubeconfig")
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return selected, fmt.Errorf("it is not a kubeconfig: %s", whyNotParsed(err))
 	}
 	var current clientcmdv1.Context
 	for _, context := range document.Contexts {
@@ -60,6 +60,26 @@ func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Ku
 		}
 	}
 	return selected, errors.New("it has no cluster, or several and no current-context to choose by")
+}
+
+var (
+	yamlLine  = regexp.MustCompile(`^error converting YAML to JSON: yaml: line (\d+):`)
+	typeClash = regexp.MustCompile(`into Go struct field \w+\.([\w.-]+) of type`)
+)
+
+// whyNotParsed stands in for the parser's own message, which may quote a credential.
+func whyNotParsed(err error) string {
+	message := err.Error()
+	line, field := yamlLine.FindStringSubmatch(message), typeClash.FindStringSubmatch(message)
+	switch {
+	case line != nil:
+		return "the YAML is not valid near line " + line[1] + "; check for tabs, no-break spaces and unclosed quotes"
+	case field != nil:
+		return field[1] + " holds the wrong kind of value"
+	case strings.Contains(message, "illegal base64"):
+		return "a field whose name ends in -data is not base64"
+	}
+	return "it is not a YAML or JSON map; remove any text around it"
 }
 
 // Cluster refuses the settings that kubelet would drop when it writes its own kubeconfig.
