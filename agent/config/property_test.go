@@ -1,13 +1,17 @@
 package config
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"azure-node-agent/agent/fault"
 )
 
 func check(t *testing.T, property func(*rapid.T)) {
@@ -83,12 +87,22 @@ func checkLoad(t *testing.T, sources ...Source) {
 	}
 }
 
+func outcomeOf(c *NodeConfig, found Findings) string {
+	return fmt.Sprintln(string(must(View{encoder{reveal: true}.config(c)}.JSON())), found.Err())
+}
+
 func FuzzLoad(f *testing.F) {
 	for _, seed := range []string{full, gzipped(full), `{"node": {"name": "a"}}`, "node: {labels: &a {b: c}}\nkubelet: {flags: {<<: *a}}"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		checkLoad(t, Source{Name: "base", Data: []byte(base)}, Source{Name: "f", Data: data})
+		if text, err := Text(data); err == nil && bytes.Equal(text, data) {
+			want := outcomeOf(load(base, string(text)))
+			for _, saved := range []string{gzipped(string(text)), "\ufeff" + string(text), utf16(unicode.BigEndian, string(text))} {
+				assertEqual(t, want, outcomeOf(load(base, saved)))
+			}
+		}
 	})
 }
 
@@ -106,9 +120,14 @@ func FuzzUserData(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if sources, err := UserData(data); err == nil {
-			checkLoad(t, sources...)
+		sources, err := UserData(data)
+		if err != nil {
+			assertEqual(t, fault.Usage, fault.CodeOf(err))
+			return
 		}
+		checkLoad(t, sources...)
+		// What `config validate` says of the file before deployment is what the VM will find.
+		assertEqual(t, outcomeOf(Load(Source{Name: "user data", Data: data})), outcomeOf(Load(sources...)))
 	})
 }
 

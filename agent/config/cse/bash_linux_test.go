@@ -1,0 +1,36 @@
+package cse
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// shellAlphabet can spell no path, keyword, builtin or function, so no text in it does harm in bash.
+const shellAlphabet = "aZ=,[]*?!#~%@ \t\n'\"\\$`&;|<>"
+
+// Bash is the oracle: a value that the agent accepts is the value that the script would have had.
+func FuzzSavedValueAgreesWithBash(f *testing.F) {
+	for _, value := range []string{`a`, `'a"\$'`, `"a\"\$\Z"`, `a\ Z`, "a\\\nZ", "\"a\\\nZ\"", `[a=,Z]`, `a#Z #a`, `~a`, `a; Z=a`, `a$`, `\`} {
+		f.Add(value)
+	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, value string) {
+		text := "KEY=" + strings.Map(func(r rune) rune {
+			if strings.ContainsRune(shellAlphabet, r) {
+				return r
+			}
+			return rune(shellAlphabet[int(r)%len(shellAlphabet)])
+		}, value) + "\n"
+		got, err := readSaved(text, "KEY")
+		if err != nil {
+			return
+		}
+		bash := exec.Command("bash", "--norc", "--restricted", "-c", `trap 'printf %s "$KEY"' EXIT`+"\n"+text)
+		// The agent keeps a tilde, which many client secrets hold.
+		bash.Dir, bash.Env = dir, []string{"PATH=" + dir, "HOME=~"}
+		if want, err := bash.Output(); bash.ProcessState == nil || got["KEY"] != string(want) {
+			t.Errorf("%q is read as %q, and by bash as %q (%v)", text, got["KEY"], want, err)
+		}
+	})
+}
