@@ -1,0 +1,14 @@
+# A scale set's userData. Any process on a VM can read it, so the token stays in Key Vault.
+# `kubeadm token create --print-join-command` prints the endpoint, the token and the hash.
+apiVersion: azure-node-agent/v1
+kind: NodeConfig
+node:
+  labels: {agentpool: pool1}
+discovery:
+  bootstrapToken:
+    apiServerEndpoint: 192.0.2.1:6443
+    token: {keyVault: "https://example.vault.azure.net/secrets/join-token"}
+    caCertHashes: ["sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"]
+cloudProvider:
+  config:
+    useManagedIdentityExtension: true
