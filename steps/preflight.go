@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
@@ -47,9 +49,9 @@ func planPreflight(ctx context.Context, in *inputs) (resource.Plan, error) {
 	}
 	findings := kubelet.Validate(in.Config, &version, in.Host.OS == host.Windows)
 	plan := resource.Plan{Reason: "kubelet " + version.String()}
-	alreadySaid := validateKubelet(in)
+	alreadySaid := sets.New(validateKubelet(in)...)
 	for _, warning := range findings.Warnings() {
-		if !slices.ContainsFunc(alreadySaid, func(said config.Finding) bool { return said.String() == warning.String() }) {
+		if !alreadySaid.Has(warning) {
 			plan.Warn("%s", warning)
 		}
 	}

@@ -114,10 +114,12 @@ func (c *Client) send(ctx context.Context, method, url string, body []byte, answ
 		return err
 	}
 	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, largestAnswer))
+	content, err := io.ReadAll(io.LimitReader(response.Body, largestAnswer+1))
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", url, err)
+	case len(content) > largestAnswer:
+		return fmt.Errorf("%s: the answer is larger than the limit of 1 MiB", url)
 	case response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusUnsupportedMediaType:
 		return fmt.Errorf("%s: %w", url, ErrGRPCOnly)
 	case response.StatusCode != http.StatusOK:
