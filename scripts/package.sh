@@ -1,19 +1,24 @@
 #!/usr/bin/env bash
-# usage: package.sh deb|rpm|all... OUTDIR
-# deb and rpm are for this machine's architecture, or GOARCH. all is every release file, with SHA256SUMS.
+# usage: package.sh deb|rpm|zip|all... OUTDIR
+# deb and rpm are for this machine's architecture, or GOARCH; zip is for Windows on amd64.
+# all is every release file, with SHA256SUMS.
 # Prints the path of each file that it writes.
 set -euo pipefail
 umask 022
 export LC_ALL=C TZ=UTC
 
 usage() {
-	echo "usage: $0 deb|rpm|all... OUTDIR" >&2
+	echo "usage: $0 deb|rpm|zip|all... OUTDIR" >&2
 	exit 2
 }
 [ $# -ge 2 ] || usage
 formats=("${@:1:$#-1}")
 for format in "${formats[@]}"; do
-	[[ $format =~ ^(deb|rpm|all)$ ]] || usage
+	[[ $format =~ ^(deb|rpm|zip|all)$ ]] || usage
+	if [[ $format =~ zip|all ]] && ! command -v zip >/dev/null; then
+		echo "error: the Windows package needs the zip program; install it, or ask only for deb and rpm" >&2
+		exit 1
+	fi
 done
 mkdir -p "${!#}"
 out=$(cd "${!#}" && pwd)
@@ -59,14 +64,27 @@ linux_package() {
 	fi
 }
 
+windows_zip() {
+	local dir=$work/windows
+	mkdir -p "$dir"
+	GOOS=windows GOARCH=amd64 scripts/build.sh "$dir/agent.exe"
+	cp packaging/windows/install.ps1 LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
+	chmod 0644 "$dir"/*
+	touch -d "@$SOURCE_DATE_EPOCH" "$dir"/*
+	# zip takes options from these variables.
+	(cd "$dir" && ZIP='' ZIPOPT='' zip -qX "../out/azure-node-agent_${VERSION}_windows_amd64.zip" ./*)
+}
+
 for format in "${formats[@]}"; do
 	case $format in
 	deb | rpm) linux_package "$format" "$(go env GOARCH)" ;;
+	zip) windows_zip ;;
 	all)
 		for arch in amd64 arm64; do
 			linux_package deb "$arch"
 			linux_package rpm "$arch"
 		done
+		windows_zip
 		(cd "$work/out" && sha256sum azure-node-agent* >SHA256SUMS)
 		;;
 	esac
