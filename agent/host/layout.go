@@ -67,6 +67,14 @@ func (l Layout) Join(elements ...string) string {
 	return l.fromSlash(path.Join(l.toSlash(strings.Join(elements, "/"))))
 }
 
+// Key is the same for all spellings of a path. Windows does not tell letter cases apart.
+func (l Layout) Key(name string) string {
+	if l.OS == Windows {
+		name = strings.ToLower(name)
+	}
+	return l.Join(name)
+}
+
 // Dir returns all but the last element. The root is its own parent.
 func (l Layout) Dir(name string) string {
 	dir := path.Dir(l.toSlash(name))

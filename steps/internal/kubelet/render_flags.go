@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -176,6 +177,11 @@ func (r *renderer) setWindowsFlags() {
 		return
 	}
 	r.flags.setDefault(flagWindowsService, "true")
+	// A service has no console. A file is the only log, for as long as kubelet can write one.
+	chosen := r.user["logging"] != nil || slices.ContainsFunc([]string{"log-file", "log-dir", "logtostderr", "logging-format"}, r.flags.has)
+	if knownFlags()["log-file"].has(r.Version) && !chosen {
+		r.flags["log-file"], r.flags["logtostderr"] = `C:\k\kubelet.log`, "false"
+	}
 	// In the config file, some kubelets take an empty value for a missing one and use Linux's default.
 	for flag, field := range map[string]string{"resolv-conf": fieldResolvConf, "enforce-node-allocatable": "enforceNodeAllocatable"} {
 		if value, _ := r.fields.text(field); isOff(value) && !r.flags.has(flag) {

@@ -1,0 +1,122 @@
+//go:build linux
+
+package steps
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"azure-node-agent/agent"
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
+)
+
+// windowsNode is the folder that stands for the Windows node vm1.
+type windowsNode struct{ joinNode }
+
+func (n windowsNode) options() agent.Options {
+	layout := host.LayoutOf(host.Windows)
+	return agent.Options{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: newInputs(Options{}).Log}
+}
+
+func (n windowsNode) provision(layer string) agent.Report {
+	n.Helper()
+	const base = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\nkubelet: {version: 1.34.3}\ncloudProvider: {write: never}\n"
+	run := n.options()
+	run.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
+		cfg, findings := config.Load(config.Source{Name: "config", Data: []byte(base + layer)})
+		options := Options{Config: cfg, Host: node}
+		return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
+	}
+	report := agent.Run(n.Context(), run)
+	if report.ExitCode != 0 {
+		n.Fatalf("the run failed: %s", report.Error)
+	}
+	return report
+}
+
+// rotate stores a certificate as kubelet does, and returns it.
+func (n windowsNode) rotate(s *joinServer, date string) string {
+	pair, name := s.NodeCertificate(n, "vm1"), "/k/pki/kubelet-client-"+date+".pem"
+	n.write(name, pair.Cert+pair.Key)
+	if err := n.options().Host.Files.Symlink(`C:\k\pki\kubelet-client-current.pem`, name); err != nil {
+		n.Fatal(err)
+	}
+	return pair.Cert
+}
+
+func (n windowsNode) assertPodHas(cert string) {
+	n.Helper()
+	if got := joinMust(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"].ClientCertificateData; string(got) != cert {
+		n.Errorf(`C:\k\config holds another certificate: %s`, got)
+	}
+}
+
+// tree lists C:\k, without what differs from one test run to the next.
+func (n windowsNode) tree() string {
+	var listing strings.Builder
+	varying := regexp.MustCompile(`(-data: |"ca": |https://).+`)
+	if err := filepath.Walk(n.root+"/k", func(path string, info fs.FileInfo, err error) error {
+		if err != nil || info.IsDir() || strings.Contains(path, "/k/pki/") {
+			return err
+		}
+		fmt.Fprintf(&listing, "== %s %04o\n", strings.TrimPrefix(path, n.root), info.Mode().Perm())
+		if extension := filepath.Ext(path); extension != ".crt" && extension != ".key" && info.Name() != "discovery.json" {
+			listing.Write(varying.ReplaceAll(joinMust(os.ReadFile(path)), []byte("${1}...")))
+		}
+		return nil
+	}); err != nil {
+		n.Fatal(err)
+	}
+	return listing.String()
+}
+
+func TestWindowsTokenJoin(t *testing.T) {
+	s, n := newJoinServer(t), windowsNode{newJoinNode(t)}
+	// What kubeadm publishes is written for Linux.
+	s.answers[joinMapsPath+"kubelet-config"] = `{"data": {"kubelet": "{clusterDNS: [10.96.0.10], cgroupDriver: systemd, ` +
+		`staticPodPath: /etc/kubernetes/manifests, resolvConf: /run/systemd/resolve/resolv.conf, ` +
+		`containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock', authentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}}"}}`
+	join := s.byToken(joinToken)
+	n.provision(join)
+	n.assertHolds("/k/bootstrap-config", joinToken)
+	n.assertLacks("/k/config")
+
+	cert := n.rotate(s, "1")
+	n.provision(join)
+	n.assertPodHas(cert)
+	if diff := cmp.Diff(string(joinMust(os.ReadFile("testdata/windows-token-join.golden"))), n.tree()); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+
+	cert = n.rotate(s, "2")
+	if changes := n.provision(join).Changes(); len(changes) != 1 {
+		t.Errorf("a rotation must change one file, not %v", changes)
+	}
+	n.assertPodHas(cert)
+
+	// The file passes to the step for a ready certificate, and back.
+	ready := s.NodeCertificate(t, "vm1")
+	n.provision(fmt.Sprintf("cluster: {apiServer: %q, ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}", s.URL, s.CA, ready.Cert, ready.Key))
+	n.assertPodHas(ready.Cert)
+	n.provision(join)
+	n.assertPodHas(cert)
+
+	reset := n.options()
+	reset.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
+		return agent.Graph{Steps: Reset(node)}, nil
+	}
+	if report := agent.Reset(t.Context(), reset); report.ExitCode != 0 {
+		t.Fatal(report.Error)
+	}
+	n.assertLacks("/k/config", "/k/kubelet-kubeconfig", "/k/pki/kubelet-client-current.pem", "/k/pki/kubelet-client-2.pem")
+}
