@@ -109,7 +109,7 @@ func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) error {
 		return partError{fmt.Errorf("%s is malformed: %w", label, err)}
 	default:
 		r.notes = append(r.notes, Finding{
-			Severity: SeverityWarning, File: r.whole.Name, Message: fmt.Sprintf("%s is malformed and was skipped: %v", label, err),
+			Severity: SeverityWarning, File: r.whole.Name, Message: fmt.Sprintf("MIME %s is malformed and was skipped: %v", label, err),
 		})
 	}
 	return nil

@@ -57,8 +57,8 @@ func TestUnrelatedBrokenPartOnlyWarns(t *testing.T) {
 	data := multipartOf(brokenPart, configPart+"role: boss", base64Part("application/gzip", gzipped("x")[:12]))
 	_, found := Load(must(UserData([]byte(data)))...)
 	assertFindings(t, found,
-		"warning: user data: part 1 is malformed and was skipped: its headers must be followed by a blank line",
-		"warning: user data: part 3 is malformed and was skipped: cannot decompress",
+		"warning: user data: MIME part 1 is malformed and was skipped: its headers must be followed by a blank line",
+		"warning: user data: MIME part 3 is malformed and was skipped: cannot decompress",
 		"error: user data (part 2):5: role:")
 }
 
@@ -68,7 +68,7 @@ func TestBadUserData(t *testing.T) {
 		"the VM has no user data":             "\n",
 		"is a script or #cloud-config":        "#cloud-config\nruncmd: [agent run]",
 		"no part has Content-Type":            multipartOf(scriptPart),
-		"; part 1 is malformed":               multipartOf(brokenPart),
+		"; MIME part 1 is malformed":          multipartOf(brokenPart),
 		"part 2 is malformed: its headers":    multipartOf(scriptPart, "Content-Type: text/plain\n"+base),
 		"part 3 is malformed: its headers":    multipartOf(scriptPart, configPart, "Content-Type: "+MediaType+"\nrole: worker\n\nnode: {}"),
 		"its content is not valid base64":     multipartOf(base64Part(MediaType, base) + "!"),
