@@ -1,7 +1,9 @@
 package steps
 
 import (
+	"bytes"
 	"context"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,26 +37,50 @@ func planKubeconfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 	case !in.hasReadyCredentials():
 		return resource.Skip("the config has no API server or no client certificate"), nil
 	}
-	cluster := clientcmdapi.Cluster{Server: in.Config.Cluster.APIServer}
-	var user clientcmdapi.AuthInfo
-	if in.paths.Kubeconfig == in.paths.PodKubeconfig {
-		found, err := in.cluster(ctx)
-		if err != nil {
-			return resource.Plan{}, err
-		}
-		client, err := in.clientCredentials(ctx)
-		if err != nil {
-			return resource.Plan{}, err
-		}
-		cluster.CertificateAuthorityData = found.ca
-		user.ClientCertificateData, user.ClientKeyData = pki.EncodeCertificates(client.chain...), client.key
-	} else {
-		cluster.CertificateAuthority = in.paths.CA
-		user.ClientCertificate, user.ClientKey = in.paths.ClientCert, in.paths.ClientKey
-	}
-	file, err := kubeconfigFile(in.paths.Kubeconfig, cluster, user)
+	cluster := clientcmdapi.Cluster{Server: in.Config.Cluster.APIServer, CertificateAuthority: in.paths.CA}
+	file, err := kubeconfigFile(in.paths.Kubeconfig, cluster, clientcmdapi.AuthInfo{ClientCertificate: in.paths.ClientCert, ClientKey: in.paths.ClientKey})
 	file.Restarts = []string{kubeletService}
+	if in.paths.Kubeconfig == in.paths.PodKubeconfig {
+		file, err = in.sharedKubeconfig(ctx)
+	}
 	return resource.Plan{Reason: cluster.Server, Resources: []resource.Resource{file}}, err
+}
+
+// sharedKubeconfig serves kubelet and a pod. It follows a kubelet that rotates the ready certificate.
+func (in *inputs) sharedKubeconfig(ctx context.Context) (resource.File, error) {
+	found, err := in.cluster(ctx)
+	if err != nil {
+		return resource.File{}, err
+	}
+	client, err := in.clientCredentials(ctx)
+	if err != nil {
+		return resource.File{}, err
+	}
+	credentials := append(pki.EncodeCertificates(client.chain...), client.key...)
+	rotated, hasRotated := in.rotatedFrom(client.chain[0])
+	if hasRotated {
+		credentials = rotated.pem
+	}
+	file, err := in.podKubeconfig(found, credentials)
+	// Kubelet need not restart to be told of a certificate that it got itself.
+	if now, _ := in.Host.Files.ReadFile(file.Path); !hasRotated || !bytes.Contains(now, []byte("server: "+found.server+"\n")) {
+		file.Restarts = []string{kubeletService}
+	}
+	return file, err
+}
+
+// podKubeconfig names no other file. The credentials are a certificate chain and its key, as PEM.
+func (in *inputs) podKubeconfig(found cluster, credentials []byte) (resource.File, error) {
+	var user clientcmdapi.AuthInfo
+	for block, rest := pem.Decode(credentials); block != nil; block, rest = pem.Decode(rest) {
+		switch {
+		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
+			user.ClientKeyData = pem.EncodeToMemory(block)
+		case block.Type == "CERTIFICATE":
+			user.ClientCertificateData = append(user.ClientCertificateData, pem.EncodeToMemory(block)...)
+		}
+	}
+	return kubeconfigFile(in.paths.PodKubeconfig, clientcmdapi.Cluster{Server: found.server, CertificateAuthorityData: found.ca}, user)
 }
 
 func kubeconfigFile(path string, cluster clientcmdapi.Cluster, user clientcmdapi.AuthInfo) (resource.File, error) {

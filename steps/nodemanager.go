@@ -2,14 +2,8 @@ package steps
 
 import (
 	"context"
-	"crypto/tls"
-	"encoding/pem"
-	"fmt"
 	"strings"
 	"time"
-
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/keyutil"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/resource"
@@ -62,20 +56,9 @@ func planPodKubeconfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	pair, err := tls.X509KeyPair(identity.PEM, identity.PEM)
-	if err != nil {
-		return resource.Plan{}, err
-	}
-	var user clientcmdapi.AuthInfo
-	for _, der := range pair.Certificate {
-		user.ClientCertificateData = append(user.ClientCertificateData, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-	}
-	if user.ClientKeyData, err = keyutil.MarshalPrivateKeyToPEM(pair.PrivateKey); err != nil {
-		return resource.Plan{}, err
-	}
-	file, err := kubeconfigFile(in.paths.PodKubeconfig, clientcmdapi.Cluster{Server: found.server, CertificateAuthorityData: found.ca}, user)
+	file, err := in.podKubeconfig(found, identity.PEM)
 	plan := resource.Want(file)
-	plan.Reason = fmt.Sprintf("a copy of kubelet's certificate, valid until %s", pair.Leaf.NotAfter.UTC().Format(time.DateOnly))
+	plan.Reason = "a copy of kubelet's current certificate"
 	return plan, err
 }
 

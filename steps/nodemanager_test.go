@@ -4,6 +4,7 @@ package steps
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io/fs"
 	"os"
@@ -18,6 +19,8 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/test/lab"
 )
 
 // windowsNode is the folder that stands for the Windows node vm1.
@@ -56,8 +59,9 @@ func (n windowsNode) rotate(s *joinServer, date string) string {
 
 func (n windowsNode) assertPodHas(cert string) {
 	n.Helper()
-	if got := joinMust(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"].ClientCertificateData; string(got) != cert {
-		n.Errorf(`C:\k\config holds another certificate: %s`, got)
+	user := joinMust(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"]
+	if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err != nil || string(user.ClientCertificateData) != cert {
+		n.Errorf(`C:\k\config holds another certificate, or not its key (%v): %s`, err, user.ClientCertificateData)
 	}
 }
 
@@ -119,4 +123,16 @@ func TestWindowsTokenJoin(t *testing.T) {
 		t.Fatal(report.Error)
 	}
 	n.assertLacks("/k/config", "/k/kubelet-kubeconfig", "/k/pki/kubelet-client-current.pem", "/k/pki/kubelet-client-2.pem")
+}
+
+func TestWindowsKubeconfigFollowsARotatedReadyCertificate(t *testing.T) {
+	cluster, n := lab.NewAuthority(t), windowsNode{newJoinNode(t)}
+	ready, rotated := cluster.NodeCertificate(t, "vm1"), cluster.NodeCertificate(t, "vm1")
+	layer := fmt.Sprintf("cluster: {apiServer: \"https://api.invalid\", ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}\n"+
+		"---\nkubelet: {config: {rotateCertificates: true}}", cluster.CA, ready.Cert, ready.Key)
+	n.provision(layer)
+	n.assertPodHas(ready.Cert)
+	n.write("/k/pki/"+pki.ID(joinMust(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem", rotated.Cert+rotated.Key)
+	n.provision(layer)
+	n.assertPodHas(rotated.Cert)
 }

@@ -22,9 +22,16 @@ type rotatedCertificate struct {
 // successorOf returns what kubelet uses in place of a ready certificate that has expired, if it
 // rotates and has a current one. Its kubeconfig goes on naming the expired one.
 func (in *inputs) successorOf(given *x509.Certificate) (rotated rotatedCertificate, found bool) {
+	if given == nil || !time.Now().After(given.NotAfter) {
+		return rotated, false
+	}
+	return in.rotatedFrom(given)
+}
+
+// rotatedFrom returns the current certificate of a kubelet that rotates and started with the given one.
+func (in *inputs) rotatedFrom(given *x509.Certificate) (rotated rotatedCertificate, found bool) {
 	stated, _ := kubelet.Stated(in.Config, "rotate-certificates", "rotateCertificates")
-	now := time.Now()
-	if rotates, _ := strconv.ParseBool(stated); !rotates || given == nil || !now.After(given.NotAfter) {
+	if rotates, _ := strconv.ParseBool(stated); !rotates {
 		return rotated, false
 	}
 	dir, at := kubelet.Stated(in.Config, "cert-dir", "")
@@ -38,7 +45,7 @@ func (in *inputs) successorOf(given *x509.Certificate) (rotated rotatedCertifica
 	if rotated.pem, err = in.Host.Files.ReadFile(rotated.path); err == nil {
 		rotated.pair, err = tls.X509KeyPair(rotated.pem, rotated.pem)
 	}
-	return rotated, err == nil && !now.After(rotated.pair.Leaf.NotAfter)
+	return rotated, err == nil && !time.Now().After(rotated.pair.Leaf.NotAfter)
 }
 
 // followRotation takes a new client, and gives it the certificate that kubelet would use.
