@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -32,14 +33,22 @@ type Cluster struct {
 	*API
 	Authority
 
-	dir     string
-	daemons []*daemon
+	dir            string
+	apiServerFlags string
+	daemons        []*daemon
+	apiServer      *daemon
 }
 
 // NewCluster starts a cluster that lasts as long as the test.
 func NewCluster(t TB) *Cluster {
 	t.Helper()
-	c := &Cluster{Network: NewNetwork(t)}
+	return NewClusterWith(t)
+}
+
+// NewClusterWith is NewCluster with more flags for the API server. They may hold no spaces.
+func NewClusterWith(t TB, apiServerFlags ...string) *Cluster {
+	t.Helper()
+	c := &Cluster{Network: NewNetwork(t), apiServerFlags: strings.Join(apiServerFlags, " ")}
 	c.dir = newDir(t, "cluster")
 	t.Cleanup(c.Stop)
 
@@ -85,30 +94,45 @@ func (c *Cluster) kubeadm(t TB, args ...string) string {
 // Start starts the control plane after Stop, with its data intact.
 func (c *Cluster) Start(t TB) {
 	t.Helper()
-	start := func(program, flags string) {
-		cmd := command(context.Background(), append([]string{program}, strings.Fields(flags)...)...)
-		cmd.Dir = c.dir
-		cmd.Env = append(cmd.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
-		d, err := c.ns.start(cmd, c.path(filepath.Base(program)+".log"))
-		must(t, err, "start "+program)
-		c.daemons = append(c.daemons, d)
-	}
-	start(filepath.Join(c.image, "usr/bin/etcd"), `--data-dir=etcd --logger=zap
+	c.start(t, filepath.Join(c.image, "usr/bin/etcd"), `--data-dir=etcd --logger=zap
 		--listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
 		--listen-peer-urls=http://127.0.0.1:2380`)
-	start(KubernetesBinary(t, KubernetesVersion, "kube-apiserver"), `--etcd-servers=http://127.0.0.1:2379
+	c.StartAPIServer(t)
+	c.start(t, KubernetesBinary(t, KubernetesVersion, "kube-controller-manager"), `--kubeconfig=super-admin.conf
+		--controllers=bootstrapsigner,tokencleaner,csrapproving,csrsigning,serviceaccount,root-ca-cert-publisher,nodelifecycle,clusterrole-aggregation,namespace
+		--cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
+		--service-account-private-key-file=pki/sa.key --leader-elect=false --secure-port=0`)
+	c.waitFor(t, "/api/v1/namespaces/default/serviceaccounts/default")
+}
+
+// StartAPIServer starts the API server after KillAPIServer, and waits until it is ready.
+func (c *Cluster) StartAPIServer(t TB) {
+	t.Helper()
+	c.apiServer = c.start(t, KubernetesBinary(t, KubernetesVersion, "kube-apiserver"), `--etcd-servers=http://127.0.0.1:2379
 		--advertise-address=`+HostIP+` --service-cluster-ip-range=10.0.0.0/16 --allow-privileged --profiling=false
 		--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
 		--client-ca-file=pki/ca.crt --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key
 		--kubelet-client-certificate=pki/apiserver-kubelet-client.crt --kubelet-client-key=pki/apiserver-kubelet-client.key
 		--kubelet-preferred-address-types=InternalIP --service-account-issuer=https://kubernetes.default.svc
-		--service-account-key-file=pki/sa.pub --service-account-signing-key-file=pki/sa.key`)
+		--service-account-key-file=pki/sa.pub --service-account-signing-key-file=pki/sa.key `+c.apiServerFlags)
 	c.waitFor(t, "/readyz")
-	start(KubernetesBinary(t, KubernetesVersion, "kube-controller-manager"), `--kubeconfig=super-admin.conf
-		--controllers=bootstrapsigner,tokencleaner,csrapproving,csrsigning,serviceaccount,root-ca-cert-publisher,nodelifecycle,clusterrole-aggregation,namespace
-		--cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
-		--service-account-private-key-file=pki/sa.key --leader-elect=false --secure-port=0`)
-	c.waitFor(t, "/api/v1/namespaces/default/serviceaccounts/default")
+}
+
+// KillAPIServer leaves etcd and the controller manager running.
+func (c *Cluster) KillAPIServer() {
+	c.apiServer.kill()
+	c.daemons = slices.DeleteFunc(c.daemons, func(d *daemon) bool { return d == c.apiServer })
+}
+
+func (c *Cluster) start(t TB, program, flags string) *daemon {
+	t.Helper()
+	cmd := command(context.Background(), append([]string{program}, strings.Fields(flags)...)...)
+	cmd.Dir = c.dir
+	cmd.Env = append(cmd.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
+	d, err := c.ns.start(cmd, c.path(filepath.Base(program)+".log"))
+	must(t, err, "start "+program)
+	c.daemons = append(c.daemons, d)
+	return d
 }
 
 func (c *Cluster) waitFor(t TB, path string) {

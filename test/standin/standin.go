@@ -41,6 +41,8 @@ type Request struct {
 	Header http.Header
 	// Status is 0 for a request that got no answer.
 	Status int
+	// RetryAfter is what the answer's header said.
+	RetryAfter time.Duration
 }
 
 // script is the request log and fault queue of a stand-in.
@@ -106,7 +108,7 @@ func (s *script) serve(w http.ResponseWriter, r *http.Request, queue string, res
 	}
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	if reply.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int((reply.RetryAfter+time.Second-1)/time.Second)))
+		w.Header().Set("Retry-After", strconv.Itoa(int(reply.RetryAfter/time.Second)))
 	}
 	w.WriteHeader(reply.Status)
 	_, _ = w.Write([]byte(reply.Body))
@@ -129,9 +131,10 @@ func (s *script) decide(r *http.Request, queue string, respond func(*http.Reques
 	if reply.Status == 0 && !reply.Hang && !reply.Drop {
 		reply.Status = http.StatusOK
 	}
+	reply.RetryAfter = (reply.RetryAfter + time.Second - 1).Truncate(time.Second)
 	s.requests = append(s.requests, Request{
 		Time: time.Now(), Remote: r.RemoteAddr, Host: r.Host, Path: r.URL.Path,
-		Query: r.URL.Query(), Header: r.Header.Clone(), Status: reply.Status,
+		Query: r.URL.Query(), Header: r.Header.Clone(), Status: reply.Status, RetryAfter: reply.RetryAfter,
 	})
 	return reply
 }
