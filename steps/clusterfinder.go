@@ -162,6 +162,12 @@ func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials d
 	return credentials, err
 }
 
+// noteOutcome is told how each attempt ended.
+func (f *clusterFinder) noteOutcome(err error) {
+	refused := fault.CodeOf(err) == fault.APIServerAuth
+	f.token.doubted, f.tlsToken.doubted = refused, refused
+}
+
 // A fleet that waits for a new token must not have its vault throttle it.
 const longestVaultPause = 15 * time.Second
 
@@ -173,6 +179,8 @@ type tokenSource struct {
 
 	latest              secret.Text
 	firstRead, lastRead time.Time
+	// doubted is set while the cluster refuses the node. Its being down or busy is no reason to ask the vault.
+	doubted bool
 }
 
 func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
@@ -181,7 +189,7 @@ func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
 		err := s.readWith(ctx, s.in.secret)
 		return s.latest, err
 	}
-	if s.value.KeyVault == "" || time.Since(s.lastRead) >= min(time.Second+time.Since(s.firstRead)/4, longestVaultPause) {
+	if s.value.KeyVault == "" || s.doubted && time.Since(s.lastRead) >= min(time.Second+time.Since(s.firstRead)/4, longestVaultPause) {
 		// A source that is being replaced may be empty for a moment.
 		if err := s.readWith(ctx, s.in.rereadSecret); err != nil {
 			s.in.Log.Debugf("keeping the earlier token: %v", err)

@@ -49,6 +49,8 @@ type joinServer struct {
 	requests int
 	// onRequest, if set, is called before each answer, and may change the answers.
 	onRequest func(*http.Request)
+	// forbids, if set, picks the requests to answer with 403.
+	forbids func(*http.Request) bool
 }
 
 func newJoinServer(t *testing.T) *joinServer { return newJoinServerOf(t, lab.NewAuthority(t)) }
@@ -78,6 +80,8 @@ func (s *joinServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch user := r.Header.Get("Authorization"); {
 	case user != "" && user != "Bearer "+joinToken:
 		w.WriteHeader(http.StatusUnauthorized)
+	case s.forbids != nil && s.forbids(r):
+		w.WriteHeader(http.StatusForbidden)
 	case !found:
 		w.WriteHeader(http.StatusNotFound)
 	default:

@@ -48,6 +48,21 @@ func TestDiscoveryWarnsOfNoPinAndNoKubeletConfig(t *testing.T) {
 	}
 }
 
+func TestDiscoveryBelievesAForbiddenOnlyFromAReadyServer(t *testing.T) {
+	s, node := newJoinServer(t), newJoinNode(t)
+	s.answers["/readyz"] = "ok"
+	s.forbids = func(r *http.Request) bool { return r.URL.Path != joinInfoPath && s.requests < 12 }
+	node.apply(s.byToken(joinToken))
+	node.assertHolds("/var/lib/kubelet/config.yaml", "maxOpenFiles")
+
+	s = newJoinServer(t)
+	s.answers["/readyz"] = "ok"
+	s.forbids = func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, joinMapsPath) }
+	if report := fmt.Sprint(newJoinNode(t).apply(s.byToken(joinToken))); !strings.Contains(report, "no kubelet-config") {
+		t.Errorf("the warning is missing from %s", report)
+	}
+}
+
 func TestDiscoveryRefusals(t *testing.T) {
 	other := lab.NewAuthority(t)
 	file := func(edit func(kubeconfig string) string) func(*joinServer, joinNode) string {

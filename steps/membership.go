@@ -68,6 +68,7 @@ func (in *inputs) discover(ctx context.Context, finder *clusterFinder, node node
 	ctx, cancel := context.WithTimeout(ctx, in.Config.Discovery.Timeout.Or(defaultDiscoveryTimeout))
 	defer cancel()
 	err = kubeapi.Retry(ctx, in.Log, func(ctx context.Context) (err error) {
+		defer func() { finder.noteOutcome(err) }()
 		member = onDisk
 		if member.record, err = finder.find(ctx); err != nil {
 			return err

@@ -68,6 +68,7 @@ func download(ctx context.Context, transport http.RoundTripper, address string) 
 	}
 	defer response.Body.Close()
 	if code := response.StatusCode; code != http.StatusOK {
+		kubeapi.Heed(ctx, response)
 		// A control plane that boots beside this node may not have uploaded it yet.
 		passing = code == http.StatusNotFound || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
 		return nil, passing, errors.New("HTTP " + response.Status)

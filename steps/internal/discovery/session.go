@@ -46,6 +46,23 @@ func Connect(cluster Cluster, credentials Credentials) (*Session, error) {
 // Close drops the connections.
 func (s *Session) Close() { s.client.Close() }
 
+// get reads what a node can do without, and believes a refusal only from a server that is ready. One that
+// is starting forbids everything until it has read its RBAC rules.
+func (s *Session) get(ctx context.Context, path string, into any) error {
+	if err := s.client.Get(ctx, path, into); !kubeapi.IsForbidden(err) {
+		return err
+	}
+	switch err := s.client.Get(ctx, "/readyz", nil); {
+	case kubeapi.IsForbidden(err):
+		// Not wrapped, or it would pass for the object's own refusal.
+		return kubeapi.Transient(fault.New(fault.APIServerAuth, "the API server at %s forbids %s even /readyz", s.client.Server(), s.user).
+			Fix("unless it was only starting, restore the ClusterRoleBinding system:public-info-viewer"))
+	case err != nil && !kubeapi.IsNotFound(err):
+		return err
+	}
+	return s.client.Get(ctx, path, into)
+}
+
 // CheckBootstrap finds out now what kubelet would only log: that it cannot ask for a certificate.
 func (s *Session) CheckBootstrap(ctx context.Context) error {
 	const question = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes":
@@ -55,11 +72,13 @@ func (s *Session) CheckBootstrap(ctx context.Context) error {
 	switch {
 	case kubeapi.IsUnauthorized(err):
 		return s.Rejected()
+	case kubeapi.IsDown(err):
+		return err
 	case err == nil && review.Status.Allowed != nil && !*review.Status.Allowed:
 		return fault.New(fault.APIServerAuth, "%s may not ask %s for a certificate", s.user, s.client.Server()).
 			Fix("bind one of its groups to the ClusterRole system:node-bootstrapper")
 	}
-	// Any other failure says nothing about the credentials, and the other questions meet it too.
+	// Any other failure says nothing about the credentials. It may be a webhook that lacks a node to run on.
 	return nil
 }
 
@@ -77,7 +96,7 @@ func (s *Session) CheckName(ctx context.Context, name, providerID string) error 
 		Spec   struct{ ProviderID string }
 		Status struct{ Conditions []condition }
 	}
-	if err := s.client.Get(ctx, "/api/v1/nodes/"+name, &node); err != nil && !isHidden(err) {
+	if err := s.get(ctx, "/api/v1/nodes/"+name, &node); err != nil && !isHidden(err) {
 		return err
 	}
 	if !slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) || providerID != "" && strings.EqualFold(node.Spec.ProviderID, providerID) {
@@ -90,7 +109,7 @@ func (s *Session) CheckName(ctx context.Context, name, providerID string) error 
 // KubeletConfig returns the cluster's KubeletConfiguration as JSON, or nil if it shows none.
 func (s *Session) KubeletConfig(ctx context.Context) (json.RawMessage, error) {
 	var found configMap
-	err := s.client.Get(ctx, kubeletConfigPath, &found)
+	err := s.get(ctx, kubeletConfigPath, &found)
 	if isHidden(err) {
 		err = s.versionedKubeletConfig(ctx, &found)
 	}
@@ -122,7 +141,7 @@ func (s *Session) versionedKubeletConfig(ctx context.Context, into *configMap) e
 // CurrentCA returns ca with the authorities that cluster-info has gained, as during a rotation.
 func (s *Session) CurrentCA(ctx context.Context, ca string) (string, error) {
 	var info configMap
-	if err := s.client.Get(ctx, clusterInfoPath, &info); err != nil && !isHidden(err) {
+	if err := s.get(ctx, clusterInfoPath, &info); err != nil && !isHidden(err) {
 		return "", err
 	}
 	// Like kubeadm, do without a cluster-info that is hidden or unusable.

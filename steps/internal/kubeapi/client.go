@@ -132,6 +132,10 @@ func (c *Client) exchange(ctx context.Context, method, path, contentType string,
 			return err
 		}
 	}
+	return outlastThrottling(ctx, func() error { return c.exchangeOnce(ctx, method, path, contentType, body, into) })
+}
+
+func (c *Client) exchangeOnce(ctx context.Context, method, path, contentType string, body []byte, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer, err := c.open(ctx, method, path, contentType, body)
@@ -172,6 +176,7 @@ func (c *Client) open(ctx context.Context, method, path, contentType string, bod
 		return response.Body, nil
 	}
 	defer response.Body.Close()
+	Heed(ctx, response)
 	return nil, c.refusal(readStatus(response))
 }
 

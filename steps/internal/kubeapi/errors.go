@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -72,10 +71,12 @@ func classifyTLS(server string, err error) error {
 	return nil
 }
 
+var errNoAnswer = errors.New("no answer in time")
+
 // connectionCause drops the socket addresses, so that one cause always reads the same.
 func connectionCause(err error) error {
 	if failed, ok := errors.AsType[net.Error](err); ok && failed.Timeout() {
-		return errors.New("no answer in time")
+		return errNoAnswer
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("it closed the connection")
@@ -118,10 +119,7 @@ func (e *statusError) Error() string {
 func readStatus(response *http.Response) *statusError {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
 	status := parseStatus(response.StatusCode, body)
-	status.Code = response.StatusCode
-	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
-		status.retryAfter = time.Duration(seconds) * time.Second
-	}
+	status.Code, status.retryAfter = response.StatusCode, retryAfter(response)
 	return status
 }
 
@@ -167,6 +165,12 @@ func (c *Client) unauthorized(status *statusError) error {
 func hasStatus(err error, code int) bool {
 	status, ok := errors.AsType[*statusError](err)
 	return ok && status.Code == code
+}
+
+// IsDown reports whether the connection was refused or broke, as it does while the server restarts.
+func IsDown(err error) bool {
+	_, answered := errors.AsType[*statusError](err)
+	return fault.CodeOf(err) == fault.APIServerConnect && !answered && !errors.Is(err, errNoAnswer)
 }
 
 // IsNotFound reports whether the server answered 404.

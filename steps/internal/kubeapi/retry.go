@@ -1,6 +1,7 @@
 package kubeapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -30,18 +31,18 @@ func Transient(err error) error {
 // Retry calls attempt until it succeeds. It retries DNS, connection, server and clock failures and
 // Transient errors until ctx ends, TLS and authorisation failures for a few seconds, and nothing
 // else. It logs a cause when it first occurs or changes. When ctx ends it returns the last real cause.
+// Requests that use the attempt's context honour Retry-After, and wait out a 429 themselves.
 func Retry(ctx context.Context, log logrus.FieldLogger, attempt func(ctx context.Context) error) error {
 	pauses := backoff.ExponentialBackOff{InitialInterval: 25 * time.Millisecond, MaxInterval: 2 * time.Second, Multiplier: 1.5, RandomizationFactor: 0.5}
-	var (
-		last         error
-		refusedSince time.Time
-	)
+	shared := &retrying{log: log}
+	ctx = context.WithValue(ctx, retryingKey{}, shared)
+	var refusedSince time.Time
 	for {
 		err := attempt(ctx)
-		if err == nil || ended(ctx) && last == nil {
-			return err
+		if err == nil {
+			return nil
 		} else if ended(ctx) {
-			return last
+			return cmp.Or(shared.lastCause(), err)
 		}
 		_, transient := errors.AsType[transientError](err)
 		switch code := fault.CodeOf(err); {
@@ -54,19 +55,9 @@ func Retry(ctx context.Context, log logrus.FieldLogger, attempt func(ctx context
 		case time.Since(refusedSince) >= patience:
 			return err
 		}
-		if last == nil || gist(err) != gist(last) {
-			log.Warnf("%v; trying again", err)
-		}
-		last = err
-
-		pause := pauses.NextBackOff()
-		if status, ok := errors.AsType[*statusError](err); ok {
-			pause += status.retryAfter
-		}
-		select {
-		case <-ctx.Done():
-			return last
-		case <-time.After(pause):
+		shared.note(err)
+		if !pause(ctx, shared.lengthen(pauses.NextBackOff())) {
+			return err
 		}
 	}
 }

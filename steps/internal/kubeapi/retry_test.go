@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -19,7 +18,6 @@ func TestRetry(t *testing.T) {
 	const deadline = time.Minute
 	always := func(err error) func(time.Duration) error { return func(time.Duration) error { return err } }
 	coded := func(code fault.Code) error { return fault.New(code, "code %d", code) }
-	throttled := new(Client).refusal(readStatus(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"20"}}, Body: http.NoBody}))
 	for name, c := range map[string]struct {
 		fails    func(elapsed time.Duration) error
 		from, to time.Duration
@@ -37,12 +35,6 @@ func TestRetry(t *testing.T) {
 		"a control plane starts": {func(elapsed time.Duration) error {
 			return []error{coded(fault.APIServerDNS), coded(fault.APIServerConnect), nil}[elapsed/(10*time.Second)]
 		}, 20 * time.Second, 24 * time.Second, fault.OK, 2},
-		"Retry-After": {func(elapsed time.Duration) error {
-			if elapsed == 0 {
-				return throttled
-			}
-			return nil
-		}, 20 * time.Second, 21 * time.Second, fault.OK, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), deadline)
