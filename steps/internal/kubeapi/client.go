@@ -143,9 +143,12 @@ func (c *Client) exchangeOnce(ctx context.Context, method, path, contentType str
 		return err
 	}
 	defer answer.Close()
-	content, err := io.ReadAll(io.LimitReader(answer, maxResponse))
+	content, err := io.ReadAll(io.LimitReader(answer, maxResponse+1))
 	if err != nil || into == nil {
 		return Classify(c.server, err)
+	}
+	if len(content) > maxResponse {
+		return fmt.Errorf("the answer of %s to %s is larger than the limit of %d MiB", c.server, path, maxResponse>>20)
 	}
 	if err := json.Unmarshal(content, into); err != nil {
 		return c.notAnAPIServer(path)
