@@ -14,61 +14,102 @@ import (
 	"azure-node-agent/agent/resource"
 )
 
-// Each change to the disk or a service fails in turn: once, or with every later one, which is a crash.
+// Each change to the disk and each call to the service manager fails in turn: once, or with every later one,
+// which is a crash. The report's writes are counted apart, since their number varies with timing.
 func TestTheNextRunMendsAFaultAtAnyPoint(t *testing.T) {
 	first := []resource.Step{wants("a", nil,
 		file("/etc/flags", "old", "kubelet"), file("/etc/image", "ours", "kubelet"), file("/etc/dropped/f", "old", "kubelet"),
+		resource.Service{Name: "extra", State: resource.Running},
 	), kubelet}
-	update := []resource.Step{wants("a", nil, file("/etc/flags", "new", "kubelet"), file("/etc/added", "new", "kubelet")), kubelet}
+	update := []resource.Step{wants("a", nil,
+		file("/etc/flags", "new", "kubelet"), file("/etc/added", "new", "kubelet"),
+		resource.Service{Name: "extra", State: resource.Disabled},
+	), kubelet}
 	whole := map[string]bool{"": true, "0644 old": true, "0644 new": true, "0644 ours": true, "0640 the image's": true}
+	paths := []string{"/etc/flags", "/etc/image", "/etc/added", "/etc/dropped/f"}
 
-	for name, runs := range map[string][][]resource.Step{"first run": {first}, "update": {first, update}} {
+	for _, c := range []struct {
+		name     string
+		runs     [][]resource.Step
+		inReport bool
+		// operations must each have failed somewhere.
+		operations string
+	}{
+		{"first run", [][]resource.Step{first}, false, "mkdir create write sync rename status start enable"},
+		{"update", [][]resource.Step{first, update}, false, "create write sync rename remove status start stop disable"},
+		{"an update's report", [][]resource.Step{first, update}, true, "create write sync rename"},
+	} {
 		prepare := func(t *testing.T) *machine {
 			m := newMachine(t.TempDir())
 			m.put(t, "/etc/image", "the image's", 0o640)
-			for _, steps := range runs[:len(runs)-1] {
+			for _, steps := range c.runs[:len(c.runs)-1] {
 				m.mustRun(t, steps...)
 			}
 			return m
 		}
-		steps, clean := runs[len(runs)-1], prepare(t)
+		steps, clean := c.runs[len(c.runs)-1], prepare(t)
 		clean.mustRun(t, steps...)
 
 		for _, crash := range []bool{false, true} {
-			t.Run(fmt.Sprintf("%s, crash %t", name, crash), func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s, crash %t", c.name, crash), func(t *testing.T) {
 				t.Parallel()
+				failed := map[string]bool{}
 				for at, reached := 1, true; reached; at++ {
 					m, count, where := prepare(t), 0, ""
 					m.before = func(operation, target string) error {
-						if strings.Contains(target, "report.json") {
-							return nil
-						}
-						if count++; count == at {
-							where = operation + " " + strings.TrimPrefix(target, m.root)
-						}
-						if count == at || crash && count > at {
+						if where != "" && crash {
 							return syscall.EIO
 						}
-						return nil
+						if strings.Contains(target, "report.json") != c.inReport {
+							return nil
+						}
+						if count++; count != at {
+							return nil
+						}
+						where, failed[operation] = operation+" "+strings.TrimPrefix(target, m.root), true
+						return syscall.EIO
 					}
-					m.run(steps...)
-					m.before, reached = nil, where != ""
-					for _, path := range []string{"/etc/flags", "/etc/image", "/etc/added", "/etc/dropped/f"} {
+					m.beforeStatus = m.before
+					report := m.run(steps...)
+					m.before, m.beforeStatus, reached = nil, nil, where != ""
+					for _, path := range paths {
 						equal(t, where+": "+path+" is whole", whole[m.tree()[path]], true)
+						if report.ExitCode == fault.OK {
+							equal(t, where+": after a success, what the service read of "+path, m.seen["kubelet"][path], clean.tree()[path])
+						}
 					}
 
 					m.mustRun(t, steps...)
 					equal(t, where+": tree", m.nodeFiles(), clean.nodeFiles())
-					equal(t, where+": service", m.services["kubelet"], host.ServiceStatus{Running: true, Enabled: true})
-					for _, path := range []string{"/etc/flags", "/etc/image", "/etc/added", "/etc/dropped/f"} {
+					equal(t, where+": services", m.services, clean.services)
+					for _, path := range paths {
 						equal(t, where+": what the service read of "+path, m.seen["kubelet"][path], clean.tree()[path])
 					}
 					m.mustRun(t, wants("a", nil), kubelet)
 					equal(t, where+": undone", m.nodeFiles(), map[string]string{"/etc": "0755 ", "/etc/image": "0640 the image's"})
 				}
+				for operation := range strings.FieldsSeq(c.operations) {
+					equal(t, operation+" has failed", failed[operation], true)
+				}
 			})
 		}
 	}
+}
+
+func TestLosingTheServiceManagerIsNotTheChangesFault(t *testing.T) {
+	m := newMachine(t.TempDir())
+	m.mustRun(t, kubeletGraph("good", 0)...)
+	m.before = func(operation, _ string) error {
+		if operation == "start" {
+			return host.ErrManagerAway
+		}
+		return nil
+	}
+	better := kubeletGraph("better", 0)
+	equal(t, "exit code", m.follow(t, better...).Report.ExitCode, fault.ServiceStart)
+	m.before = nil
+	equal(t, "the daemon's next try", m.follow(t, better...).Report.Error, "")
+	equal(t, "what kubelet read", m.seen["kubelet"]["/etc/flags"], "0644 better")
 }
 
 func TestDiskFaultsSayWhatToDo(t *testing.T) {

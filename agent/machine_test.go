@@ -31,8 +31,10 @@ type machine struct {
 
 	mu sync.Mutex
 	// before may fail any change to the disk or to a service.
-	before   func(operation, target string) error
-	services map[string]host.ServiceStatus
+	before func(operation, target string) error
+	// beforeStatus may fail a question about a service.
+	beforeStatus func(operation, target string) error
+	services     map[string]host.ServiceStatus
 	// seen is the tree as each service found it when it last started.
 	seen    map[string]map[string]string
 	starts  map[string]int
@@ -145,6 +147,11 @@ func (m *machine) changeService(operation, name string, apply func(*host.Service
 func (m *machine) Status(_ context.Context, name string) (host.ServiceStatus, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.beforeStatus != nil {
+		if err := m.beforeStatus("status", name); err != nil {
+			return host.ServiceStatus{}, err
+		}
+	}
 	return m.services[name], nil
 }
 

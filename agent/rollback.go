@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 )
 
@@ -50,7 +51,11 @@ func (r *run) brokeService(ctx context.Context, steps []resource.Step) bool {
 	changes := r.recorder.current().Changes()
 	movedServer := slices.ContainsFunc(changes, func(change Change) bool { return change.Target == paths.Kubeconfig })
 	return slices.ContainsFunc(steps, func(step resource.Step) bool {
-		switch fault.CodeOf(r.recorder.failure(step.Name)) {
+		failure := r.recorder.failure(step.Name)
+		if errors.Is(failure, host.ErrManagerAway) {
+			return false
+		}
+		switch fault.CodeOf(failure) {
 		case fault.OK, fault.Disk:
 			return false
 		case fault.APIServerConnect, fault.APIServerDNS, fault.Clock:

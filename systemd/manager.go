@@ -4,26 +4,21 @@ package systemd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
 )
 
-// How long systemd may be away, as it is while it re-executes itself during an upgrade.
-const reconnectFor = 20 * time.Second
-
 // Manager is systemd as a host.Services. The zero value connects on first use, and again if the
 // connection drops.
 type Manager struct {
-	mu   sync.Mutex
-	conn *dbus.Conn
+	mu         sync.Mutex
+	connection *connection
 	// lateReload is set while a daemon-reload is put off.
 	lateReload *time.Timer
 }
@@ -33,57 +28,10 @@ func (m *Manager) Close() {
 	m.reloadIfPutOff()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.conn != nil {
-		m.conn.Close()
-		m.conn = nil
+	if m.connection != nil {
+		m.connection.hangUp()
+		m.connection = nil
 	}
-}
-
-// Connect makes the connection ahead of its first use, which reports any failure.
-func (m *Manager) Connect() { _, _ = m.connect() }
-
-func (m *Manager) connect() (*dbus.Conn, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.conn != nil && m.conn.Connected() {
-		return m.conn, nil
-	}
-	if m.conn != nil {
-		m.conn.Close()
-		m.conn = nil
-	}
-	if _, err := os.Stat("/run/systemd/system"); err != nil {
-		return nil, backoff.Permanent(errors.New("systemd is not running on this machine"))
-	}
-	// The private socket needs no bus daemon, but only root may use it. The context outlives
-	// the caller's, because cancelling it closes the connection.
-	dial := dbus.NewSystemdConnectionContext
-	if os.Geteuid() != 0 {
-		dial = dbus.NewSystemConnectionContext
-	}
-	conn, err := dial(context.Background())
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach systemd over D-Bus: %w", err)
-	}
-	m.conn = conn
-	return conn, nil
-}
-
-// call repeats the request if, and only if, the connection was at fault.
-func (m *Manager) call(ctx context.Context, request func(*dbus.Conn) error) error {
-	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.MaxInterval = 10*time.Millisecond, time.Second
-	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
-		conn, err := m.connect()
-		if err != nil {
-			return none, err
-		}
-		if err = request(conn); err != nil && conn.Connected() && !errors.Is(err, errNoAnswer) {
-			err = backoff.Permanent(err)
-		}
-		return none, err
-	}, backoff.WithBackOff(policy), backoff.WithMaxElapsedTime(reconnectFor))
-	return err
 }
 
 func unitName(name string) string {
