@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 	"azure-node-agent/agent/resource"
 )
 
-// Everything in this file runs with r.mu held, except removeEmptyDirs, which takes it.
+// Everything in this file runs with r.mu held.
 
 var private = host.Attributes{Mode: 0o600}
 
@@ -203,28 +202,4 @@ func (r *run) restore(path string, original originalFile, content []byte) error 
 		return r.Host.Files.Symlink(path, original.Link)
 	}
 	return r.Host.Files.WriteFile(path, content, original.Attributes)
-}
-
-// removeEmptyDirs removes the directories that were made only to hold files that are now gone.
-func (r *run) removeEmptyDirs() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	inUse := maps.Clone(r.wantedDirs)
-	for path := range r.owners {
-		inUse[r.Host.Dir(path)] = true
-	}
-	// Backward, so that children go first and a deletion moves no index that is still to come.
-	for i, dir := range slices.Backward(r.state.Directories) {
-		if inUse[dir] {
-			continue
-		}
-		if names, err := r.Host.Files.ReadDir(dir); len(names) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err := r.Host.Files.Remove(dir); err != nil {
-			return err
-		}
-		r.state.Directories = slices.Delete(r.state.Directories, i, i+1)
-	}
-	return r.state.save()
 }

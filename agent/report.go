@@ -185,3 +185,11 @@ func asKilled(report Report) Report {
 	}
 	return report
 }
+
+// err is for callers that have no use for a report.
+func (r Report) err() error {
+	if r.Result != ResultFailed {
+		return nil
+	}
+	return fault.New(r.ExitCode, "%s", r.Error).Fix("%s", r.Remedy)
+}

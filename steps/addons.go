@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -174,12 +173,4 @@ func (in *inputs) aciCertificate(plan *resource.Plan) (pki.Pair, error) {
 	}
 	plan.Add(resource.File{Path: keyPath, Content: pair.Key, Mode: 0o600}, resource.File{Path: certPath, Content: pair.Cert, Mode: 0o644, Show: pki.Describe})
 	return pair, nil
-}
-
-func (in *inputs) readIfPresent(path string) ([]byte, error) {
-	content, err := in.Host.Files.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return content, err
 }

@@ -22,7 +22,7 @@ func apiServerStep() step {
 		summary: "Wait until the API server answers and knows this control-plane node",
 		needs:   []string{stepKubelet},
 		// The first reads from the API server, and the second would restart one that is still starting.
-		before: []string{"cloud-secret", "monitors"},
+		before: []string{stepCloudSecret, stepMonitors},
 		plan:   onControlPlane(planAPIServer),
 	}
 }
@@ -132,7 +132,7 @@ func (in *inputs) ownAPIServer(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if len(node.ips) == 0 {
-		return "", config.Findings{in.Config.Errorf(config.Field{"cluster", "apiServer"}, "is required, since the node's address is unknown")}.Err()
+		return "", in.configError(config.Field{"cluster", "apiServer"}, "is required, since the node's address is unknown")
 	}
 	return apiServerAt(node.ips[0]), nil
 }

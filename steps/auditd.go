@@ -48,7 +48,7 @@ func stopAuditd(ctx context.Context, in *inputs) error {
 	if err := host.RunTool(ctx, "systemctl", "kill", "--kill-who=main", auditdService); err != nil {
 		return err
 	}
-	return pollUntil(ctx, toolTimeout, func() bool {
+	return in.pollUntil(ctx, "auditd to stop", toolTimeout, func() bool {
 		status, err := in.Host.Services.Status(ctx, auditdService)
 		return err == nil && !status.Running
 	})

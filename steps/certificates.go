@@ -150,7 +150,7 @@ func (in *inputs) clientCredentials(ctx context.Context) (clientCredentials, err
 	return fact(ctx, in, "client credentials", func(ctx context.Context) (client clientCredentials, err error) {
 		given := in.Config.Credentials
 		if !given.ClientCert.IsSet() || !given.ClientKey.IsSet() {
-			return client, config.Findings{in.Config.Errorf(config.Field{"credentials"}, "needs both clientCert and clientKey")}.Err()
+			return client, in.configError(config.Field{"credentials"}, "needs both clientCert and clientKey")
 		}
 		if client.chain, err = in.certificates(ctx, given.ClientCert, clientCertField()); err != nil {
 			return client, err
@@ -186,12 +186,4 @@ func (in *inputs) certificateError(field config.Field, err error) error {
 			Fix("check this machine's time synchronisation; if the clock is right, replace %s", in.placeOf(field))
 	}
 	return fault.New(fault.Certificate, "%s: %w", field, err).Fix("replace %s", in.placeOf(field))
-}
-
-// placeOf gives "field in file:line", or the field alone if no file set it.
-func (in *inputs) placeOf(field config.Field) string {
-	if where := in.Config.Where(field); where != "" {
-		return field.String() + " in " + where
-	}
-	return field.String()
 }

@@ -19,12 +19,14 @@ const (
 	cloudSecretSecondTry = 30 * time.Second
 )
 
+const stepCloudSecret = "cloud-secret"
+
 func cloudSecretStep() step {
 	return step{
-		name:     "cloud-secret",
+		name:     stepCloudSecret,
 		summary:  "Complete azure.json from the cluster's Secret, if that could not be read before kubelet ran",
 		needs:    []string{stepAzureJSON, stepTLSBootstrap},
-		before:   []string{"success-marker"},
+		before:   []string{stepSuccessMarker},
 		plan:     planCloudSecret,
 		validate: validateReadSecret,
 	}

@@ -47,7 +47,7 @@ func (in *inputs) cloud(ctx context.Context) (metadata.Cloud, error) {
 	return fact(ctx, in, "cloud", func(ctx context.Context) (metadata.Cloud, error) {
 		field := cloudField(cloudconfig.KeyCloud)
 		if in.Config.CloudProvider.Config[cloudconfig.KeyCloud].Value.KeyVault != "" {
-			return metadata.Cloud{}, config.Findings{in.Config.Errorf(field, cloudFromVault)}.Err()
+			return metadata.Cloud{}, in.configError(field, cloudFromVault)
 		}
 		name, err := in.cloudSetting(ctx, cloudconfig.KeyCloud)
 		switch {

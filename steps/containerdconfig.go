@@ -7,11 +7,9 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
@@ -137,18 +135,6 @@ func (in *inputs) containerdSettings(ctx context.Context) (settings containerd.S
 		settings.Registries[name] = registry
 	}
 	return settings, nil
-}
-
-const toolTimeout = time.Minute
-
-// findProgram also looks where a VM extension's bare PATH does not. It returns "" for none.
-func findProgram(name string, dirs ...string) string {
-	for _, dir := range slices.Concat([]string{"", "/usr/local/bin/", "/usr/bin/", "/opt/bin/"}, dirs) {
-		if path, err := exec.LookPath(dir + name); err == nil {
-			return path
-		}
-	}
-	return ""
 }
 
 var containerd1 = regexp.MustCompile(` v?1\.\d`)

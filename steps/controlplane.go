@@ -2,17 +2,13 @@ package steps
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	kubeletapis "k8s.io/kubelet/pkg/apis"
-
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/etcd"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const stepControlPlane = "control-plane"
@@ -23,19 +19,9 @@ func controlPlaneStep() step {
 		name:    stepControlPlane,
 		summary: "Set the role labels and etcd's peer URL, and start the control plane's services",
 		needs:   []string{stepAPIServer},
-		before:  []string{"success-marker"},
+		before:  []string{stepSuccessMarker},
 		plan:    onControlPlane(planControlPlane),
 		kubelet: tellKubeletOfRole,
-	}
-}
-
-// onControlPlane skips a step on a worker.
-func onControlPlane(plan planFunc) planFunc {
-	return func(ctx context.Context, in *inputs) (resource.Plan, error) {
-		if !in.isControlPlane() {
-			return resource.Skip("only a control plane needs it"), nil
-		}
-		return onLinux(plan)(ctx, in)
 	}
 }
 
@@ -65,128 +51,6 @@ func (in *inputs) restsBetweenRounds(ctx context.Context, service string) bool {
 	}
 	status, err := in.Host.Services.Status(ctx, service)
 	return err == nil && status.Enabled && status.Retrying
-}
-
-// roleLabels leaves out what node.labels sets.
-func (in *inputs) roleLabels() map[string]string {
-	labels := maps.Clone(in.Config.ControlPlane.RoleLabels)
-	if len(labels) == 0 {
-		labels = map[string]string{
-			"node-role.kubernetes.io/control-plane":                   "",
-			"node.kubernetes.io/exclude-from-external-load-balancers": "true",
-			"node.kubernetes.io/exclude-disruption":                   "true",
-			"kubernetes.azure.com/role":                               "master",
-		}
-	}
-	for key := range in.Config.Node.Labels {
-		delete(labels, key)
-	}
-	return labels
-}
-
-func kubeletMaySet(label string) bool {
-	domain, _, qualified := strings.Cut("."+label, "/")
-	reserved := qualified && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"))
-	return !reserved || kubeletapis.IsKubeletLabel(label)
-}
-
-func tellKubeletOfRole(_ context.Context, in *inputs, told *kubeletSetup) error {
-	if !in.isControlPlane() {
-		return nil
-	}
-	for key, value := range in.roleLabels() {
-		if kubeletMaySet(key) {
-			told.ExtraLabels[key] = value
-		}
-	}
-	return nil
-}
-
-func addLabels(ctx context.Context, in *inputs, plan *resource.Plan) error {
-	if reason := in.whyNoAPI(); reason != "" {
-		plan.Reason = "no label is set through the API: " + reason
-		return nil
-	}
-	if !in.Config.ControlPlane.Admin.Cert.IsSet() {
-		plan.Reason = "no label is set through the API: controlPlane.admin has no certificate"
-		return nil
-	}
-	node, err := in.node(ctx)
-	if err != nil {
-		return err
-	}
-	settings, err := in.kubeletSettings(ctx)
-	if err != nil {
-		return err
-	}
-	if settings.RegistersNode && in.kubeletHasAPI() {
-		in.label(ctx, plan, "node", node.name, in.roleLabels())
-	}
-	if in.Config.ControlPlane.Addons.AzurePolicy {
-		in.label(ctx, plan, "namespace", "kube-system", map[string]string{"control-plane": "controller-manager"})
-	}
-	return nil
-}
-
-type labelled struct {
-	Metadata struct {
-		Labels map[string]string `json:"labels"`
-	} `json:"metadata"`
-}
-
-// label asks for the labels unless the object is seen to have them.
-func (in *inputs) label(ctx context.Context, plan *resource.Plan, kind, name string, labels map[string]string) {
-	path := "/api/v1/" + kind + "s/" + name
-	if len(labels) == 0 || in.hasLabels(ctx, path, labels) {
-		return
-	}
-	var patch labelled
-	patch.Metadata.Labels = labels
-	what := "label " + kind + " " + name + " with " + strings.Join(slices.Sorted(maps.Keys(labels)), ", ")
-	plan.Add(resource.Action{Name: what, Run: func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, in.controlPlaneTimeout())
-		defer cancel()
-		client, err := in.adminClient(ctx)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		err = kubeapi.Retry(ctx, in.Log, func(ctx context.Context) error {
-			err := client.Patch(ctx, path, patch)
-			if kubeapi.IsNotFound(err) {
-				return kubeapi.Transient(err)
-			}
-			return err
-		})
-		switch {
-		case kubeapi.IsForbidden(err):
-			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err).Fix("give controlPlane.admin a certificate in the group system:masters")
-		case err != nil:
-			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err)
-		}
-		return nil
-	}})
-}
-
-func (in *inputs) hasLabels(ctx context.Context, path string, labels map[string]string) bool {
-	if !in.Host.Live() {
-		return false
-	}
-	client, err := in.adminClient(ctx)
-	if err != nil {
-		return false
-	}
-	defer client.Close()
-	var object labelled
-	if client.Get(ctx, path, &object) != nil {
-		return false
-	}
-	for key, want := range labels {
-		if got, set := object.Metadata.Labels[key]; !set || got != want {
-			return false
-		}
-	}
-	return true
 }
 
 // addPeerURL corrects the record of a member whose VM has come back with another address.

@@ -103,5 +103,3 @@ func (in *inputs) homeOf(account string) string {
 	}
 	return "/home/" + account
 }
-
-func (in *inputs) certPath(name string) string { return in.Host.Join(in.paths.CertDir, name) }

@@ -68,7 +68,7 @@ func (in *inputs) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, erro
 			listed, index := cfg.Etcd.Members[member.Index], fmt.Sprint(member.Index)
 			peer := source{&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"), own(listed.PeerKey, "etcd", "members", index, "peerKey")}
 			if !listed.PeerCert.IsSet() {
-				return nil, config.Findings{in.Config.Errorf(peer.cert.field, "is required, since this node is that member")}.Err()
+				return nil, in.configError(peer.cert.field, "is required, since this node is that member")
 			}
 			sources, keys.peerName = append(sources, peer), "etcdpeer"+index
 		}

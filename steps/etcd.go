@@ -95,7 +95,7 @@ func defineEtcd(ctx context.Context, in *inputs, member etcd.Member, plan *resou
 		"[Unit]",
 		"Wants=network-online.target",
 		"After=network-online.target",
-		fmt.Sprintf("RequiresMountsFor=%q", strings.ReplaceAll(member.DataDir(), "%", "%%")),
+		fmt.Sprintf("RequiresMountsFor=%q", escapeSpecifiers(member.DataDir())),
 		"",
 		"[Service]",
 		"# Etcd reports ready only once it has a quorum, which no start or boot should wait for.",
@@ -180,7 +180,7 @@ func (in *inputs) etcdMember(ctx context.Context) (etcd.Member, error) {
 	}
 	member, err := etcd.Find(in.Config.ControlPlane.Etcd, node.name, node.ips)
 	if err != nil {
-		return member, config.Findings{in.Config.Errorf(config.Field{"controlPlane", "etcd", "members"}, "%v", err)}.Err()
+		return member, in.configError(config.Field{"controlPlane", "etcd", "members"}, "%v", err)
 	}
 	return member, nil
 }

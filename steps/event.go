@@ -1,9 +1,9 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"os"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +14,6 @@ import (
 	"azure-node-agent/steps/internal/kubeapi"
 )
 
-var hostnameOverride = regexp.MustCompile(`--hostname-override=([a-z0-9.-]+)`)
-
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
 // because the config may be what failed.
 func ReportToCluster(ctx context.Context, node host.View, message string) error {
@@ -25,12 +23,8 @@ func ReportToCluster(ctx context.Context, node host.View, message string) error 
 		return err
 	}
 	defer client.Close()
-	name, _ := os.Hostname()
-	flags, _ := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: kubeletService})[0].Path)
-	if match := hostnameOverride.FindSubmatch(flags); match != nil {
-		name = string(match[1])
-	}
-	name = strings.ToLower(name)
+	hostName, _ := os.Hostname()
+	name := strings.ToLower(cmp.Or(installed.Config.Kubelet.Flags["--hostname-override"], hostName))
 
 	const longest = 1024
 	now := metav1.Now()

@@ -2,7 +2,9 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -52,3 +54,13 @@ func fact[T any](ctx context.Context, in *inputs, name string, compute func(cont
 }
 
 func (in *inputs) isControlPlane() bool { return in.Config.Role == config.RoleControlPlane }
+
+func (in *inputs) readIfPresent(path string) ([]byte, error) {
+	content, err := in.Host.Files.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
+
+func (in *inputs) certPath(name string) string { return in.Host.Join(in.paths.CertDir, name) }

@@ -8,9 +8,11 @@ import (
 	"azure-node-agent/agent/resource"
 )
 
+const stepMonitors = "monitors"
+
 func monitorsStep() step {
 	return step{
-		name:    "monitors",
+		name:    stepMonitors,
 		summary: "Run the image's health monitors",
 		// A monitor restarts whatever it finds unhealthy, so it must not see kubelet before its start.
 		needs: []string{stepKubelet},

@@ -3,12 +3,9 @@ package steps
 import (
 	"bytes"
 	"context"
-	"errors"
 	"path"
 	"slices"
 	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
@@ -41,7 +38,7 @@ func planPodNetwork(_ context.Context, in *inputs) (resource.Plan, error) {
 // awaitCNI looks at content: the file's name differs by release, and a chained plugin has none of its own.
 func (in *inputs) awaitCNI(ctx context.Context, plugin string) error {
 	began := time.Now()
-	err := pollUntil(ctx, in.Config.Network.WaitTimeout.Or(10*time.Minute), func() bool {
+	err := in.pollUntil(ctx, plugin+"'s CNI config", in.Config.Network.WaitTimeout.Or(10*time.Minute), func() bool {
 		names, _ := in.Host.Files.ReadDir(cniConfigDir)
 		return slices.ContainsFunc(names, func(name string) bool {
 			content, _ := in.Host.Files.ReadFile(cniConfigDir + "/" + name)
@@ -53,18 +50,4 @@ func (in *inputs) awaitCNI(ctx context.Context, plugin string) error {
 			Fix("check that its DaemonSet's pod runs on this node, or raise network.waitTimeout")
 	}
 	return nil
-}
-
-func pollUntil(ctx context.Context, timeout time.Duration, done func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.MaxInterval = 5*time.Millisecond, 250*time.Millisecond
-	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
-		if !done() {
-			err = errors.New("not yet")
-		}
-		return none, err
-	}, backoff.WithBackOff(policy), backoff.WithMaxElapsedTime(0))
-	return err
 }

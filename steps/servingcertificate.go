@@ -1,10 +1,9 @@
 package steps
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"azure-node-agent/agent/resource"
@@ -12,9 +11,11 @@ import (
 	"azure-node-agent/steps/internal/pki"
 )
 
+const stepServingCertificate = "serving-certificate"
+
 func servingCertificateStep() step {
 	return step{
-		name:    "serving-certificate",
+		name:    stepServingCertificate,
 		summary: "Give kubelet a serving certificate for the node's name and addresses",
 		needs:   []string{stepCertificates},
 		before:  []string{stepKubelet},
@@ -52,12 +53,10 @@ func planServingCertificate(ctx context.Context, in *inputs) (resource.Plan, err
 
 // servingPair returns the pair on the disk if it still fits the server, and otherwise a new one.
 func (in *inputs) servingPair(server pki.Server) (pair pki.Pair, reason string, err error) {
-	cert, certErr := in.Host.Files.ReadFile(in.paths.ServingCert)
-	key, keyErr := in.Host.Files.ReadFile(in.paths.ServingKey)
-	for _, err := range []error{certErr, keyErr} {
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return pair, "", err
-		}
+	cert, certErr := in.readIfPresent(in.paths.ServingCert)
+	key, keyErr := in.readIfPresent(in.paths.ServingKey)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return pair, "", err
 	}
 	now := time.Now()
 	pair, reason = pki.Pair{Cert: cert, Key: key}, "self-signed"
@@ -65,7 +64,7 @@ func (in *inputs) servingPair(server pki.Server) (pair pki.Pair, reason string, 
 	if unfit == nil {
 		return pair, reason, nil
 	}
-	if certErr == nil {
+	if cert != nil {
 		reason = fmt.Sprintf("self-signed anew, as %v", unfit)
 	}
 	pair, err = server.Issue(now)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 )
 
@@ -17,7 +18,7 @@ type step struct {
 	before []string
 	// after names steps that this one waits for, even if they fail.
 	after []string
-	plan  func(ctx context.Context, in *inputs) (resource.Plan, error)
+	plan  planFunc
 
 	// validate, if set, checks the step's part of the config. It reads neither references nor
 	// the network, because `config validate` runs it anywhere.
@@ -57,4 +58,26 @@ func Validate(options Options) config.Findings {
 		}
 	}
 	return findings
+}
+
+type planFunc = func(context.Context, *inputs) (resource.Plan, error)
+
+// onLinux skips a step on other systems.
+func onLinux(plan planFunc) planFunc {
+	return func(ctx context.Context, in *inputs) (resource.Plan, error) {
+		if in.Host.OS != host.Linux {
+			return resource.Skip("only Linux nodes need it"), nil
+		}
+		return plan(ctx, in)
+	}
+}
+
+// onControlPlane skips a step on a worker.
+func onControlPlane(plan planFunc) planFunc {
+	return func(ctx context.Context, in *inputs) (resource.Plan, error) {
+		if !in.isControlPlane() {
+			return resource.Skip("only a control plane needs it"), nil
+		}
+		return onLinux(plan)(ctx, in)
+	}
 }

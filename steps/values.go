@@ -51,7 +51,7 @@ func (in *inputs) valueError(field config.Field, err error) error {
 	case err == nil:
 		return nil
 	case fault.CodeOf(err) == fault.Unclassified:
-		return config.Findings{in.Config.Errorf(field, "%v", err)}.Err()
+		return in.configError(field, "%v", err)
 	}
 	return fmt.Errorf("%s: %w", field, err)
 }
@@ -107,4 +107,17 @@ func (in *inputs) keyVault(ctx context.Context) (*keyvault.Client, error) {
 		})
 		return client, fault.Default(fault.Usage, err)
 	})
+}
+
+// configError is a fault in the config that shows only during a run.
+func (in *inputs) configError(field config.Field, format string, args ...any) error {
+	return config.Findings{in.Config.Errorf(field, format, args...)}.Err()
+}
+
+// placeOf gives "field in file:line", or the field alone if no file set it.
+func (in *inputs) placeOf(field config.Field) string {
+	if where := in.Config.Where(field); where != "" {
+		return field.String() + " in " + where
+	}
+	return field.String()
 }

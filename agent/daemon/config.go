@@ -26,7 +26,7 @@ func (d *daemon) followConfig(ctx context.Context) {
 	retry, always := firstRetry, true
 	for {
 		pause, failed := defaultResync, false
-		d.bounded(ctx, 0, func(ctx context.Context) { pause, failed = d.sync(ctx, always) })
+		d.bounded(ctx, &d.configLoop, func(ctx context.Context) { pause, failed = d.sync(ctx, always) })
 		d.Engine.Log.Debug("config checked")
 		debug.FreeOSMemory()
 		if failed {

@@ -41,9 +41,8 @@ type Options struct {
 
 type daemon struct {
 	Options
-	inputs, managed *watcher
-	// overdue holds, for each of the two loops, when its present work must have ended.
-	overdue [2]atomic.Pointer[time.Time]
+	inputs, managed       *watcher
+	configLoop, driftLoop loop
 
 	mu       sync.Mutex
 	followed agent.Origin
@@ -55,6 +54,14 @@ type daemon struct {
 	said    string
 	// announced is the last failure that was passed on, so that retries do not repeat it.
 	announced string
+}
+
+// loop knows when its present work, if it has any, must have ended.
+type loop struct{ overdue atomic.Pointer[time.Time] }
+
+func (l *loop) isStuck() bool {
+	at := l.overdue.Load()
+	return at != nil && time.Now().After(*at)
 }
 
 // Run works until the context ends.
@@ -85,19 +92,18 @@ func (d *daemon) beat(ctx context.Context) {
 			return
 		case <-beats:
 		}
-		stuck := func(loop int) bool { at := d.overdue[loop].Load(); return at != nil && time.Now().After(*at) }
-		if !stuck(0) && !stuck(1) {
+		if !d.configLoop.isStuck() && !d.driftLoop.isStuck() {
 			d.Alive()
 		}
 	}
 }
 
 // bounded runs one loop's work under the deadline. The margin is for a rollback.
-func (d *daemon) bounded(ctx context.Context, loop int, work func(context.Context)) {
+func (d *daemon) bounded(ctx context.Context, l *loop, work func(context.Context)) {
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	d.overdue[loop].Store(new(time.Now().Add(d.Timeout + 5*time.Minute)))
-	defer d.overdue[loop].Store(nil)
+	l.overdue.Store(new(time.Now().Add(d.Timeout + 5*time.Minute)))
+	defer l.overdue.Store(nil)
 	work(ctx)
 }
 

@@ -22,7 +22,7 @@ const (
 func (d *daemon) watchDrift(ctx context.Context) {
 	for {
 		pause := driftPause
-		d.bounded(ctx, 1, func(ctx context.Context) {
+		d.bounded(ctx, &d.driftLoop, func(ctx context.Context) {
 			if d.checkDrift(ctx) {
 				pause = restartPause
 			}

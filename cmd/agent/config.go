@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -8,6 +9,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps"
 )
@@ -22,8 +24,8 @@ func configCommand() *cobra.Command {
 	return command
 }
 
-// withConfig is the body of a command that prints something from a valid config.
-func withConfig(target *targetFlags, sources *configFlags, use func(steps.Options) error) func(*cobra.Command, []string) error {
+// onNode is the body of a command that reads a config. Its arguments are more sources.
+func onNode(target *targetFlags, sources *configFlags, use func(context.Context, host.View) error) func(*cobra.Command, []string) error {
 	return func(_ *cobra.Command, files []string) error {
 		ctx, node, done, err := target.open()
 		if err != nil {
@@ -31,12 +33,19 @@ func withConfig(target *targetFlags, sources *configFlags, use func(steps.Option
 		}
 		defer done()
 		sources.sources = append(sources.sources, files...)
-		options, err := sources.loadValid(ctx, node.View())
+		return use(ctx, node.View())
+	}
+}
+
+// withConfig is onNode for a command that needs the config to be valid.
+func withConfig(target *targetFlags, sources *configFlags, use func(context.Context, steps.Options) error) func(*cobra.Command, []string) error {
+	return onNode(target, sources, func(ctx context.Context, node host.View) error {
+		options, err := sources.loadValid(ctx, node)
 		if err != nil {
 			return err
 		}
-		return use(options)
-	}
+		return use(ctx, options)
+	})
 }
 
 // configReader returns a command that takes config sources as flags or as arguments.
@@ -52,14 +61,8 @@ func validateCommand() *cobra.Command {
 	command, target, sources := configReader("validate", "Report every error in a config, without touching the node or the network",
 		"  agent config validate --config base.yaml --config pool.yaml")
 	output := outputFlag(command)
-	command.RunE = func(_ *cobra.Command, files []string) error {
-		ctx, node, done, err := target.open()
-		if err != nil {
-			return err
-		}
-		defer done()
-		sources.sources = append(sources.sources, files...)
-		options, findings, err := sources.load(ctx, node.View())
+	command.RunE = onNode(target, sources, func(ctx context.Context, node host.View) error {
+		options, findings, err := sources.load(ctx, node)
 		if err == nil {
 			findings = append(findings, options.Config.CheckDiscoveryFile(func(path string) ([]byte, error) {
 				// As in a run, the node's own file comes first.
@@ -82,7 +85,7 @@ func validateCommand() *cobra.Command {
 			_, err = fmt.Println("the config is valid")
 		}
 		return err
-	}
+	})
 	return command
 }
 
@@ -105,7 +108,7 @@ func viewCommand() *cobra.Command {
 	command, target, sources := configReader("view", "Print the effective config, with secrets masked",
 		"  agent config view --config base.yaml --config pool.yaml")
 	output := outputFlag(command, "yaml")
-	command.RunE = withConfig(target, sources, func(options steps.Options) error {
+	command.RunE = withConfig(target, sources, func(_ context.Context, options steps.Options) error {
 		if output.value == formatJSON {
 			return printBytes(options.Config.View().JSON())
 		}
@@ -129,7 +132,7 @@ func schemaCommand() *cobra.Command {
 func cloudInitCommand() *cobra.Command {
 	command, target, sources := configReader("cloud-init", "Print a #cloud-config that writes the config and runs the agent",
 		"  agent config cloud-init --config node.yaml > custom-data.yaml")
-	command.RunE = withConfig(target, sources, func(options steps.Options) error {
+	command.RunE = withConfig(target, sources, func(_ context.Context, options steps.Options) error {
 		document, findings := config.CloudInit(options.Config)
 		for _, warning := range findings.Warnings() {
 			log.Warn(warning.String())
@@ -137,11 +140,4 @@ func cloudInitCommand() *cobra.Command {
 		return printBytes(document, findings.Err())
 	})
 	return command
-}
-
-func printBytes(content []byte, err error) error {
-	if err == nil {
-		_, err = os.Stdout.Write(content)
-	}
-	return err
 }

@@ -80,8 +80,8 @@ func (f *configFlags) patient(ctx context.Context, node host.Host) (patient step
 	if len(f.sources) == 0 && !f.cse.enabled && f.cse.envFile == "" {
 		f.imdsFile, patient.OneOff = cmp.Or(f.imdsFile, origin.IMDSFile), origin.OneOff
 		f.sources = slices.DeleteFunc(origin.Configs, func(source string) bool {
-			info, err := os.Stat(source)
-			return origin.OneOff != "" && source != userDataSource && (source == "-" || err != nil || !info.Mode().IsRegular() && !info.IsDir())
+			_, gone := os.Stat(source)
+			return origin.OneOff != "" && source != userDataSource && (isPipe(source) || gone != nil)
 		})
 	}
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)

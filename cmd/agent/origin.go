@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ func (f *configFlags) origin(options steps.Options) agent.Origin {
 	node := options.Host
 	origin := agent.Origin{OneOff: f.oneOff}
 	for _, source := range f.sources {
-		if info, err := os.Stat(source); source == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		if isPipe(source) {
 			origin.OneOff = "a config from a pipe"
 		} else if source != userDataSource {
 			source = absolute(source)
@@ -63,4 +64,18 @@ func (f *configFlags) origin(options steps.Options) agent.Origin {
 	slices.Sort(origin.Inputs)
 	origin.Inputs = slices.Compact(origin.Inputs)
 	return origin
+}
+
+// isPipe reports whether the source can be read only once.
+func isPipe(source string) bool {
+	info, err := os.Stat(source)
+	return source == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
+// absolute returns the path as it is if the working directory is gone.
+func absolute(path string) string {
+	if whole, err := filepath.Abs(path); err == nil {
+		return whole
+	}
+	return path
 }

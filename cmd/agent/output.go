@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -50,4 +51,11 @@ func printJSON[T any](out io.Writer, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+func printBytes(content []byte, err error) error {
+	if err == nil {
+		_, err = os.Stdout.Write(content)
+	}
+	return err
 }

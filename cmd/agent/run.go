@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -88,12 +87,4 @@ func (f *runFlags) repeatable() []string {
 		flags = append(flags, "--skip="+strings.Join(f.skip, ","))
 	}
 	return flags
-}
-
-// absolute returns the path as it is if the working directory is gone.
-func absolute(path string) string {
-	if whole, err := filepath.Abs(path); err == nil {
-		return whole
-	}
-	return path
 }

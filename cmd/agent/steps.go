@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -28,7 +29,7 @@ func stepsCommand() *cobra.Command {
 	target.register(command)
 	sources.register(command)
 	output := outputFlag(command, "mermaid")
-	command.RunE = withConfig(&target, &sources, func(options steps.Options) error {
+	command.RunE = withConfig(&target, &sources, func(_ context.Context, options steps.Options) error {
 		graph, err := agent.Order(steps.Graph(options))
 		switch {
 		case err != nil:

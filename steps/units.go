@@ -1,33 +1,15 @@
 package steps
 
 import (
-	"context"
 	"strings"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 )
 
-type planFunc = func(context.Context, *inputs) (resource.Plan, error)
-
-// onLinux skips a step on other systems.
-func onLinux(plan planFunc) planFunc {
-	return func(ctx context.Context, in *inputs) (resource.Plan, error) {
-		if in.Host.OS != host.Linux {
-			return resource.Skip("only Linux nodes need it"), nil
-		}
-		return plan(ctx, in)
-	}
-}
-
 // settingsFile is a file of the agent's own that anyone may read, in a format with # comments.
 func settingsFile(path string, lines ...string) resource.File {
 	return resource.File{Path: path, Content: []byte(host.Banner + strings.Join(lines, "\n") + "\n"), Mode: 0o644}
-}
-
-// toolAction runs one of the system's own tools whenever a step asks for it.
-func toolAction(name, tool string, args ...string) resource.Action {
-	return resource.Action{Name: name, Run: func(ctx context.Context) error { return host.RunTool(ctx, tool, args...) }}
 }
 
 // installedUnits returns those of the units that the image or cloud-init brings and has not masked.
@@ -48,3 +30,5 @@ func runUnits(names []string) resource.Plan {
 	}
 	return plan
 }
+
+func escapeSpecifiers(text string) string { return strings.ReplaceAll(text, "%", "%%") }
