@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"syscall"
 
 	"azure-node-agent/agent/fault"
@@ -80,6 +81,9 @@ func (r *run) claim(file resource.File, step string) error {
 	if !r.Host.IsAbs(path) || r.Host.Join(path) != path {
 		return fault.New(fault.Usage, "%q is not a clean, absolute path", path)
 	}
+	if err := r.matchSpelling(path, step); err != nil {
+		return err
+	}
 	if file.Amends {
 		if !file.Absent {
 			r.owners[path] = cmp.Or(r.owners[path], r.state.Files[path].Step, step)
@@ -91,6 +95,27 @@ func (r *run) claim(file resource.File, step string) error {
 			Fix("take it out of the config's files, or turn the other step off")
 	}
 	r.owners[path] = step
+	return nil
+}
+
+// matchSpelling deals with paths that differ only by case, where those are one file.
+func (r *run) matchSpelling(path, step string) error {
+	if r.Host.OS != host.Windows {
+		return nil
+	}
+	for other, owner := range r.owners {
+		if other != path && strings.EqualFold(other, path) {
+			return fault.New(fault.Usage, "%s of step %s and %s of step %s are one file", path, step, other, owner).
+				Fix("take it out of the config's files, or turn the other step off")
+		}
+	}
+	for other, owned := range r.state.Files {
+		// Pruning the old spelling would delete the file.
+		if other != path && strings.EqualFold(other, path) {
+			delete(r.state.Files, other)
+			r.state.Files[path] = owned
+		}
+	}
 	return nil
 }
 
@@ -217,12 +242,13 @@ func diskError(err error) error {
 	}
 	failure := fault.New(fault.Disk, "%w", err)
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case fault.RemedyOf(err) != "":
+	case host.IsFull(err):
 		return failure.Fix("free some space and run again; no file was left half-written")
 	case errors.Is(err, syscall.EROFS):
 		return failure.Fix("mount that file system read-write and run again")
 	case errors.Is(err, fs.ErrPermission):
-		return failure.Fix("run as root, or give --root a folder of your own")
+		return failure.Fix("run as %s, or give --root a folder of your own", host.Superuser())
 	}
 	return failure
 }

@@ -35,7 +35,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 			began := time.Now()
 			if err := do(ctx, service.Name); err != nil {
 				return fault.New(code, "cannot %s %s: %w%s", action, service.Name, err, r.lastLogLines(ctx, service.Name, began)).
-					Fix("%s", cmp.Or(fault.RemedyOf(err), "see journalctl -u "+service.Name))
+					Fix("%s", cmp.Or(fault.RemedyOf(err), "see "+r.Host.LogHint(service.Name)))
 			}
 			return nil
 		}))
@@ -46,6 +46,8 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 		add("stop", "", manager.Stop)
 	case !stops && active && owed:
 		add("restart", "for "+strings.Join(changedFiles, ", "), manager.Restart)
+	case service.State == resource.Running && active && now.Altered:
+		add("restart", "its entry in the service manager was changed", manager.Restart)
 	case service.State == resource.Running && owed:
 		// Should it have started meanwhile, it may have read the old files.
 		add("start", "", manager.Restart)
@@ -65,7 +67,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 	case now.Static:
 	case service.State == resource.Running && !now.Enabled:
 		add("enable", "", manager.Enable)
-	case service.State == resource.Disabled && now.Enabled:
+	case service.State == resource.Disabled && (now.Enabled || now.Registered):
 		add("disable", "", manager.Disable)
 	}
 	return operations, nil

@@ -10,6 +10,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/secret"
 )
 
@@ -66,7 +67,9 @@ type check struct {
 	needs string
 	// live checks dial, or ask the running machine.
 	live bool
-	run  func(context.Context) Diagnosis
+	// linux checks are about what only Linux has.
+	linux bool
+	run   func(context.Context) Diagnosis
 }
 
 func (d *doctor) checks() []check {
@@ -81,8 +84,8 @@ func (d *doctor) checks() []check {
 		{name: "certificates", run: d.checkCertificates},
 		{name: "proxy", run: d.checkProxy},
 		{name: "runtime", run: d.checkRuntime},
-		{name: "cgroup-driver", run: d.checkCgroupDriver},
-		{name: "swap", run: d.checkSwap},
+		{name: "cgroup-driver", linux: true, run: d.checkCgroupDriver},
+		{name: "swap", linux: true, run: d.checkSwap},
 		{name: "disk", live: true, run: d.checkDisk},
 		{name: "kubelet", live: true, run: d.checkKubelet},
 		{name: "node", needs: "authorisation", live: true, run: d.checkNode},
@@ -117,6 +120,9 @@ func Diagnose(ctx context.Context, patient Patient) []Diagnosis {
 
 func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosis) (outcome Diagnosis) {
 	defer func() { outcome.Name = c.name }()
+	if c.linux && d.Host.OS == host.Windows {
+		return notChecked("it is for Linux only")
+	}
 	if c.live && !d.Host.Live() {
 		return notChecked("it needs the running node, not --root")
 	}

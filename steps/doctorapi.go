@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/kubeapi"
 	"azure-node-agent/steps/internal/pki"
 )
@@ -124,7 +125,7 @@ func (d *doctor) readAccess(path string) apiAccess {
 
 func unusableFile(err error) Diagnosis {
 	if errors.Is(err, fs.ErrPermission) {
-		return unsoundOr(err, fault.Usage, "run this as root")
+		return unsoundOr(err, fault.Usage, "run this as "+host.Superuser())
 	}
 	return unsoundOr(err, fault.Certificate, restoreFiles)
 }
@@ -222,7 +223,7 @@ func (d *doctor) checkNode(ctx context.Context) Diagnosis {
 			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
 	case !seen.isReady():
 		return unsound(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", d.nodeName(), seen.whyNotReady()).
-			Fix("check that the pod network is installed; otherwise " + readKubeletLog))
+			Fix("check that the pod network is installed; otherwise %s", d.wanted.advice().readKubeletLog))
 	}
 	return sound("node %s is Ready", d.nodeName())
 }
@@ -248,7 +249,7 @@ func (d *doctor) checkClock(ctx context.Context) Diagnosis {
 		way = "behind"
 	}
 	message := fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs(), way)
-	const remedy = "check time synchronisation on both, with `timedatectl` or `chronyc tracking`"
+	remedy := d.wanted.advice().setTime
 	switch {
 	case skew.Abs() >= harmfulSkew:
 		return unsoundOr(errors.New(message), fault.Clock, remedy)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,13 +35,11 @@ func (in *inputs) asInstalled() (*inputs, error) {
 	cfg := &config.NodeConfig{}
 	cfg.Kubelet.Flags = map[string]string{}
 	installed := newInputs(Options{Config: cfg, Host: in.Host})
-	arguments, err := in.Host.Files.ReadFile(in.Host.ServiceFiles(host.Program{Name: kubeletService})[0].Path)
+	flags, err := installedFlags(in.Host)
 	if err != nil {
 		return installed, err
 	}
-	for _, flag := range installedFlag.FindAllStringSubmatch(string(arguments), -1) {
-		cfg.Kubelet.Flags[flag[1]] = flag[2]
-	}
+	cfg.Kubelet.Flags = flags
 	path := cfg.Kubelet.Flags["--config"]
 	if path == "" {
 		return installed, nil
@@ -50,6 +49,34 @@ func (in *inputs) asInstalled() (*inputs, error) {
 		err = fmt.Errorf("%s is not a YAML mapping", path)
 	}
 	return installed, err
+}
+
+func installedFlags(node host.View) (map[string]string, error) {
+	flags := map[string]string{}
+	if node.OS == host.Windows {
+		program, err := definedProgram(node, kubeletService)
+		for _, arg := range program.Args {
+			if name, value, found := strings.Cut(arg, "="); found {
+				flags[name] = value
+			}
+		}
+		return flags, err
+	}
+	arguments, err := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: kubeletService})[0].Path)
+	for _, flag := range installedFlag.FindAllStringSubmatch(string(arguments), -1) {
+		flags[flag[1]] = flag[2]
+	}
+	return flags, err
+}
+
+// definedProgram reads the definition of a Windows service.
+func definedProgram(node host.View, service string) (program host.Program, _ error) {
+	path := node.ServiceDefinition(service)
+	content, err := node.Files.ReadFile(path)
+	if err == nil && json.Unmarshal(content, &program) != nil {
+		err = fmt.Errorf("%s is not a service's definition", path)
+	}
+	return program, err
 }
 
 func (d *doctor) kubeletSetting(flag, field string) string {
@@ -145,6 +172,18 @@ var proxyVariable = regexp.MustCompile(`(?im)(?:^|\x00)((?:https?|no)_proxy)="?(
 
 // proxyOf reads a running service's own environment, which also shows a proxy that the image set.
 func (d *doctor) proxyOf(ctx context.Context, service string) (httpproxy.Config, error) {
+	if d.Host.OS == host.Windows {
+		// A service also gets the machine's variables, as this process did.
+		program, _ := definedProgram(d.Host, service)
+		var machine httpproxy.Config
+		if d.Host.Live() {
+			machine = *httpproxy.FromEnvironment()
+		}
+		return httpproxy.Config{
+			HTTPProxy: cmp.Or(program.Env["HTTP_PROXY"], machine.HTTPProxy), HTTPSProxy: cmp.Or(program.Env["HTTPS_PROXY"], machine.HTTPSProxy),
+			NoProxy: cmp.Or(program.Env["NO_PROXY"], machine.NoProxy),
+		}, nil
+	}
 	path := proxyFile
 	if d.Host.Live() {
 		if status, err := d.Host.Services.Status(ctx, service); err == nil && status.Running {
@@ -183,7 +222,7 @@ func (d *doctor) checkProxy(ctx context.Context) Diagnosis {
 		}
 		if via, _ := settings.ProxyFunc()(direct.url); via != nil {
 			return unsound(fault.New(direct.code, "kubelet's requests to %s go through the proxy %s: NO_PROXY lacks %s", direct.what, via.Host, direct.url.Hostname()).
-				Fix("set the proxy in the config's proxy section, which exempts it, and run `agent run`; or add it to NO_PROXY in kubelet's unit"))
+				Fix("set the proxy in the config's proxy section, which exempts it, and run `agent run`; or add it to NO_PROXY in kubelet's service"))
 		}
 	}
 	return sound("kubelet reaches the API server and IMDS without its proxy")

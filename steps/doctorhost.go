@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +58,7 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 		service, endpoint = containerdService, cmp.Or(endpoint, "unix:///run/containerd/containerd.sock")
 		loaded, err := d.installedContainerd(ctx)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return unsoundOr(err, fault.Runtime, "run this as root")
+			return unsoundOr(err, fault.Runtime, "run this as "+host.Superuser())
 		}
 		if file := loaded.DisablesCRI(); file != "" {
 			return unsound(fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
@@ -69,10 +70,16 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 	}
 	restart := "start the runtime, or correct kubelet's --container-runtime-endpoint"
 	if service != "" {
-		restart = fmt.Sprintf("read its log with `journalctl -u %s`, and start it with `systemctl restart %[1]s`", service)
+		restart = fmt.Sprintf(d.wanted.advice().restartService, service)
 		if failure, _ := d.serviceFailure(ctx, service, fault.Runtime, restart); failure != nil {
 			return *failure
 		}
+	}
+	if d.Host.OS == host.Windows {
+		if service == "" {
+			return notChecked("kubelet uses %s", endpoint)
+		}
+		return sound("the %s service is running", service)
 	}
 	if socket := strings.TrimPrefix(endpoint, "unix://"); strings.HasPrefix(socket, "/") {
 		connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
@@ -94,7 +101,7 @@ func (d *doctor) serviceFailure(ctx context.Context, name string, code fault.Cod
 	status, err := d.Host.Services.Status(ctx, name)
 	switch {
 	case err != nil:
-		remedy = "check that systemd and D-Bus are running, and run this as root"
+		remedy = d.wanted.advice().serviceManager
 	case !status.Exists:
 		err, remedy = fmt.Errorf("there is no %s service", name), "check that the image has it, and run `agent run`"
 	case !status.Running:
@@ -147,17 +154,18 @@ func (d *doctor) checkSwap(context.Context) Diagnosis {
 
 func (d *doctor) checkDisk(context.Context) Diagnosis {
 	const (
-		remedy = "free some space, as with `crictl rmi --prune` and `journalctl --vacuum-size=100M`, or give the VM a larger disk"
 		// Kubelet's default thresholds for evicting pods: images' space, and inodes.
 		lowSpace, critical = 15, 5
 		plenty             = 1 << 30
 	)
-	paths := d.wanted.paths
+	paths, remedy := d.wanted.paths, d.wanted.advice().freeSpace
+	others := []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/etcddisk", "/var/log"}
+	if d.Host.OS == host.Windows {
+		others = []string{`C:\ProgramData\containerd`}
+	}
 	outcome, least := notChecked("none of the node's folders can be measured"), 101
-	for _, dir := range []string{
-		cmp.Or(d.installed.Config.Kubelet.Flags["--root-dir"], d.Host.Dir(paths.KubeletConfig)),
-		"/var/lib/containerd", "/var/lib/docker", "/var/lib/etcddisk", "/var/log", paths.StateDir, paths.CertDir,
-	} {
+	kubeletDir := cmp.Or(d.installed.Config.Kubelet.Flags["--root-dir"], d.Host.Dir(paths.KubeletConfig))
+	for _, dir := range slices.Concat([]string{kubeletDir}, others, []string{paths.StateDir, paths.CertDir}) {
 		usage, err := disk.Measure(dir)
 		if err != nil {
 			continue
@@ -181,7 +189,7 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 }
 
 func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
-	failure, status := d.serviceFailure(ctx, kubeletService, fault.KubeletStart, "start it with `agent run`; if it stops again, "+readKubeletLog)
+	failure, status := d.serviceFailure(ctx, kubeletService, fault.KubeletStart, "start it with `agent run`; if it stops again, "+d.wanted.advice().readKubeletLog)
 	if status.Retrying || failure != nil && strings.Contains(status.Detail, "failed") {
 		return unsound(d.wanted.kubeletExited(ctx, status.Since, status))
 	} else if failure != nil {
@@ -202,7 +210,7 @@ func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
 		if line, _ := kubelet.FatalLine(log); line != "" {
 			err = fmt.Errorf("%w; kubelet says: %s", err, line)
 		}
-		return unsound(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).Fix(readKubeletLog))
+		return unsound(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).Fix("%s", d.wanted.advice().readKubeletLog))
 	}
 	if d.installedErr != nil {
 		return doubtful("it is healthy, but may not start again: "+d.installedErr.Error(), restoreFiles)

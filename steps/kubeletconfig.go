@@ -18,8 +18,9 @@ func kubeletConfigStep() step {
 }
 
 func planKubeletConfig(ctx context.Context, in *inputs) (resource.Plan, error) {
+	plan := resource.Want(guardedFolders(in.Host)...)
+	plan.Add(resource.Directory{Path: in.paths.Manifests})
 	if in.Config.Kubelet.Unmanaged {
-		plan := resource.Want(resource.Directory{Path: in.paths.Manifests})
 		plan.Reason = "kubelet.unmanaged is set, so only the folder for static pods is made"
 		return plan, nil
 	}
@@ -32,10 +33,7 @@ func planKubeletConfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 		return resource.Plan{}, err
 	}
 	restarts := []string{kubeletService}
-	plan := resource.Want(
-		resource.Directory{Path: in.paths.Manifests},
-		resource.File{Path: in.paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: restarts},
-	)
+	plan.Add(resource.File{Path: in.paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: restarts})
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)
 	binary, _ := in.kubeletBinary()
 	for _, file := range in.Host.ServiceFiles(host.Program{

@@ -13,16 +13,13 @@ import (
 	"azure-node-agent/steps/internal/kubelet"
 )
 
-const (
-	readKubeletLog = "read kubelet's log with `journalctl -u kubelet`"
-	// journalLag is how long a dead process's last lines may take to reach the journal.
-	journalLag = 1500 * time.Millisecond
-)
+// journalLag is how long a dead process's last lines may take to reach the journal.
+const journalLag = 1500 * time.Millisecond
 
 // kubeletExited explains the end of the kubelet that started at the given time.
 func (in *inputs) kubeletExited(ctx context.Context, started time.Time, status host.ServiceStatus) error {
 	if started.IsZero() {
-		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("see `systemctl status kubelet`")
+		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("%s", in.advice().kubeletStatus)
 	}
 	var line string
 	_, _ = backoff.Retry(ctx, func() (fatal bool, _ error) {
@@ -36,13 +33,13 @@ func (in *inputs) kubeletExited(ctx context.Context, started time.Time, status h
 		InitialInterval: 25 * time.Millisecond, Multiplier: 2, MaxInterval: journalLag / 4,
 	}))
 	if line == "" {
-		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).Fix(readKubeletLog)
+		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).Fix("%s", in.advice().readKubeletLog)
 	}
 	exited := fault.New(fault.KubeletStart, "kubelet exited: %s", secret.Redact(line))
 	if field := kubelet.Blame(in.Config, line); field != nil {
 		return exited.Fix("fix %s", in.placeOf(field))
 	}
-	return exited.Fix(readKubeletLog)
+	return exited.Fix("%s", in.advice().readKubeletLog)
 }
 
 // kubeletComplaint returns kubelet's last error on one of the topics, as the end of a sentence.

@@ -166,12 +166,13 @@ func (w kubeletWait) explain(ctx context.Context, seen kubeletProgress, apiErr e
 	// The run's own deadline may have passed, and the log is still worth reading.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
+	readLog := w.in.advice().readKubeletLog
 	waited := time.Since(w.planned).Round(time.Second)
 	logged := func(topics ...string) string { return w.in.kubeletComplaint(ctx, seen.process.Since, topics...) }
 	_, noCredentials := errors.AsType[noCredentialsError](apiErr)
 	switch {
 	case !seen.process.Running:
-		return fault.New(fault.KubeletStart, "kubelet's service is still starting after %s", waited).Fix(readKubeletLog)
+		return fault.New(fault.KubeletStart, "kubelet's service is still starting after %s", waited).Fix("%s", readLog)
 	case noCredentials && w.in.Config.Discovery != nil:
 		if refusal := w.in.bootstrapRefusal(ctx); refusal != nil {
 			return refusal
@@ -183,13 +184,13 @@ func (w kubeletWait) explain(ctx context.Context, seen kubeletProgress, apiErr e
 	case apiErr != nil:
 		return fault.Default(fault.NodeNotReady, apiErr)
 	case seen.unhealthy != nil:
-		return fault.New(fault.KubeletStart, "kubelet is not healthy after %s: %w%s", waited, seen.unhealthy, logged("")).Fix(readKubeletLog)
+		return fault.New(fault.KubeletStart, "kubelet is not healthy after %s: %w%s", waited, seen.unhealthy, logged("")).Fix("%s", readLog)
 	case w.needsNode() && !seen.node.exists:
 		return fault.New(fault.NodeNotReady, "node %s is not registered after %s%s", w.node, waited, logged("register node", "node object")).
-			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; " + readKubeletLog)
+			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; %s", readLog)
 	case w.goal == config.WaitReady && !seen.node.isReady():
 		return fault.New(fault.NodeNotReady, "node %s is not Ready after %s: %s", w.node, waited, seen.node.whyNotReady()).
-			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise " + readKubeletLog)
+			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise %s", readLog)
 	}
 	return fault.New(fault.NodeNotReady, "kubelet had only just become %s after %s", w.goal, waited).Fix("raise kubelet.waitTimeout")
 }

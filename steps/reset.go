@@ -14,7 +14,7 @@ func Reset(node host.View) []resource.Step {
 		// The daemon would provision the node again at once. It stays enabled for the next boot.
 		plan := resource.Want(resource.Service{Name: "azure-node-agent", State: resource.Stopped})
 		for _, name := range []string{kubeletService, "etcd"} {
-			if node.Wrote(host.UnitDir + "/" + name + ".service") {
+			if node.Wrote(node.ServiceDefinition(name)) {
 				plan.Add(resource.Service{Name: name, State: resource.Disabled})
 			} else if name == kubeletService {
 				plan.Add(resource.Service{Name: name, State: resource.Stopped})
@@ -26,7 +26,10 @@ func Reset(node host.View) []resource.Step {
 		{Name: "stop", Summary: "Stop the daemon and kubelet", Plan: stop},
 		{
 			Name: "remove-identity", Summary: "Remove the certificates that kubelet got for itself", Needs: []string{"stop"},
-			Plan: func(context.Context) (resource.Plan, error) { return resource.Want(nodeIdentity(node)...), nil },
+			Plan: func(context.Context) (resource.Plan, error) {
+				untrust, err := rootStoreChanges(node, nil)
+				return resource.Want(append(nodeIdentity(node), untrust...)...), err
+			},
 		},
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
@@ -55,7 +57,7 @@ func (w *watcher) forward() {
 			if !open {
 				return
 			}
-			name := filepath.Clean(event.Name)
+			name := folded(filepath.Clean(event.Name))
 			w.mu.Lock()
 			_, relevant := w.relevant[name]
 			relevant = relevant || w.relevant[filepath.Dir(name)]
@@ -88,8 +90,8 @@ func (w *watcher) watch(paths []string) {
 		parent := add(filepath.Dir(path))
 		name := filepath.Join(parent, filepath.Base(path))
 		folders, realNames[path] = append(folders, parent), name
-		if _, listed := relevant[name]; !listed {
-			relevant[name] = false
+		if _, listed := relevant[folded(name)]; !listed {
+			relevant[folded(name)] = false
 		}
 		if target, err := os.Readlink(name); err == nil {
 			if !filepath.IsAbs(target) {
@@ -101,7 +103,7 @@ func (w *watcher) watch(paths []string) {
 	}
 	for _, path := range paths {
 		if resolved := add(path); w.withContents {
-			folders, relevant[resolved] = append(folders, resolved), true
+			folders, relevant[folded(resolved)] = append(folders, resolved), true
 		}
 	}
 	// Sorted, a folder comes before those in it.
@@ -144,4 +146,12 @@ func (w *watcher) watches(paths []string) bool {
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// folded makes the spellings of one path equal: Windows reports the disk's, whichever was asked for.
+func folded(path string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToLower(path)
+	}
+	return path
 }

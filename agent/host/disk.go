@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -26,6 +27,9 @@ func (d Disk) Locate(path string) string {
 		return path
 	}
 	below := filepath.FromSlash(d.Layout.belowRoot(path))
+	if d.Layout.OS == Windows {
+		below = spelledAsIn(d.Root, below)
+	}
 	located, err := securejoin.SecureJoin(d.Root, below)
 	if err != nil {
 		// A loop or an unreadable parent: the caller's own system call will name it.
@@ -40,11 +44,15 @@ func (d Disk) locateLink(path string) string {
 	if d.Root == "" || parent == path {
 		return d.Locate(path)
 	}
-	return filepath.Join(d.Locate(parent), filepath.Base(d.Layout.belowRoot(path)))
+	dir, name := d.Locate(parent), filepath.Base(d.Layout.belowRoot(path))
+	if d.Layout.OS == Windows {
+		name = spelledAsIn(dir, name)
+	}
+	return filepath.Join(dir, name)
 }
 
 // ReadFile implements FileReader.
-func (d Disk) ReadFile(path string) ([]byte, error) { return os.ReadFile(d.Locate(path)) }
+func (d Disk) ReadFile(path string) ([]byte, error) { return readFile(d.Locate(path)) }
 
 // ReadDir implements FileReader.
 func (d Disk) ReadDir(path string) ([]string, error) {
@@ -76,7 +84,10 @@ func (d Disk) Stat(path string) (Info, error) {
 		}
 	}
 	attributes, err := attributesOf(located, stat)
-	info.IsDir, info.Attributes = stat.IsDir(), d.Stored(attributes)
+	if d.Root != "" {
+		attributes.UID, attributes.GID = 0, 0
+	}
+	info.IsDir, info.Attributes = stat.IsDir(), attributes
 	return info, err
 }
 
@@ -126,7 +137,7 @@ func (d Disk) Remove(path string) error {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 			continue
 		}
-		if err := d.do("remove", name, func() error { return os.Remove(name) }); err != nil {
+		if err := d.do("remove", name, func() error { return remove(name) }); err != nil {
 			return err
 		}
 		removed = true
@@ -146,7 +157,7 @@ func temporaryName(path string) string {
 func (d Disk) replace(path string, durable bool, create func(temporary string) error) error {
 	located := d.locateLink(path)
 	temporary := temporaryName(located)
-	discard := func() { _ = d.do("remove", temporary, func() error { return os.Remove(temporary) }) }
+	discard := func() { _ = d.do("remove", temporary, func() error { return remove(temporary) }) }
 
 	err := create(temporary)
 	if errors.Is(err, fs.ErrExist) {
@@ -193,4 +204,9 @@ func (d Disk) do(operation, path string, call func() error) error {
 		}
 	}
 	return call()
+}
+
+// IsFull reports whether the error says that a disk or a quota is full.
+func IsFull(err error) bool {
+	return slices.ContainsFunc(fullErrors, func(full error) bool { return errors.Is(err, full) })
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 )
 
+var fullErrors = []error{syscall.ENOSPC, syscall.EDQUOT}
+
 // createFile gives the file its owner and mode while it is still empty.
 func createFile(path string, attributes Attributes, setOwner bool) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, attributes.Mode&0o600)
@@ -50,6 +52,10 @@ func attributesOf(_ string, stat fs.FileInfo) (Attributes, error) {
 }
 
 func stored(attributes Attributes) Attributes { return attributes }
+
+func readFile(path string) ([]byte, error) { return os.ReadFile(path) }
+
+func remove(path string) error { return os.Remove(path) }
 
 func rename(from, to string) error { return os.Rename(from, to) }
 

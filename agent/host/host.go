@@ -110,7 +110,10 @@ type ServiceStatus struct {
 	Starting, Retrying bool
 	// Enabled says that it starts at boot; Static, that it has no such switch.
 	Enabled, Static bool
-	PID             int
+	// Registered says that the manager holds its own copy of a definition of the agent's, which
+	// Disable takes back; Altered, that what it holds differs from the service's files.
+	Registered, Altered bool
+	PID                 int
 	// Since is when the latest process started.
 	Since time.Time
 	// Detail is the manager's own account of the state, for errors.

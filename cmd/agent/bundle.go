@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -24,7 +25,10 @@ import (
 // partTimeout keeps a service that is down from holding up the bundle that would show it.
 const partTimeout = 20 * time.Second
 
-var bundledUnits = []string{"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final"}
+var bundledUnits = map[host.OS][]string{
+	host.Linux:   {"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final"},
+	host.Windows: {"azure-node-agent", "kubelet", "containerd", "docker", "kubeproxy", "csi-proxy", "hns"},
+}
 
 func bundleCommand() *cobra.Command {
 	var (
@@ -87,6 +91,11 @@ func checkDestination(file string) error {
 
 // writePrivately leaves a whole file with mode 0600, or what was there before.
 func writePrivately(path string, content []byte) error {
+	if runtime.GOOS == "windows" {
+		// There a mode means nothing, and the file would inherit its folder's readers.
+		disk := host.Disk{Layout: host.LayoutOf(host.Windows), Root: filepath.Dir(absolute(path))}
+		return disk.WriteFile(`C:\`+filepath.Base(path), content, host.Attributes{Mode: 0o600})
+	}
 	temporary, err := os.CreateTemp(filepath.Dir(path), ".bundle-*")
 	if err != nil {
 		return err
@@ -165,7 +174,7 @@ func collectUnits(ctx context.Context, parts *bundle.Bundle, node host.View) {
 		return
 	}
 	var states []byte
-	for _, unit := range bundledUnits {
+	for _, unit := range bundledUnits[node.OS] {
 		switch status, err := node.Services.Status(ctx, unit); {
 		case err != nil:
 			parts.Note("units.txt lacks %s: %v", unit, err)

@@ -3,9 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +11,6 @@ import (
 	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps"
-	"azure-node-agent/systemd"
 )
 
 const eventTimeout = 5 * time.Second
@@ -31,8 +27,9 @@ func daemonCommand() *cobra.Command {
 
 The daemon applies a changed config or secret, and reports or repairs drift. It
 reads the sources that the latest ` + "`agent run`" + ` had, so it never undoes one.
-SIGHUP makes it read them now. --timeout applies to each of its runs.`,
-		Example: `  systemctl enable --now azure-node-agent
+SIGHUP, or on Windows the service's paramchange control, makes it read them now.
+--timeout applies to each of its runs.`,
+		Example: "  " + daemonExample + `
   agent daemon --root ./out --config node.yaml --imds-file instance.json`,
 	}
 	target.register(command)
@@ -46,17 +43,8 @@ SIGHUP makes it read them now. --timeout applies to each of its runs.`,
 		if err := target.requirePrivileges(); err != nil {
 			return err
 		}
-		signal.Reset(syscall.SIGHUP)
-		resync := make(chan os.Signal, 1)
-		signal.Notify(resync, syscall.SIGHUP)
-		systemd.NotifyReady()
-		return daemon.Run(command.Context(), daemon.Options{
-			Engine: agent.Options{Host: node, Log: log}, Load: own.follow, Timeout: target.timeout, Resync: resync,
-			Alive: systemd.NotifyAlive, Heartbeat: systemd.Heartbeat(),
-			Say: func(line string) {
-				log.Info(line)
-				systemd.NotifyStatus(line)
-			},
+		return supervised(command.Context(), daemon.Options{
+			Engine: agent.Options{Host: node, Log: log}, Load: own.follow, Timeout: target.timeout,
 			Announce: func(ctx context.Context, report agent.Report) { announce(ctx, node.View(), report) },
 		})
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,12 @@ import (
 	"azure-node-agent/steps"
 )
 
-const userDataSource = "imds:"
+const (
+	userDataSource = "imds:"
+	// windowsCustomData is read only when it is named: it may be a script, and on a VM that has
+	// none any user can make it.
+	windowsCustomData = `C:\AzureData\CustomData.bin`
+)
 
 // configFlags say where the config comes from.
 type configFlags struct {
@@ -38,7 +44,8 @@ func (f *configFlags) register(command *cobra.Command) {
 func (f *configFlags) registerSources(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.sources, "config", "c", nil,
-		"a `SOURCE`: file, directory, - or imds: (user data); repeatable, later wins (default /etc/azure-node-agent/config.yaml, then config.d)")
+		"a `SOURCE`: file, directory, - or imds: (user data); repeatable, later wins (default "+
+			host.LayoutOf(host.OS(runtime.GOOS)).Paths.ConfigFile+", then config.d)")
 	flags.StringVar(&f.imdsFile, "imds-file", "", "use a recorded /metadata/instance `FILE` in place of IMDS")
 }
 
@@ -82,8 +89,12 @@ func (f *configFlags) noConfig(node host.View) error {
 	if len(f.sources) > 0 {
 		return fault.New(fault.Usage, "there is no config in %s", f.sources[0]).Fix("a directory's *.yaml, *.yml and *.json files are read")
 	}
+	remedy := "write one there, or name one with --config"
+	if node.OS == host.Windows && node.Exists(windowsCustomData) {
+		remedy = "if this VM's custom data is the config, pass --config " + node.Files.Locate(windowsCustomData)
+	}
 	return fault.New(fault.Usage, "there is no config at %s or in %s", node.Files.Locate(node.Paths.ConfigFile), node.Files.Locate(node.Paths.ConfigDir)).
-		Fix("write one there, or name one with --config")
+		Fix("%s", remedy)
 }
 
 // read returns the layers: aks-engine's inputs, the --config sources, then the join flags.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -11,7 +10,6 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/systemd"
 )
 
 // targetFlags say which machine a command is about, and for how long.
@@ -44,7 +42,8 @@ func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), 
 		return nil, node, nil, fault.New(fault.Usage, "--root is empty").Fix("name a folder, or leave the flag out")
 	}
 	node.Layout = host.LayoutOf(host.OS(f.os.value))
-	disk, services := host.Disk{Layout: node.Layout}, &systemd.Manager{}
+	disk := host.Disk{Layout: node.Layout}
+	system, closeSystem := thisSystem()
 	switch {
 	case f.root != "":
 		if disk.Root, err = filepath.Abs(f.root); err != nil {
@@ -52,7 +51,7 @@ func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), 
 		}
 		node.Files = disk
 	case node.OS == host.LayoutOf(host.OS(runtime.GOOS)).OS:
-		node.Files, node.System = disk, &host.System{Services: services, Kernel: host.LinuxKernel{}, Accounts: host.ShadowAccounts{}}
+		node.Files, node.System = disk, system
 	case f.planning:
 		node.Files = host.Blank(node.Layout)
 	default:
@@ -61,20 +60,15 @@ func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), 
 
 	late := fault.New(fault.Deadline, "the deadline of %s has passed", f.timeout).Fix("raise --timeout, or remove what holds the step up")
 	ctx, cancel := context.WithTimeoutCause(f.command.Context(), f.timeout, late)
-	return ctx, node, func() { cancel(); services.Close() }, nil
+	return ctx, node, func() { cancel(); closeSystem() }, nil
 }
 
 // requirePrivileges refuses a run on the machine itself that could not finish.
 func (f *targetFlags) requirePrivileges() error {
-	switch {
-	case f.root != "":
+	if f.root != "" {
 		return nil
-	case runtime.GOOS != "linux":
-		return fault.New(fault.Usage, "the agent provisions only Linux machines").Fix("use --root DIR to write the files into a folder")
-	case os.Geteuid() != 0:
-		return fault.New(fault.Usage, "provisioning this machine needs root").Fix("use sudo, or --root DIR to write the files into a folder")
 	}
-	return nil
+	return mayProvision()
 }
 
 func (f *targetFlags) otherOS() error {

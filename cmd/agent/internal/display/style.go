@@ -39,7 +39,7 @@ type style struct {
 
 func styleOf(out io.Writer) style {
 	file, isFile := out.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+	if !isFile || !term.IsTerminal(int(file.Fd())) || !obeysEscapes(file) {
 		return style{}
 	}
 	width, _, err := term.GetSize(int(file.Fd()))

@@ -1,0 +1,106 @@
+// Command standin plays kubelet and containerd as Windows services, by the name of its file.
+// As `standin hold PATH`, it keeps a file open for a while. `standin reload SERVICE` sends the
+// paramchange control, which Wine's sc.exe cannot.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/svc"
+	"golang.org/x/sys/windows/svc/mgr"
+)
+
+func main() {
+	name := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
+	var err error
+	switch {
+	case len(os.Args) == 3 && os.Args[1] == "hold":
+		err = hold(os.Args[2])
+	case len(os.Args) == 3 && os.Args[1] == "reload":
+		err = reload(os.Args[2])
+	case slices.Contains(os.Args, "--version"):
+		fmt.Println("Kubernetes v1.34.3")
+	case slices.Contains(os.Args, "--max-pods=13"):
+		// Like kubelet, it checks its flags before it calls the service manager.
+		err = errors.New(`E0101 00:00:00.000000    1 run.go:72] "command failed" err="failed to validate kubelet flags: --max-pods is unlucky"`)
+	default:
+		err = svc.Run(name, service(name))
+	}
+	if err != nil {
+		log.SetFlags(0)
+		log.Fatal(err)
+	}
+}
+
+// hold lets others read the file but not replace it, until a moment after the agent has begun to.
+func hold(path string) error {
+	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, windows.FILE_SHARE_READ, nil, windows.OPEN_EXISTING, 0, 0)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(`C:\holding`, nil, 0o644); err != nil {
+		return err
+	}
+	for range time.Tick(10 * time.Millisecond) {
+		if _, err := os.Stat(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".agent-tmp")); err == nil {
+			break
+		}
+	}
+	<-time.After(500 * time.Millisecond)
+	return windows.CloseHandle(handle)
+}
+
+func reload(name string) error {
+	manager, err := mgr.Connect()
+	if err != nil {
+		return err
+	}
+	target, err := manager.OpenService(name)
+	if err == nil {
+		_, err = target.Control(svc.ParamChange)
+	}
+	return err
+}
+
+type service string
+
+func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (bool, uint32) {
+	if s.begin() != nil {
+		return true, 1
+	}
+	status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop}
+	for request := range requests {
+		if request.Cmd == svc.Stop {
+			break
+		}
+		status <- request.CurrentStatus
+	}
+	return false, 0
+}
+
+// begin adds a line for this start to C:\NAME.starts, and as kubelet serves health.
+func (s service) begin() error {
+	record, err := os.OpenFile(`C:\`+string(s)+".starts", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(record).Encode(os.Args), record.Close()); err != nil || s != "kubelet" {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:10248")
+	if err == nil {
+		go func() { log.Fatal(http.Serve(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))) }()
+	}
+	return err
+}
