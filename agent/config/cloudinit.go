@@ -24,6 +24,15 @@ const (
 
 	// cloud-init's script has no set -e, and other commands may be merged in after this one.
 	runCommand = "agent run || exit $?"
+
+	// cloud-init writes files once per VM and syncs none, so a power cut may leave them empty for good.
+	// Until a note says that they were synced, each later boot has it write them again.
+	syncedNote     = "/var/lib/cloud/instance/azure-node-agent.synced"
+	syncCommand    = "find /etc/azure-node-agent/ ! -type l -exec sync {} + && touch " + syncedNote + " && sync " + syncedNote
+	rewriteCommand = "if [ -e /var/lib/cloud/instance/sem/config_write_files ] && [ ! -e " + syncedNote + " ]; then\n" +
+		"  cloud-init single --name write_files --frequency always &&\n" +
+		"    " + syncCommand + "\n" +
+		"fi\n"
 )
 
 var (
@@ -131,8 +140,9 @@ func cloudConfig(files []carriedFile, compress bool) ([]byte, error) {
 		item.Content = append(item.Content, textNode("content"), textNode(content))
 		writeFiles.Content = append(writeFiles.Content, item)
 	}
-	commands := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(runCommand)}}
-	out, err := formatYAML(mappingNode(textNode("write_files"), writeFiles, textNode("runcmd"), commands))
+	everyBoot := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(rewriteCommand)}}
+	firstBoot := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(syncCommand), textNode(runCommand)}}
+	out, err := formatYAML(mappingNode(textNode("write_files"), writeFiles, textNode("runcmd"), firstBoot, textNode("bootcmd"), everyBoot))
 	return append([]byte("#cloud-config\n"), out...), err
 }
 

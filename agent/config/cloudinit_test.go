@@ -18,11 +18,13 @@ func written(t *testing.T, cloudConfig []byte) map[string]string {
 	var doc struct {
 		Files    []struct{ Path, Permissions, Encoding, Content string } `yaml:"write_files"`
 		Commands []string                                                `yaml:"runcmd"`
+		Boot     []string                                                `yaml:"bootcmd"`
 	}
 	if err := yaml.Unmarshal(cloudConfig, &doc); err != nil || !bytes.HasPrefix(cloudConfig, []byte("#cloud-config\n")) {
 		t.Fatalf("%v in %s", err, cloudConfig)
 	}
-	assertEqual(t, []string{"agent run || exit $?"}, doc.Commands)
+	assertEqual(t, []string{syncCommand, "agent run || exit $?"}, doc.Commands)
+	assertEqual(t, []string{rewriteCommand}, doc.Boot)
 	files := map[string]string{}
 	for _, f := range doc.Files {
 		assertEqual(t, "0600", f.Permissions)

@@ -20,10 +20,10 @@ func TestScaleSetExample(t *testing.T) {
 	// Only the lab's own layer says where its IMDS is.
 	const command = "agent run --config imds:"
 	customData := workerExample(t, "scale-set/custom-data.yaml")
-	if strings.Count(customData, "agent run") != 1 || !strings.Contains(customData, command) {
-		t.Fatalf("the example does not run %q once", command)
+	if strings.Count(customData, "agent run") != strings.Count(customData, command) {
+		t.Fatalf("the example runs something other than %q", command)
 	}
-	j.SetUserData(t, strings.Replace(customData, command, command+" --config "+lab.ConfigDir+"/config.d", 1))
+	j.SetUserData(t, strings.ReplaceAll(customData, command, command+" --config "+lab.ConfigDir+"/config.d"))
 	j.Boot(t)
 	j.WaitCloudInit(t)
 	j.assertJoined(t)
@@ -34,4 +34,10 @@ func TestScaleSetExample(t *testing.T) {
 	j.IMDS.SetUserData([]byte(userData + "kubelet: {flags: {--max-pods: 33}}\n"))
 	j.Run(t, "systemctl", "reload", "azure-node-agent")
 	j.cluster.Kubectl(t, "wait", "node/"+j.Name, "--for=jsonpath={.status.capacity.pods}=33", "--timeout=2m")
+
+	// As after a power cut early in the first run: cloud-init has had its turn, and the agent has no state.
+	j.Run(t, "agent", "reset", "--yes")
+	j.IMDS.SetUserData([]byte(userData + "kubelet: {flags: {--max-pods: 34}}\n"))
+	j.Reboot(t)
+	j.cluster.Kubectl(t, "wait", "node/"+j.Name, "--for=jsonpath={.status.capacity.pods}=34", "--timeout=2m")
 }
