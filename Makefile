@@ -1,9 +1,11 @@
 PKGS    ?= ./...
 PREFIX  ?= /usr/local
 DESTDIR ?=
+CUTS    ?= 7
+SEED    ?= 1
 export PREFIX DESTDIR
 
-.PHONY: build package install lint test demo bench clean help
+.PHONY: build package install lint test test-vm fuzz demo bench clean help
 
 build: ## Build the static binary, bin/agent
 	scripts/build.sh bin/agent
@@ -20,6 +22,12 @@ lint: ## Run gofmt, go vet and golangci-lint for Linux and Windows; PKGS narrows
 
 test: ## Run the tests, and as root those on real nodes too; PKGS narrows it
 	scripts/test.sh $(PKGS)
+
+test-vm: ## Cut the power of a real VM, CUTS (7) times in each of three scenarios; SEED picks the moments (root)
+	CI=true go test ./test/vm -v -count 1 -timeout 3h -cuts $(CUTS) -seed $(SEED)
+
+fuzz: ## Fuzz every reader, for FUZZTIME (20s) each
+	scripts/fuzz.sh $(FUZZTIME)
 
 demo: ## Provision a real node and run a pod; without root, provision a folder
 	go run ./test/demo
