@@ -9,6 +9,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 )
@@ -163,6 +164,17 @@ func (r *recorder) persist(version int) {
 	}
 	if err != nil && report.Result != ResultRunning {
 		r.options.Log.Warnf("cannot save the report: %v", err)
+		saveOutcome(node, report)
+	}
+}
+
+// saveOutcome keeps an earlier run's report from passing for this one's on a full disk. The room that
+// it took is enough for a report without its steps.
+func saveOutcome(node host.Host, report Report) {
+	report.Steps = []StepReport{}
+	content, err := json.Marshal(report)
+	if err == nil && node.Files.Remove(reportPath(node.Layout)) == nil {
+		_ = node.Files.WriteFile(reportPath(node.Layout), append(content, '\n'), private)
 	}
 }
 
