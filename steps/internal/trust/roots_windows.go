@@ -12,12 +12,13 @@ import (
 
 type systemStores struct{}
 
+// withStore opens the machine's own store alone, without those of group policy that Windows lays beside it.
 func withStore(name string, flags uint32, use func(windows.Handle) error) error {
 	wide, err := windows.UTF16PtrFromString(name)
 	if err != nil {
 		return err
 	}
-	store, err := windows.CertOpenStore(windows.CERT_STORE_PROV_SYSTEM, 0, 0, windows.CERT_SYSTEM_STORE_LOCAL_MACHINE|flags, uintptr(unsafe.Pointer(wide)))
+	store, err := windows.CertOpenStore(windows.CERT_STORE_PROV_SYSTEM_REGISTRY, 0, 0, windows.CERT_SYSTEM_STORE_LOCAL_MACHINE|flags, uintptr(unsafe.Pointer(wide)))
 	if err != nil {
 		return fmt.Errorf("opening the store %s: %w", name, err)
 	}
@@ -60,13 +61,17 @@ func (systemStores) add(name string, certificate *x509.Certificate) error {
 }
 
 func (systemStores) remove(name string, certificate *x509.Certificate) error {
-	return withStore(name, 0, func(store windows.Handle) (err error) {
+	return withStore(name, 0, func(store windows.Handle) error {
+		// Deleting a certificate in the middle of an enumeration may keep that from ending.
+		var found *windows.CertContext
 		each(store, func(context *windows.CertContext, der []byte) {
-			if bytes.Equal(der, certificate.Raw) {
-				// Deleting frees the context, which the enumeration still needs.
-				err = errors.Join(err, windows.CertDeleteCertificateFromStore(windows.CertDuplicateCertificateContext(context)))
+			if found == nil && bytes.Equal(der, certificate.Raw) {
+				found = windows.CertDuplicateCertificateContext(context)
 			}
 		})
-		return err
+		if found == nil {
+			return nil
+		}
+		return windows.CertDeleteCertificateFromStore(found)
 	})
 }
