@@ -125,8 +125,6 @@ func validateFiles(in *inputs) config.Findings {
 			found = append(found, cfg.Errorf(at, "is inside the agent's own state; choose another folder"))
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):
 			found = append(found, cfg.Errorf(at, "belongs to the kernel; use sysctls or a hook"))
-		case in.ownSpelling(file.Path) != file.Path:
-			found = append(found, cfg.Errorf(at, "must be spelled %s, as the agent spells it", in.ownSpelling(file.Path)))
 		case isClash:
 			found = append(found, cfg.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash))
 		}
@@ -138,20 +136,6 @@ func validateFiles(in *inputs) config.Findings {
 		}
 	}
 	return found
-}
-
-// ownSpelling lets the engine see that a file has two owners, whatever the letter case.
-func (in *inputs) ownSpelling(path string) string {
-	p := in.Host.Paths
-	for _, own := range []string{
-		p.CA, p.ClientCert, p.ClientKey, p.APIServerCert, p.ServingCert, p.ServingKey, p.CloudConfig, p.InTreeCloudConfig,
-		p.CloudEnvironment, p.CloudClientCert, p.KubeletConfig, p.Kubeconfig, p.BootstrapKubeconfig, p.JoinedKubeconfig, p.ContainerdConfig,
-	} {
-		if strings.EqualFold(own, path) && in.Host.Key(own) == in.Host.Key(path) {
-			return own
-		}
-	}
-	return path
 }
 
 // clashingFiles maps the index of a file to that of an earlier one at, above or below its path.
