@@ -8,7 +8,6 @@ import (
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/metadata"
 )
 
 // The guard records which VM the node's files are for, and keeps kubelet from starting on another.
@@ -21,20 +20,22 @@ func identityStep() step {
 		summary: "Remove the old node's identity if this disk came from another VM",
 		needs:   []string{stepMetadata},
 		before:  []string{stepPreflight},
-		plan:    onLinux(planIdentity),
+		plan:    planIdentity,
 	}
 }
 
 func planIdentity(_ context.Context, in *inputs) (resource.Plan, error) {
-	guard, _ := in.Host.Files.ReadFile(identityGuard)
-	id := metadata.MachineID(in.Host.Files.ReadFile)
-	if id == "" || !bytes.Contains(guard, []byte("product_uuid")) || bytes.Contains(guard, []byte(id)) {
+	if !FromAnotherVM(in.Host) {
 		return resource.Skip("the disk is not from another VM"), nil
 	}
 	plan := resource.Plan{Reason: "the disk is from another VM", NewMachine: true}
 	// Stopped, or its next retry could come between the new guard and the new files.
 	plan.Add(resource.Service{Name: kubeletService, State: resource.Stopped})
 	plan.Add(nodeIdentity(in.Host)...)
+	if path := in.paths.PodKubeconfig; path != "" && in.Config.Discovery != nil {
+		// It holds a copy of the old certificate.
+		plan.Add(resource.File{Path: path, Absent: true, Amends: true})
+	}
 	return plan, nil
 }
 
@@ -71,12 +72,15 @@ func identityGuardStep() step {
 		summary: "Let kubelet start on this VM only",
 		needs:   []string{stepKubeletConfig, "serving-certificate", "kubeconfig"},
 		before:  []string{stepKubelet},
-		plan:    onLinux(planIdentityGuard),
+		plan:    planIdentityGuard,
 	}
 }
 
 func planIdentityGuard(_ context.Context, in *inputs) (resource.Plan, error) {
-	id := metadata.MachineID(in.Host.Files.ReadFile)
+	if in.Host.OS == host.Windows {
+		return in.planIdentityService(), nil
+	}
+	id := machineID(in.Host)
 	switch {
 	case in.Config.Kubelet.Unmanaged:
 		return resource.Skip("kubelet.unmanaged is set"), nil

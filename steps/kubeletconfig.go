@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"slices"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -37,7 +38,8 @@ func planKubeletConfig(ctx context.Context, in *inputs) (resource.Plan, error) {
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)
 	binary, _ := in.kubeletBinary()
 	for _, file := range in.Host.ServiceFiles(host.Program{
-		Name: kubeletService, Description: "Kubernetes node agent", Binary: binary, Args: settings.Args, Env: setup.env, Needs: setup.needs,
+		Name: kubeletService, Description: "Kubernetes node agent", Binary: binary, Args: settings.Args, Env: setup.env,
+		Needs: slices.Concat(setup.needs, in.identityServices()),
 	}) {
 		plan.Add(resource.File{Path: file.Path, Content: file.Content, Mode: 0o644, Restarts: restarts})
 	}

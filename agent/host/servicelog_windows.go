@@ -82,8 +82,8 @@ func lastStart(name string) time.Time {
 }
 
 // Log implements ServiceReader. Windows keeps no output of services, so it reads the end of the
-// file that the service's --log-file names, and then WindowsLog. A file counts whole if it was
-// written since then.
+// file that the service's --log-file names, and then WindowsLog. A file counts, from its latest
+// start, if it was written since then.
 func (*WindowsServices) Log(_ context.Context, name string, since time.Time) (lines []string, _ error) {
 	installed, _ := scm.Installed(name)
 	args, _ := windows.DecomposeCommandLine(installed.CommandLine)
@@ -121,6 +121,12 @@ func readTail(path string, since time.Time) ([]string, error) {
 	if start > 0 && len(lines) > 0 {
 		// Part of a line may be part of a secret, which would no longer be recognised.
 		lines = slices.Delete(lines, 0, 1)
+	}
+	// Kubelet adds to the file, and begins each start with this line.
+	for i, line := range slices.Backward(lines) {
+		if strings.HasPrefix(line, "Log file created at:") {
+			return lines[i:], err
+		}
 	}
 	return lines, err
 }

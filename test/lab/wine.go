@@ -147,3 +147,10 @@ func (w *Windows) Run(t TB, argv ...string) string {
 	}
 	return result.Stdout
 }
+
+// SetMachineID sets the firmware's product UUID, as 32 hex digits, for programs that start from now on.
+func (w *Windows) SetMachineID(t TB, id string) {
+	t.Helper()
+	dir := w.root() + "/var/lib/dbus"
+	must(t, errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/machine-id", []byte(id+"\n"), 0o644)), "set the machine ID")
+}

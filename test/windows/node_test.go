@@ -13,7 +13,10 @@ import (
 	"testing"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/standin"
 )
+
+const guard = "azure-node-agent-identity"
 
 var awkwardFlags = map[string]string{
 	"--root-dir":                  `C:\kubelet data\`,
@@ -59,6 +62,7 @@ func TestLifeOfANode(t *testing.T) {
 		{"the service is altered", n.alteredService},
 		{"diagnose", n.diagnose},
 		{"daemon", n.daemon},
+		{"the disk moves to another VM", n.anotherVM},
 		{"reset", n.reset},
 		{"take over the image's service", n.takeOver},
 	} {
@@ -82,7 +86,7 @@ func (n node) firstRun(t *testing.T) {
 	if len(n.starts("containerd")) != 1 {
 		t.Error("containerd was not started once")
 	}
-	contains(t, n.serviceKey(t, "kubelet"), "DependOnService REG_MULTI_SZ containerd", "Start REG_DWORD 0x2")
+	contains(t, n.serviceKey(t, "kubelet"), "DependOnService REG_MULTI_SZ containerd", guard, "Start REG_DWORD 0x2")
 	contains(t, n.read(`C:\k\azure.json`), clientSecret)
 	// Wine keeps what it can of an ACL as a mode.
 	for path, public := range map[string]bool{`C:\k`: false, `C:\k\azure.json`: false, `C:\k\config`: false, dataDir: false, `C:\k\ca.crt`: true} {
@@ -97,6 +101,12 @@ func (n node) secondRun(t *testing.T) {
 		t.Errorf("it changed %+v", report.Changes())
 	}
 	n.expectKubelet(t, 1, 30)
+
+	// The same bytes as user data.
+	vm := standin.NewVM("win1", "10.240.0.4")
+	vm.UserData = []byte(n.read(customData))
+	n.WriteFile(t, `C:\user-data.json`, string(vm.Document()))
+	contains(t, n.Run(t, agentExe, "config", "view", "--config", "imds:", "--imds-file", `C:\user-data.json`), "https://127.0.0.1:6443", "größe")
 }
 
 func (n node) change(t *testing.T) {
@@ -142,12 +152,17 @@ func (n node) diagnose(t *testing.T) {
 	contains(t, strings.Join(strings.Fields(healthy), " "), "ok config", "ok certificates", "ok runtime", "skipped swap", "ok kubelet", "failed tcp")
 
 	n.Run(t, "net", "stop", "kubelet")
+	n.awaitState(t, "kubelet", "STOPPED")
 	stopped := n.Exec(t, agentExe, "doctor").Stdout
 	contains(t, stopped, "kubelet is not running", `C:\k\services\kubelet.json`)
 	if found := linuxOnly.FindString(healthy + stopped); found != "" {
 		t.Errorf("%q is in\n%s%s", found, healthy, stopped)
 	}
-	n.provision(t, 0)
+	// Two at once take turns, so only one finds kubelet stopped.
+	var runs sync.WaitGroup
+	runs.Go(func() { n.provision(t, 0) })
+	runs.Go(func() { n.provision(t, 0) })
+	runs.Wait()
 	n.expectKubelet(t, 6, 30)
 
 	n.Run(t, agentExe, "bundle", "--file", `C:\bundle.tar.gz`)
@@ -177,15 +192,36 @@ func (n node) daemon(t *testing.T) {
 	n.awaitText(t, log, "resync, as asked")
 }
 
+// Wine starts a service whether or not those it depends on run, so this asks the guard itself.
+func (n node) anotherVM(t *testing.T) {
+	const oldKey = `C:\k\pki\kubelet-client-current.pem`
+	for _, service := range []string{"azure-node-agent", guard} {
+		n.Run(t, "net", "stop", service)
+	}
+	n.WriteFile(t, oldKey, "the old VM's")
+	n.SetMachineID(t, strings.Repeat("2", 32))
+	n.Exec(t, "sc", "start", guard)
+	n.awaitState(t, guard, "STOPPED", "SERVICE_EXIT_CODE : 34")
+
+	before := len(n.starts("kubelet"))
+	n.provision(t, 0)
+	n.expectKubelet(t, before+1, 50)
+	n.awaitState(t, guard, "RUNNING")
+	if n.read(oldKey) != "" || !strings.HasPrefix(n.read(`C:\k\machine-id`), "22222222-") {
+		t.Error("the old identity is still there")
+	}
+	n.Run(t, "net", "start", "azure-node-agent")
+}
+
 func (n node) reset(t *testing.T) {
 	n.report(t, 0, "reset", "--yes")
-	contains(t, n.read(dataDir+`\logs\azure-node-agent.log`), "info: stopped")
-	if key := n.serviceKey(t, "kubelet"); key != "" {
+	n.awaitState(t, "azure-node-agent", "STOPPED")
+	if key := n.serviceKey(t, "kubelet") + n.serviceKey(t, guard); key != "" {
 		t.Errorf("the service is still there: %s", key)
 	}
 	entries, err := os.ReadDir(n.Path(`C:\k`))
 	for _, entry := range entries {
-		if name := entry.Name(); name != "kubelet.exe" && name != "manifests" {
+		if name := entry.Name(); name != "kubelet.exe" && name != "manifests" && name != "pki" {
 			t.Errorf(`C:\k\%s is left`, name)
 		}
 	}

@@ -6,10 +6,12 @@ package windows
 import (
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -56,6 +58,7 @@ func newNode(t *testing.T) node {
 		}
 		n.WriteFile(t, path, string(content))
 	}
+	n.SetMachineID(t, strings.Repeat("1", 32))
 	n.Run(t, "sc", "create", "containerd", "binPath=", `C:\tools\containerd.exe`)
 
 	authority := lab.NewAuthority(t)
@@ -136,6 +139,18 @@ func (n node) awaitText(t *testing.T, path, text string) {
 	lab.Eventually(t, path+" to hold "+text, func() error {
 		if content := n.read(path); !strings.Contains(content, text) {
 			return fmt.Errorf("it holds %q", content)
+		}
+		return nil
+	})
+}
+
+// awaitState waits until sc.exe says all that of the service.
+func (n node) awaitState(t *testing.T, service string, parts ...string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprint(service, parts), func() error {
+		state := strings.Join(strings.Fields(n.Exec(t, "sc", "query", service).Stdout), " ")
+		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(state, part) }) {
+			return errors.New(state)
 		}
 		return nil
 	})

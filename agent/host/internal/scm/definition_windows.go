@@ -104,15 +104,18 @@ func Define(name string, wanted Definition) error {
 }
 
 func create(name string, d Definition) error {
-	return withManager(windows.SC_MANAGER_CREATE_SERVICE, func(manager windows.Handle) error {
-		// mgr.CreateService would quote the command line by its own rules.
-		handle, err := windows.CreateService(manager, wide(name), wide(d.DisplayName), windows.SERVICE_QUERY_STATUS,
-			windows.SERVICE_WIN32_OWN_PROCESS, d.StartType, mgr.ErrorNormal, wide(d.CommandLine), nil, nil, wide(d.Needs...), nil, nil)
-		if err != nil {
-			return err
-		}
-		return windows.CloseServiceHandle(handle)
-	})
+	manager, err := windows.OpenSCManager(nil, nil, windows.SC_MANAGER_CREATE_SERVICE)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = windows.CloseServiceHandle(manager) }()
+	// mgr.CreateService would quote the command line by its own rules.
+	handle, err := windows.CreateService(manager, wide(name), wide(d.DisplayName), windows.SERVICE_QUERY_STATUS,
+		windows.SERVICE_WIN32_OWN_PROCESS, d.StartType, mgr.ErrorNormal, wide(d.CommandLine), nil, nil, wide(d.Needs...), nil, nil)
+	if err != nil {
+		return err
+	}
+	return windows.CloseServiceHandle(handle)
 }
 
 // wide returns a string, or a list of them, with a second terminator. An empty list clears the one that is set.

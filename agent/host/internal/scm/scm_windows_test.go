@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -56,9 +57,22 @@ func TestAnyFailureRestartsAfterADelay(t *testing.T) {
 	}
 }
 
+// It comes before any other use of the manager, since the first connection is what is at stake.
+func TestQueriesMayComeAtOnce(t *testing.T) {
+	var all sync.WaitGroup
+	for range 16 {
+		all.Go(func() {
+			if _, err := Query("EventLog"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+}
+
 func TestDefineAndRelease(t *testing.T) {
 	const name = "azure-node-agent-test"
-	if err := withManager(windows.SC_MANAGER_CREATE_SERVICE, func(windows.Handle) error { return nil }); err != nil {
+	if manager, err := mgr.Connect(); err != nil || manager.Disconnect() != nil {
 		t.Skipf("needs an administrator: %v", err)
 	}
 	expect := func(err error, want Definition) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -22,30 +23,36 @@ const (
 // ErrMissing is the error for a service that does not exist.
 const ErrMissing = windows.ERROR_SERVICE_DOES_NOT_EXIST
 
-// withManager and with ask for no more access than needed, so that any user may look.
-func withManager(access uint32, use func(windows.Handle) error) error {
-	manager, err := windows.OpenSCManager(nil, nil, access)
-	if err != nil {
-		return fmt.Errorf("cannot reach the Service Control Manager: %w", err)
-	}
-	defer func() { _ = windows.CloseServiceHandle(manager) }()
-	return use(manager)
+// connection is opened once and kept. Under Wine, handles from two first connections at once are invalid.
+var connection struct {
+	sync.Mutex
+	manager windows.Handle
 }
 
+func connect() (_ windows.Handle, err error) {
+	connection.Lock()
+	defer connection.Unlock()
+	if connection.manager == 0 {
+		if connection.manager, err = windows.OpenSCManager(nil, nil, windows.SC_MANAGER_CONNECT); err != nil {
+			return 0, fmt.Errorf("cannot reach the Service Control Manager: %w", err)
+		}
+	}
+	return connection.manager, nil
+}
+
+// with asks for no more access than is needed, so that any user may look.
 func with(name string, access uint32, use func(*mgr.Service) error) error {
-	return withManager(windows.SC_MANAGER_CONNECT, func(manager windows.Handle) error {
-		wide, err := windows.UTF16PtrFromString(name)
-		if err != nil {
-			return err
-		}
-		handle, err := windows.OpenService(manager, wide, access)
-		if err != nil {
-			return err
-		}
-		service := &mgr.Service{Name: name, Handle: handle}
-		defer service.Close()
-		return use(service)
-	})
+	manager, err := connect()
+	if err != nil {
+		return err
+	}
+	handle, err := windows.OpenService(manager, wide(name), access)
+	if err != nil {
+		return err
+	}
+	service := &mgr.Service{Name: name, Handle: handle}
+	defer service.Close()
+	return use(service)
 }
 
 // Query returns a service's state.
