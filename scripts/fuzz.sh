@@ -14,12 +14,18 @@ while IFS=: read -r file declaration; do
 	[[ $target =~ $pattern ]] || continue
 	package=$(dirname "$file")
 	ran=$((ran + 1))
+	verdict=ok
 	# By default Go spends up to a minute shrinking each new input, which would be all of a short run.
-	if output=$(go test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 10x -parallel "${FUZZ_WORKERS:-1}" 2>&1 </dev/null); then
-		executions=$(sed -n 's/.* execs: \([0-9]*\).*/\1/p' <<<"$output" | tail -n 1)
-		printf 'ok    %-30s %-26s %s executions\n' "$target" "$package" "${executions:-0}"
-	else
-		printf 'FAIL  %-30s %s\n%s\n' "$target" "$package" "$output"
+	output=$(go test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 10x -parallel "${FUZZ_WORKERS:-1}" 2>&1 </dev/null) ||
+		# On a busy machine Go can report the end of the time as a failure, with no failing input.
+		{ grep -qx ' *context deadline exceeded' <<<"$output" && [[ $output != *'Failing input'* ]]; } || verdict=FAIL
+	executions=$(sed -n 's/.* execs: \([0-9]*\).*/\1/p' <<<"$output" | tail -n 1)
+	if [ "$verdict" = ok ] && [ -z "$executions" ]; then
+		verdict=FAIL output="the time ran out while earlier inputs were replayed; give it more"
+	fi
+	printf '%-4s  %-30s %-26s %s executions\n' "$verdict" "$target" "$package" "${executions:-0}"
+	if [ "$verdict" = FAIL ]; then
+		echo "$output"
 		status=1
 	fi
 done < <(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sort)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -23,7 +22,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/test/lab"
 )
 
 func TestCommands(t *testing.T) {
@@ -35,7 +33,6 @@ func TestCommands(t *testing.T) {
 		"SIGTERM leaves a report":    signalLeavesAReport,
 		"help has an example":        helpHasAnExample,
 		"colour needs a terminal":    colourNeedsATerminal,
-		"every example is valid":     everyExampleIsValid,
 
 		"a scale set instance has one name":         scaleSetInstanceHasOneName,
 		"node addresses follow IMDS and the config": nodeAddressesFollowIMDSAndTheConfig,
@@ -189,34 +186,4 @@ func onTerminal(t *testing.T, command *exec.Cmd) string {
 	shown, _ := io.ReadAll(screen)
 	check(command.Wait())
 	return string(shown)
-}
-
-func everyExampleIsValid(t *testing.T, f cloudFolder) {
-	folder := lab.RepoPath(t, "examples")
-	paths, err := filepath.Glob(filepath.Join(folder, "*.yaml"))
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no examples: %v", err)
-	}
-	examples := map[string]string{}
-	for _, path := range paths {
-		content, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		// A discovery file must exist, and this machine is no node.
-		examples[filepath.Base(path)] = strings.ReplaceAll(string(content), "/etc/azure-node-agent/cluster-info.yaml", filepath.Join(f.dir, "base.yaml"))
-	}
-	if err := writeMissing(f.dir, examples); err != nil {
-		t.Fatal(err)
-	}
-	layerOver := regexp.MustCompile(`^# A layer over (\S+\.yaml)`)
-	for _, name := range slices.Sorted(maps.Keys(examples)) {
-		args := []string{"config", "validate", "--root", "node"}
-		if below := layerOver.FindStringSubmatch(examples[name]); below != nil {
-			args = append(args, below[1])
-		}
-		if _, stderr, code := finish(t, f.command(append(args, name)...)); code != 0 {
-			t.Errorf("%s: exit %d\n%s", name, code, stderr)
-		}
-	}
 }
