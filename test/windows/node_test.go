@@ -63,6 +63,7 @@ func TestLifeOfANode(t *testing.T) {
 		{"diagnose", n.diagnose},
 		{"daemon", n.daemon},
 		{"the disk moves to another VM", n.anotherVM},
+		{"kubelet dies after its start", n.laterExit},
 		{"reset", n.reset},
 		{"take over the image's service", n.takeOver},
 	} {
@@ -210,10 +211,17 @@ func (n node) anotherVM(t *testing.T) {
 	if n.read(oldKey) != "" || !strings.HasPrefix(n.read(`C:\k\machine-id`), "22222222-") {
 		t.Error("the old identity is still there")
 	}
-	n.Run(t, "net", "start", "azure-node-agent")
+}
+
+func (n node) laterExit(t *testing.T) {
+	n.configure(t, flagsWith(14))
+	report := n.provision(t, 34)
+	contains(t, report.Error+report.Remedy, "its own exit code 7", "without --windows-service")
+	n.configure(t, flagsWith(50))
 }
 
 func (n node) reset(t *testing.T) {
+	n.Run(t, "net", "start", "azure-node-agent")
 	n.report(t, 0, "reset", "--yes")
 	n.awaitState(t, "azure-node-agent", "STOPPED")
 	if key := n.serviceKey(t, "kubelet") + n.serviceKey(t, guard); key != "" {

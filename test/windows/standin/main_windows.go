@@ -80,6 +80,10 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status c
 		return true, 1
 	}
 	status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop}
+	if slices.Contains(os.Args, "--max-pods=14") {
+		// A kubelet that fails later on, before it is healthy.
+		return true, 7
+	}
 	for request := range requests {
 		if request.Cmd == svc.Stop {
 			break
@@ -95,7 +99,7 @@ func (s service) begin() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(record).Encode(os.Args), record.Close()); err != nil || s != "kubelet" {
+	if err := errors.Join(json.NewEncoder(record).Encode(os.Args), record.Close()); err != nil || s != "kubelet" || slices.Contains(os.Args, "--max-pods=14") {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:10248")
