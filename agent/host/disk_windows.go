@@ -137,7 +137,7 @@ func syncDir(string) error { return nil }
 // whileHeld repeats a call that fails because another program has the file open. Some calls report
 // that with other errors too.
 func whileHeld(operation, path string, call func() error, alsoHeld ...windows.Errno) error {
-	signs := append(alsoHeld, windows.ERROR_SHARING_VIOLATION, windows.ERROR_LOCK_VIOLATION, windows.ERROR_USER_MAPPED_FILE)
+	signs := append([]windows.Errno{windows.ERROR_SHARING_VIOLATION, windows.ERROR_LOCK_VIOLATION, windows.ERROR_USER_MAPPED_FILE}, alsoHeld...)
 	var held bool
 	policy := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 2, MaxInterval: 200 * time.Millisecond}
 	_, err := backoff.Retry(context.Background(), func() (none struct{}, err error) {
