@@ -15,10 +15,6 @@ usage() {
 formats=("${@:1:$#-1}")
 for format in "${formats[@]}"; do
 	[[ $format =~ ^(deb|rpm|zip|all)$ ]] || usage
-	if [[ $format =~ zip|all ]] && ! command -v zip >/dev/null; then
-		echo "error: the Windows package needs the zip program; install it, or ask only for deb and rpm" >&2
-		exit 1
-	fi
 done
 mkdir -p "${!#}"
 out=$(cd "${!#}" && pwd)
@@ -71,8 +67,7 @@ windows_zip() {
 	cp packaging/windows/install.ps1 LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
 	chmod 0644 "$dir"/*
 	touch -d "@$SOURCE_DATE_EPOCH" "$dir"/*
-	# zip takes options from these variables.
-	(cd "$dir" && ZIP='' ZIPOPT='' zip -qX "../out/azure-node-agent_${VERSION}_windows_amd64.zip" ./*)
+	GOOS='' GOARCH='' go run ./scripts/zip "$dir" >"$work/out/azure-node-agent_${VERSION}_windows_amd64.zip"
 }
 
 for format in "${formats[@]}"; do

@@ -1,23 +1,37 @@
 package steps
 
 import (
+	"bytes"
+	"flag"
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"azure-node-agent/agent/config"
 )
 
+var update = flag.Bool("update", false, "rewrite the manual's table of steps")
+
 func TestTheManualListsEveryStep(t *testing.T) {
-	page, err := os.ReadFile("../docs/steps.md")
+	const path = "../docs/steps.md"
+	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
+	table := []byte("| Step | Does |\n|---|---|\n")
 	for _, s := range graph(&config.NodeConfig{}) {
-		if row := fmt.Sprintf("| `%s` | %s |", s.name, s.summary); !strings.Contains(string(page), row) {
-			t.Errorf("docs/steps.md lacks the row %s", row)
+		table = fmt.Appendf(table, "| `%s` | %s |\n", s.name, s.summary)
+	}
+	listed := regexp.MustCompile(`(?m)^\| Step \| Does \|\n(\|.*\n)+`).Find(page)
+	if *update && listed != nil {
+		if err := os.WriteFile(path, bytes.Replace(page, listed, table, 1), 0o644); err != nil {
+			t.Fatal(err)
 		}
+	} else if diff := cmp.Diff(string(table), string(listed)); diff != "" {
+		t.Errorf("run `go test ./steps -run Manual -update` (-graph +docs/steps.md):\n%s", diff)
 	}
 }
 

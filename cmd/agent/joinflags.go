@@ -38,6 +38,12 @@ func (f *joinFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.file, flagDiscoveryFile, "", "kubeconfig that names the cluster, as a `PATH` or an https URL")
 }
 
+// given reports whether the command line has any part of a join command.
+func (f *joinFlags) given(args []string) bool {
+	names := []string{flagToken, flagDiscoveryToken, flagTLSBootstrapToken, flagCACertHash, flagSkipVerification, flagDiscoveryFile}
+	return f.flags != nil && (len(args) > 0 || slices.ContainsFunc(names, f.flags.Changed))
+}
+
 // layers returns a layer for each flag, so that a finding names the flag. below is the config so far.
 func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.Source, error) {
 	if len(args) > 1 {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/steps"
@@ -19,22 +21,12 @@ Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of
 	command.Flags().StringSliceVar(&wanted.NodeManagerPullSecrets, "node-manager-pull-secret", nil, "the `NAME` of a Secret in kube-system with which to pull that image; repeatable")
 	command.Flags().StringVar((*string)(&wanted.NodeManagerAuth), "node-manager-auth", "",
 		"`HOW` it signs in on Windows: kubeconfig or service-account (default: service-account with discovery, else kubeconfig)")
-	command.RunE = func(_ *cobra.Command, files []string) error {
-		ctx, node, done, err := target.open()
-		if err != nil {
-			return err
-		}
-		defer done()
-		sources.sources = append(sources.sources, files...)
-		options, err := sources.loadValid(ctx, node.View())
-		if err != nil {
-			return err
-		}
+	command.RunE = withConfig(target, sources, func(ctx context.Context, options steps.Options) error {
 		documents, err := steps.Manifests(ctx, options, wanted)
 		if err == nil && documents == "" {
 			log.Warn("this config needs nothing in the cluster")
 		}
 		return printBytes([]byte(documents), err)
-	}
+	})
 	return command
 }

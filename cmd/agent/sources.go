@@ -127,6 +127,9 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 			return nil, err
 		}
 	}
+	if !f.join.given(f.args) {
+		return all(), nil
+	}
 	below, _ := config.Load(all()...)
 	last, err := f.join.layers(f.args, below)
 	if len(last) > 0 {

@@ -14,7 +14,6 @@ import (
 
 func TestWindowsZipIsCompleteAndReproducible(t *testing.T) {
 	url := originURL(t)
-	lab.InstallTool(t, "zip", "zip")
 	lab.InstallTool(t, "unzip", "unzip")
 	dir := t.TempDir()
 	run(t, dir, `
