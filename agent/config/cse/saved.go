@@ -77,7 +77,7 @@ func (s *saved) parse(data []byte) {
 		return
 	}
 	for _, stmt := range file.Stmts {
-		s.statement(stmt)
+		s.statement(stmt, false)
 	}
 }
 
@@ -97,17 +97,23 @@ func unixLines(text string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 }
 
-func (s *saved) statement(stmt *syntax.Stmt) {
+func (s *saved) statement(stmt *syntax.Stmt, inSubshell bool) {
+	inSubshell = inSubshell || stmt.Background
 	switch command := stmt.Cmd.(type) {
 	case nil:
 	case *syntax.CallExpr:
 		s.call(command)
+		if inSubshell && len(command.Args) == 0 {
+			for _, assign := range command.Assigns {
+				s.set(assign.Name.Value, assign, "", "has punctuation after it, | or &, with which a shell would not set it; "+quoteIt)
+			}
+		}
 	case *syntax.DeclClause:
 		s.declaration(command)
 	case *syntax.BinaryCmd:
-		s.statement(command.X)
+		s.statement(command.X, inSubshell || command.Op == syntax.Pipe || command.Op == syntax.PipeAll)
 		if command.Op == syntax.AndStmt {
-			s.statement(command.Y)
+			s.statement(command.Y, inSubshell)
 		} else {
 			s.conditional(command.Y)
 		}
@@ -188,8 +194,9 @@ func (s *saved) set(name string, at syntax.Node, value, problem string) {
 }
 
 var (
-	escaped         = regexp.MustCompile(`(?s)\\(.)`)
-	escapedInQuotes = regexp.MustCompile("\\\\([$`\"\\\\])")
+	// The parser leaves a line continuation in place if an escaped backslash comes before it.
+	escaped         = regexp.MustCompile(`\\(?:\n|(.))`)
+	escapedInQuotes = regexp.MustCompile("\\\\(?:\n|([$`\"\\\\]))")
 	// A shell would drop this backslash, which whoever saved the value is unlikely to have meant.
 	needlessEscape = regexp.MustCompile(`(^|[^\\])(\\\\)*\\[[:alnum:]]`)
 	// Word processors and chat programs put these in place of quotes and spaces.
