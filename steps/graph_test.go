@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -36,10 +37,7 @@ func TestTheManualListsEveryStep(t *testing.T) {
 }
 
 func TestTrustAndIdentityComeBeforeTheServices(t *testing.T) {
-	needs := map[string][]string{}
-	for _, s := range Graph(Options{Config: &config.NodeConfig{}}) {
-		needs[s.Name] = s.Needs
-	}
+	needs := workerNeeds()
 	for later, earlier := range map[string][]string{
 		stepContainerd: {"trusted-cas", "proxy"},
 		stepKubelet:    {"trusted-cas", "proxy", "identity", "identity-guard", stepCertificates, stepKubeconfig, stepKubeletConfig, stepContainerd, stepKernel},
@@ -50,4 +48,32 @@ func TestTrustAndIdentityComeBeforeTheServices(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheReadmeDrawsOnlyRealNeeds(t *testing.T) {
+	readme, err := os.ReadFile("../README.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	chains := regexp.MustCompile(`(?m)^.* --> .*$`).FindAllString(string(readme), -1)
+	if len(chains) == 0 {
+		t.Fatal("the README has no graph")
+	}
+	needs := workerNeeds()
+	for _, chain := range chains {
+		names := strings.Split(strings.TrimSpace(chain), " --> ")
+		for i, later := range names[1:] {
+			if pathTo(later, names[i], needs, map[string]bool{}) == nil {
+				t.Errorf("%s does not need %s", later, names[i])
+			}
+		}
+	}
+}
+
+func workerNeeds() map[string][]string {
+	needs := map[string][]string{}
+	for _, s := range Graph(Options{Config: &config.NodeConfig{}}) {
+		needs[s.Name] = s.Needs
+	}
+	return needs
 }
