@@ -25,6 +25,8 @@ type history struct {
 
 	node   host.Host
 	onDisk []byte
+	// lost is set if the file was corrupt.
+	lost bool
 }
 
 func historyPath(layout host.Layout) string {
@@ -38,7 +40,7 @@ func loadHistory(node host.Host) (*history, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		content, err = h.encode()
 	}
-	if !unseal(content, h) {
+	if h.lost = !unseal(content, h); h.lost {
 		h.clear()
 	}
 	h.onDisk = content

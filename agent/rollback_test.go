@@ -111,6 +111,14 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 }
 
+func TestALostHistoryIsSaidOnce(t *testing.T) {
+	m, step := newMachine(t.TempDir()), wants("a", nil, file("/etc/f", "1"))
+	m.mustRun(t, step)
+	m.put(t, stateDir+"/history.json", `{"current": [`, 0o600)
+	contains(t, fmt.Sprint(m.mustRun(t, step).Warnings), "history.json is corrupt")
+	equal(t, "the next run's warnings", m.mustRun(t, step).Warnings, nil)
+}
+
 func TestReleasedHistoryAndOriginAreRead(t *testing.T) {
 	m := newMachine(t.TempDir())
 	m.sysctls["vm.x"] = "0"

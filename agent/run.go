@@ -94,6 +94,9 @@ func open(ctx context.Context, options Options, work func(*run) error) Report {
 		if notice != "" {
 			r.recorder.warn(notice)
 		}
+		if r.history.lost {
+			r.recorder.warn(historyPath(r.Host.Layout) + " is corrupt, so the earlier states are lost; a run starts a new history")
+		}
 		return work(r)
 	}))
 }
