@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"azure-node-agent/test/must"
 )
 
 // written returns the files that cloud-init would write.
@@ -30,10 +32,10 @@ func written(t *testing.T, cloudConfig []byte) map[string]string {
 		assertEqual(t, "0600", f.Permissions)
 		content := []byte(f.Content)
 		if f.Encoding != "" {
-			content = must(base64.StdEncoding.DecodeString(f.Content))
+			content = must.Value(base64.StdEncoding.DecodeString(f.Content))
 		}
 		if f.Encoding == "gz+b64" {
-			content = must(plain(content))
+			content = must.Value(plain(content))
 		}
 		files[f.Path] = string(content)
 	}
@@ -45,7 +47,7 @@ func TestCloudInitCarriesTheConfigAndItsFiles(t *testing.T) {
 	writeFile(t, dir, "my ca.crt", ca)
 	writeFile(t, dir, "sp.pfx", pfx)
 	writeFile(t, dir, "cluster.conf", "users: [{user: {token: x}}]\n")
-	c, found := Load(must(ReadSources(writeFile(t, dir, "c.yaml", header+`discovery:
+	c, found := Load(must.Value(ReadSources(writeFile(t, dir, "c.yaml", header+`discovery:
   file: {kubeConfigPath: cluster.conf}
   tlsBootstrapToken: `+testToken+`
 trustedCAs: [{file: my ca.crt}, {file: my ca.crt}, {file: /in/the/image.crt}]
@@ -92,7 +94,7 @@ func TestCloudInitKeepsToAzuresLimit(t *testing.T) {
 	assertEqual(t, compressible, mustLoad(t, written(t, out)[nodeConfigPath]))
 
 	noise := make([]byte, 60_000)
-	must(rand.Read(noise))
+	must.Value(rand.Read(noise))
 	out, found := CloudInit(withFlag(base64.StdEncoding.EncodeToString(noise)))
 	assertError(t, found.Err(), "Azure takes 65535")
 	assertEqual(t, 0, len(out))

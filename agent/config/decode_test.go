@@ -3,6 +3,8 @@ package config
 import (
 	"reflect"
 	"testing"
+
+	"azure-node-agent/test/must"
 )
 
 // section has the kinds of field that a section may use.
@@ -22,7 +24,7 @@ func decodeSection(layers ...string) (section, Findings) {
 	d := decoder{source: Source{Name: "f"}}
 	root := place{origin: &origins{}}
 	for _, layer := range layers {
-		d.decode(must(documents([]byte(layer)))[0], reflect.ValueOf(&s).Elem(), root)
+		d.decode(must.Value(documents([]byte(layer)))[0], reflect.ValueOf(&s).Elem(), root)
 	}
 	return s, d.findings
 }
@@ -41,7 +43,7 @@ func TestSectionsNeedOnlyTheirTypes(t *testing.T) {
 	}
 	assertEqual(t, want, got)
 
-	again, found := decodeSection(string(must(formatYAML(encoder{reveal: true}.node(reflect.ValueOf(got), "")))))
+	again, found := decodeSection(string(must.Value(formatYAML(encoder{reveal: true}.node(reflect.ValueOf(got), "")))))
 	assertFindings(t, found)
 	assertEqual(t, want, again)
 

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"azure-node-agent/test/must"
 )
 
 var update = flag.Bool("update", false, "write the field reference in docs/configuration.md")
@@ -65,19 +67,19 @@ func TestManualListsEveryField(t *testing.T) {
 	var rows strings.Builder
 	writeFieldRows(t, &rows, reflect.TypeFor[NodeConfig](), "")
 
-	page := string(must(os.ReadFile(manual)))
+	page := string(must.Value(os.ReadFile(manual)))
 	before, _, _ := strings.Cut(page, begin)
 	_, after, _ := strings.Cut(page, end)
 	want := before + begin + "| Field | Type | Meaning |\n|---|---|---|\n" + rows.String() + end + after
 	if *update {
-		must(0, os.WriteFile(manual, []byte(want), 0o600))
+		must.Do(os.WriteFile(manual, []byte(want), 0o600))
 	} else if d := diff(want, page); d != "" {
 		t.Errorf("run: go test ./agent/config -run Manual -update\n%s", d)
 	}
 }
 
 func TestManualsExamplesLoad(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```(?:yaml|mime)\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(manual))), -1)
+	examples := regexp.MustCompile("(?s)```(?:yaml|mime)\n(.*?)```").FindAllStringSubmatch(string(must.Value(os.ReadFile(manual))), -1)
 	if len(examples) == 0 {
 		t.Fatal("no examples")
 	}

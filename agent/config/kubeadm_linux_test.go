@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 )
 
 // isolated runs a program with no network: kubeadm's defaulting may look things up.
@@ -97,7 +98,7 @@ func TestDiscoveryAgreesWithKubeadm(t *testing.T) {
 			// With a socket named, kubeadm does not probe this machine's.
 			doc := join("v1beta4", "nodeRegistration: {name: a, criSocket: 'unix:///none.sock'}\ndiscovery: "+expand.Replace(section)+"\n")
 			said, theyAccept := isolated(t, kubeadm, "config", "validate", "--config", writeFile(t, dir, "join.yaml", doc))
-			c, found := Load(must(ReadSources(filepath.Join(dir, "join.yaml")))...)
+			c, found := Load(must.Value(ReadSources(filepath.Join(dir, "join.yaml")))...)
 			err := append(found, c.CheckDiscoveryFile(nil)...).Err()
 			if weAccept := err == nil; weAccept != (theyAccept && !isStricter) || isStricter && !theyAccept {
 				t.Errorf("kubeadm: %s\nLoad: %v", said, err)

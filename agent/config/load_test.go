@@ -13,6 +13,7 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/test/must"
 )
 
 const full = header + `node:
@@ -79,14 +80,14 @@ func TestLoadGivesTypedValuesAndDefaults(t *testing.T) {
 	}, got)
 }
 
-func inDir(name string) string { return must(Source{Dir: "/etc/agent"}.abs(name)) }
+func inDir(name string) string { return must.Value(Source{Dir: "/etc/agent"}.abs(name)) }
 
 func utf16(order unicode.Endianness, text string) string {
-	return must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text))
+	return must.Value(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text))
 }
 
 func TestEveryWayOfSavingGivesTheSameConfig(t *testing.T) {
-	asJSON := string(must(sigsyaml.YAMLToJSON([]byte(full))))
+	asJSON := string(must.Value(sigsyaml.YAMLToJSON([]byte(full))))
 	crlf := strings.ReplaceAll(full, "\n", "\r\n")
 	for name, saved := range map[string]string{
 		"CRLF":             crlf,
@@ -303,9 +304,9 @@ func TestNothingQuotesASecret(t *testing.T) {
 func assertHidden(t *testing.T, planted, layer string) {
 	t.Helper()
 	c, found := load(base, layer)
-	shown := fmt.Sprintf("%v %s %s", found, must(c.View().YAML()), must(c.View().JSON()))
+	shown := fmt.Sprintf("%v %s %s", found, must.Value(c.View().YAML()), must.Value(c.View().JSON()))
 	if !strings.Contains(layer, "Secrt") {
-		shown += fmt.Sprintf("%+v %#v %s", c, c, must(json.Marshal(c)))
+		shown += fmt.Sprintf("%+v %#v %s", c, c, must.Value(json.Marshal(c)))
 	}
 	if strings.Contains(shown, planted) {
 		t.Errorf("%q shows its secret: %s", layer, shown)

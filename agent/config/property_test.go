@@ -12,12 +12,13 @@ import (
 	"pgregory.net/rapid"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 func check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		must(0, flag.Set("rapid.seed", "1"))
+		must.Do(flag.Set("rapid.seed", "1"))
 	}
 	rapid.Check(t, property)
 }
@@ -34,13 +35,13 @@ func TestAnyTextSurvivesTheViewAndCloudInit(t *testing.T) {
 		c, found := Load(Source{Data: []byte(base)}, Layer("code", &NodeConfig{
 			Node:          Node{Labels: rapid.MapOfN(anyText, anyText, 1, 4).Draw(rt, "labels")},
 			Kubelet:       Kubelet{Flags: map[string]string{"--a": text}, Config: map[string]any{"providerID": text}},
-			CloudProvider: CloudProvider{Config: map[string]CloudSetting{"tags": {JSON: must(compactJSON(text))}}},
+			CloudProvider: CloudProvider{Config: map[string]CloudSetting{"tags": {JSON: must.Value(compactJSON(text))}}},
 		}))
 		if len(found) > 0 || c.Kubelet.Flags["--a"] != text {
 			rt.Fatalf("flag = %q, findings = %v", c.Kubelet.Flags["--a"], found)
 		}
 		cloudConfig, _ := CloudInit(&NodeConfig{Node: c.Node, Kubelet: c.Kubelet, CloudProvider: c.CloudProvider})
-		for _, saved := range []string{string(must(c.View().YAML())), string(must(c.View().JSON())), written(t, cloudConfig)[nodeConfigPath]} {
+		for _, saved := range []string{string(must.Value(c.View().YAML())), string(must.Value(c.View().JSON())), written(t, cloudConfig)[nodeConfigPath]} {
 			again, found := load(base, saved)
 			if d := diff(c, again); d != "" || len(found) > 0 {
 				rt.Fatalf("%s\n%v\n%s", saved, found, d)
@@ -53,7 +54,7 @@ func TestTheLastLayerToSetAKeyWins(t *testing.T) {
 	check(t, func(rt *rapid.T) {
 		layers, want := []string{base}, map[string]string{}
 		for _, labels := range rapid.SliceOfN(rapid.MapOf(rapid.StringMatching(`[a-c]`), rapid.Ptr(anyText, true)), 1, 4).Draw(rt, "layers") {
-			layers = append(layers, fmt.Sprintf(`{"node": {"labels": %s}}`, must(compactJSON(labels))))
+			layers = append(layers, fmt.Sprintf(`{"node": {"labels": %s}}`, must.Value(compactJSON(labels))))
 			for key, value := range labels {
 				if delete(want, key); value != nil {
 					want[key] = *value
@@ -75,20 +76,20 @@ func checkLoad(t *testing.T, sources ...Source) {
 			t.Errorf("malformed finding %q", f)
 		}
 	}
-	must(c.View().JSON())
-	must(c.View().YAML())
+	must.Value(c.View().JSON())
+	must.Value(c.View().YAML())
 	if found.Err() != nil {
 		return
 	}
 	revealed := View{encoder{reveal: true}.config(c)}
-	for _, saved := range [][]byte{must(revealed.YAML()), must(revealed.JSON())} {
+	for _, saved := range [][]byte{must.Value(revealed.YAML()), must.Value(revealed.JSON())} {
 		again := View{encoder{reveal: true}.config(mustLoad(t, string(saved)))}
-		assertEqual(t, string(must(revealed.JSON())), string(must(again.JSON())))
+		assertEqual(t, string(must.Value(revealed.JSON())), string(must.Value(again.JSON())))
 	}
 }
 
 func outcomeOf(c *NodeConfig, found Findings) string {
-	return fmt.Sprintln(string(must(View{encoder{reveal: true}.config(c)}.JSON())), found.Err())
+	return fmt.Sprintln(string(must.Value(View{encoder{reveal: true}.config(c)}.JSON())), found.Err())
 }
 
 func FuzzLoad(f *testing.F) {

@@ -13,6 +13,7 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/test/must"
 )
 
 // serving resolves every reference to content.
@@ -29,10 +30,10 @@ func TestSecretKeepsAllButAFilesLastLineEnding(t *testing.T) {
 		"a b": "a b", " a \n": " a ", "a\r\n": "a", "a\n\n": "a\n", "a\r": "a\r", "a\r\nb\r\n": "a\r\nb",
 		"\ufeffa\n": "a", utf16(unicode.LittleEndian, "ä\r\n"): "ä",
 	} {
-		assertEqual(t, want, must(serving(saved).Secret(t.Context(), Value{File: "/f"})).Reveal())
+		assertEqual(t, want, must.Value(serving(saved).Secret(t.Context(), Value{File: "/f"})).Reveal())
 	}
 	for _, v := range []Value{{Env: "E"}, {KeyVault: "https://v/secrets/s"}, Literal(" a\n")} {
-		assertEqual(t, " a\n", must(serving(" a\n").Secret(t.Context(), v)).Reveal())
+		assertEqual(t, " a\n", must.Value(serving(" a\n").Secret(t.Context(), v)).Reveal())
 	}
 }
 
@@ -80,17 +81,17 @@ func TestPEMHoweverItWasSaved(t *testing.T) {
 		"wrapped base64":   encode(bundle)[:76] + "\r\n " + strings.TrimRight(encode(bundle)[76:], "="),
 	} {
 		t.Run(name, func(t *testing.T) {
-			assertEqual(t, bundle, string(must(serving(saved).PEM(t.Context(), Value{File: "/f"}))))
+			assertEqual(t, bundle, string(must.Value(serving(saved).PEM(t.Context(), Value{File: "/f"}))))
 		})
 	}
 }
 
 func TestPEMConcealsOnlyKeys(t *testing.T) {
 	cert, key := randomPEM("CERTIFICATE"), randomPEM("RSA PRIVATE KEY")
-	must(Resolver{}.PEM(t.Context(), Literal(cert+key)))
+	must.Value(Resolver{}.PEM(t.Context(), Literal(cert+key)))
 	assertEqual(t, cert+secret.Mask, secret.Redact(cert+key))
 
-	must(Resolver{}.Bytes(t.Context(), Literal("ordinary file content")))
+	must.Value(Resolver{}.Bytes(t.Context(), Literal("ordinary file content")))
 	assertEqual(t, "ordinary file content", secret.Redact("ordinary file content"))
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 func TestReadSourcesOfADirectory(t *testing.T) {
@@ -19,9 +20,9 @@ func TestReadSourcesOfADirectory(t *testing.T) {
 	for _, name := range append([]string{".#a.yaml", ".a.yaml.swp", "#a.yaml#", "a.yaml~", "a.yaml.dpkg-old", "a.yaml.rpmnew", "README", "a.gz"}, wanted...) {
 		writeFile(t, dir, name, name)
 	}
-	must(0, os.Mkdir(filepath.Join(dir, "folder.yaml"), 0o700))
+	must.Do(os.Mkdir(filepath.Join(dir, "folder.yaml"), 0o700))
 	var got []string
-	for _, source := range must(ReadSources(dir)) {
+	for _, source := range must.Value(ReadSources(dir)) {
 		assertEqual(t, filepath.Join(source.Dir, string(source.Data)), source.Name)
 		got = append(got, string(source.Data))
 	}
@@ -33,13 +34,13 @@ func TestReadSourcesOfAPipe(t *testing.T) {
 		t.Skip("Windows has no /dev/fd")
 	}
 	r, w, err := os.Pipe()
-	must(0, err)
+	must.Do(err)
 	t.Cleanup(func() { _ = r.Close() })
-	must(w.WriteString(base + "trustedCAs: [{file: extra.crt}]"))
-	must(0, w.Close())
-	c, found := Load(must(ReadSources(fmt.Sprintf("/dev/fd/%d", r.Fd())))...)
+	must.Value(w.WriteString(base + "trustedCAs: [{file: extra.crt}]"))
+	must.Do(w.Close())
+	c, found := Load(must.Value(ReadSources(fmt.Sprintf("/dev/fd/%d", r.Fd())))...)
 	assertFindings(t, found)
-	assertEqual(t, must(filepath.Abs("extra.crt")), c.TrustedCAs[0].File)
+	assertEqual(t, must.Value(filepath.Abs("extra.crt")), c.TrustedCAs[0].File)
 }
 
 type endless struct{}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"azure-node-agent/test/must"
 )
 
 const (
@@ -75,25 +77,18 @@ func assertError(tb testing.TB, err error, want string) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // randomPEM is enough for this package, which does not look inside a block.
 func randomPEM(blockType string) string {
 	content := make([]byte, 200)
-	must(rand.Read(content))
+	must.Value(rand.Read(content))
 	return string(pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: content}))
 }
 
 func gzipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	must(w.Write([]byte(text)))
-	must(0, w.Close())
+	must.Value(w.Write([]byte(text)))
+	must.Do(w.Close())
 	return out.String()
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 func multipartOf(parts ...string) string {
@@ -45,7 +46,7 @@ func TestUserDataForms(t *testing.T) {
 	for name, data := range userDataForms {
 		t.Run(name, func(t *testing.T) {
 			data = strings.Replace(data, "INNER", multipartOf(scriptPart, configPart), 1)
-			got, found := Load(must(UserData([]byte(data)))...)
+			got, found := Load(must.Value(UserData([]byte(data)))...)
 			assertFindings(t, found)
 			assertEqual(t, mustLoad(t, base), got)
 			assertEqual(t, got, mustLoad(t, data))
@@ -55,7 +56,7 @@ func TestUserDataForms(t *testing.T) {
 
 func TestUnrelatedBrokenPartOnlyWarns(t *testing.T) {
 	data := multipartOf(brokenPart, configPart+"role: boss", base64Part("application/gzip", gzipped("x")[:12]))
-	_, found := Load(must(UserData([]byte(data)))...)
+	_, found := Load(must.Value(UserData([]byte(data)))...)
 	assertFindings(t, found,
 		"warning: user data: MIME part 1 is malformed and was skipped: its headers must be followed by a blank line",
 		"warning: user data: MIME part 3 is malformed and was skipped: cannot decompress",
@@ -88,7 +89,7 @@ func TestBadUserData(t *testing.T) {
 
 func TestSecretsInUserDataWarn(t *testing.T) {
 	data := header + tokenDiscovery + "proxy: {http: 'http://a:1'}\ncloudProvider: {config: {tenantId: a, aadClientSecret: msi}}"
-	_, found := Load(must(UserData([]byte(data)))...)
+	_, found := Load(must.Value(UserData([]byte(data)))...)
 	assertFindings(t, found, "warning: user data:6: discovery.bootstrapToken.token: is a secret in user data")
 	_, found = load(multipartOf("\n" + data))
 	assertFindings(t, found, "warning: 0.yaml (part 1):6: discovery.bootstrapToken.token: is a secret in user data")

@@ -7,6 +7,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 	sigsyaml "sigs.k8s.io/yaml"
+
+	"azure-node-agent/test/must"
 )
 
 func TestViewMasksSecretsAndShowsTheRest(t *testing.T) {
@@ -39,23 +41,23 @@ cloudProvider:
 proxy:
   http: http://a:1
   https: (secret)
-`, string(must(c.View().YAML())))
-	assertEqual(t, decodeJSON(must(sigsyaml.YAMLToJSON(must(c.View().YAML())))), decodeJSON(must(c.View().JSON())))
+`, string(must.Value(c.View().YAML())))
+	assertEqual(t, decodeJSON(must.Value(sigsyaml.YAMLToJSON(must.Value(c.View().YAML())))), decodeJSON(must.Value(c.View().JSON())))
 }
 
 func TestViewLoadsAgain(t *testing.T) {
 	c := mustLoad(t, full)
-	assertEqual(t, c, mustLoad(t, string(must(c.View().YAML()))))
-	assertEqual(t, c, mustLoad(t, string(must(c.View().JSON()))))
+	assertEqual(t, c, mustLoad(t, string(must.Value(c.View().YAML()))))
+	assertEqual(t, c, mustLoad(t, string(must.Value(c.View().JSON()))))
 }
 
 func TestSchemaAgreesWithLoad(t *testing.T) {
 	var schema jsonschema.Schema
-	must(0, json.Unmarshal(must(Schema()), &schema))
-	resolved := must(schema.Resolve(nil))
+	must.Do(json.Unmarshal(must.Value(Schema()), &schema))
+	resolved := must.Value(schema.Resolve(nil))
 	for layer, valid := range map[string]bool{
 		full: true,
-		string(must(mustLoad(t, full).View().YAML())):         true,
+		string(must.Value(mustLoad(t, full).View().YAML())):   true,
 		"credentials: null\n" + tokenDiscovery:                true,
 		"node: {labels: {a: null, b: 1}}":                     true,
 		"kubelet: {flags: {--v: 2}, config: {novelty: 1}}":    true,
@@ -71,7 +73,7 @@ func TestSchemaAgreesWithLoad(t *testing.T) {
 		"cloudProvider: {config: {vmType: other}}":            false,
 	} {
 		var doc any
-		must(0, sigsyaml.Unmarshal([]byte(layer), &doc))
+		must.Do(sigsyaml.Unmarshal([]byte(layer), &doc))
 		_, found := load(base, layer)
 		if schemaErr := resolved.Validate(doc); (schemaErr == nil) != valid || (found.Err() == nil) != valid {
 			t.Errorf("%s\nvalid = %t\nschema: %v\nLoad: %v", layer, valid, schemaErr, found.Err())

@@ -17,14 +17,8 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/test/must"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func until(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -59,7 +53,7 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 			Say: func(string) {}, Announce: func(context.Context, agent.Report) { announced.Add(1) },
 		})
 	}()
-	defer func() { cancel(); must(t, <-ended) }()
+	defer func() { cancel(); must.Succeed(t, <-ended) }()
 	until(t, "the first run and a heartbeat", func() bool { return announced.Load() > 0 && beats.Load() > 0 })
 	descriptors := func() int { open, _ := os.ReadDir("/proc/self/fd"); return len(open) }
 	goroutines, open := runtime.NumGoroutine(), descriptors()
@@ -67,12 +61,12 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 	path := filepath.Join(root, "etc/f")
 	for range 20 {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		must(t, err)
+		must.Succeed(t, err)
 		for range 500 {
 			_, err = file.WriteString("x")
-			must(t, err)
+			must.Succeed(t, err)
 		}
-		must(t, file.Close())
+		must.Succeed(t, file.Close())
 		until(t, "the repair", func() bool { content, _ := os.ReadFile(path); return string(content) == "right" })
 	}
 	until(t, "the first counts", func() bool { return runtime.NumGoroutine() <= goroutines && descriptors() <= open })
@@ -85,10 +79,10 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 func TestWatcherFollowsLinks(t *testing.T) {
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
-	must(t, os.Mkdir(at("v1"), 0o700))
-	must(t, os.Mkdir(at("v2"), 0o700))
+	must.Succeed(t, os.Mkdir(at("v1"), 0o700))
+	must.Succeed(t, os.Mkdir(at("v2"), 0o700))
 	for link, target := range map[string]string{"data": "v1", "next": "v2", "secret": "data/secret", "loop": "loop"} {
-		must(t, os.Symlink(target, at(link)))
+		must.Succeed(t, os.Symlink(target, at(link)))
 	}
 	for i, change := range []func() error{
 		func() error { return os.WriteFile(at("v1/secret"), nil, 0o600) },
@@ -96,9 +90,9 @@ func TestWatcherFollowsLinks(t *testing.T) {
 		func() error { return os.WriteFile(at("v2/secret"), nil, 0o600) },
 	} {
 		w, err := newWatcher(t.Context(), silentLog())
-		must(t, err)
+		must.Succeed(t, err)
 		w.watch([]string{at("secret"), at("loop")})
-		must(t, change())
+		must.Succeed(t, change())
 		select {
 		case <-w.changed:
 		case <-time.After(time.Minute):

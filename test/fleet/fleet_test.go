@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 	"azure-node-agent/test/standin"
 )
 
@@ -59,8 +60,8 @@ func (f *fleet) testCalm(t *testing.T) {
 	expect("a re-run before kubelet has its certificate", counts{imds: 2, vault: 2, api: 5})
 
 	pair, pem := f.cluster.NodeCertificate(t, peer.Name), f.path("calm", peer.Name, "var/lib/kubelet/pki/kubelet-client-current.pem")
-	check(t, os.MkdirAll(filepath.Dir(pem), 0o755))
-	check(t, os.WriteFile(pem, []byte(pair.Cert+pair.Key), 0o600))
+	must.Succeed(t, os.MkdirAll(filepath.Dir(pem), 0o755))
+	must.Succeed(t, os.WriteFile(pem, []byte(pair.Cert+pair.Key), 0o600))
 	expect("the run that finds kubelet's certificate", counts{imds: 1})
 	expect("a re-run on a node that has joined", counts{imds: 1})
 }

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 	"azure-node-agent/test/standin"
 )
 
@@ -49,13 +50,6 @@ type fleet struct {
 	dir     string
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newFleet(t *testing.T, size int) *fleet {
 	t.Helper()
 	lab.RequireRoot(t)
@@ -63,7 +57,7 @@ func newFleet(t *testing.T, size int) *fleet {
 	if output, err := exec.Command(lab.RepoPath(t, "scripts/build.sh"), f.path("agent")).CombinedOutput(); err != nil {
 		t.Fatalf("build the agent: %v\n%s", err, output)
 	}
-	check(t, os.WriteFile(f.path("audit.yaml"), []byte(auditPolicy), 0o600))
+	must.Succeed(t, os.WriteFile(f.path("audit.yaml"), []byte(auditPolicy), 0o600))
 	f.cluster = lab.NewClusterWith(t, "--audit-policy-file="+f.path("audit.yaml"), "--audit-log-path="+f.path("audit.log"),
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=20", "--max-mutating-requests-inflight=1", "--request-timeout=15m")
 	join := f.cluster.JoinCommand(t)
@@ -71,7 +65,7 @@ func newFleet(t *testing.T, size int) *fleet {
 
 	var err error
 	f.vault, err = standin.NewKeyVault(lab.HostIP)
-	check(t, err)
+	must.Succeed(t, err)
 	f.vault.SetSecret("join-token", f.token)
 	server := &httptest.Server{
 		Listener: f.vault.Listener(f.cluster.Listen(t, lab.HostIP+":0")),
@@ -80,7 +74,7 @@ func newFleet(t *testing.T, size int) *fleet {
 	server.Start()
 	t.Cleanup(server.Close)
 
-	check(t, os.WriteFile(f.path("config.yaml"), fmt.Appendf(nil, `
+	must.Succeed(t, os.WriteFile(f.path("config.yaml"), fmt.Appendf(nil, `
 apiVersion: azure-node-agent/v1
 kind: NodeConfig
 imds: {endpoint: %q}
@@ -116,15 +110,15 @@ func (f *fleet) throttleAPIServer(t *testing.T) {
 	post := func() *http.Response {
 		address := strings.TrimPrefix(lab.APIServer, "https://")
 		tcp, err := f.cluster.Dial(t.Context(), "tcp", address)
-		check(t, err)
+		must.Succeed(t, err)
 		conn := tls.Client(tcp, &tls.Config{RootCAs: roots, ServerName: lab.HostIP})
 		t.Cleanup(func() { _ = conn.Close() })
-		check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		must.Succeed(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
 			"Content-Length: 2\r\nExpect: 100-continue\r\n\r\n", reviewPath, address, f.token)
-		check(t, err)
+		must.Succeed(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		check(t, err)
+		must.Succeed(t, err)
 		return response
 	}
 	seated := post()
@@ -161,7 +155,7 @@ func (f *fleet) vaultLog() requests {
 func (f *fleet) apiLog(t *testing.T) requests {
 	t.Helper()
 	content, err := os.ReadFile(f.path("audit.log"))
-	check(t, err)
+	must.Succeed(t, err)
 	logged := requests{}
 	for line := range bytes.Lines(content) {
 		var event struct {

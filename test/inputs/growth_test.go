@@ -12,6 +12,7 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
+	"azure-node-agent/test/must"
 )
 
 // sized has 10 labels, 40 flags and 10 files of 1 KiB at scale 1. Every fifth file is a secret.
@@ -59,7 +60,7 @@ func after(next func(scale int) config.Source) func(testing.TB, pool, string, in
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
-	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	must.Do(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"azure-node-agent/test/must"
 )
 
 const repository = "../.."
@@ -53,7 +55,7 @@ func readPage(t *testing.T, path string) page {
 func manual() []string {
 	paths := []string{"README.md"}
 	for _, dir := range []string{"docs", "examples"} {
-		must(0, fs.WalkDir(os.DirFS(repository), dir, func(path string, entry fs.DirEntry, err error) error {
+		must.Do(fs.WalkDir(os.DirFS(repository), dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
 				paths = append(paths, path)
 			}

@@ -19,6 +19,7 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 var awkwardText = rapid.Custom(func(t *rapid.T) string {
@@ -37,8 +38,8 @@ func TestAnyStringSurvivesIntoAzureJSON(t *testing.T) {
 		succeeded(t, p.run(root, layer(object{"cloudProvider": object{"config": want}})))
 		content := []byte(read(root, "/etc/kubernetes/azure.json"))
 		var asJSON, asYAML object
-		must(0, json.Unmarshal(content, &asJSON))
-		must(0, yaml.Unmarshal(content, &asYAML))
+		must.Do(json.Unmarshal(content, &asJSON))
+		must.Do(yaml.Unmarshal(content, &asYAML))
 		for key, text := range want {
 			if asJSON[key] != text || asYAML[key] != text {
 				t.Fatalf("%s: %+q is read as %+q and %+q", key, text, asJSON[key], asYAML[key])
@@ -94,7 +95,7 @@ var anyLayer = rapid.Custom(func(t *rapid.T) object {
 // tree describes the files outside the agent's own folder.
 func tree(root string) map[string]string {
 	files := map[string]string{}
-	must(0, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+	must.Do(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		if path = strings.TrimPrefix(path, root); err == nil && !info.IsDir() && !strings.HasPrefix(path, "/var/lib/azure-node-agent/") {
 			files[path] = fmt.Sprint(info.Mode(), " ", read(root, path))
 		}
@@ -107,8 +108,8 @@ func TestAPlanAfterAnApplyIsEmptyAndRollbackRestoresTheTree(t *testing.T) {
 	p := newPool(t)
 	check(t, "12", func(rt *rapid.T) {
 		root := t.TempDir()
-		must(0, os.Mkdir(root+"/etc", 0o755))
-		must(0, os.WriteFile(root+"/etc/motd", []byte("the image's"), 0o640))
+		must.Do(os.Mkdir(root+"/etc", 0o755))
+		must.Do(os.WriteFile(root+"/etc/motd", []byte("the image's"), 0o640))
 		var states []map[string]string
 		for _, fields := range rapid.SliceOfN(anyLayer, 2, 4).Draw(rt, "layers") {
 			succeeded(rt, p.run(root, layer(fields)))
@@ -138,7 +139,7 @@ func TestWhiteSpaceAroundASecretInAFileIsKeptWithAWarning(t *testing.T) {
 		p, root := newPool(t), t.TempDir()
 		var log strings.Builder
 		p.log.SetOutput(&log)
-		must(0, os.WriteFile(root+"/secret", []byte(saved), 0o600))
+		must.Do(os.WriteFile(root+"/secret", []byte(saved), 0o600))
 		succeeded(t, p.run(root, config.Source{Name: "layer", Data: []byte("cloudProvider: {config: {aadClientSecret: {file: /secret}}}")}))
 		if said := strings.Count(log.String(), "aadClientSecret: file /secret has white space"); warns != (said == 1) || strings.Contains(log.String(), "planted") {
 			t.Errorf("for %q the log is %q", saved, log.String())

@@ -21,6 +21,7 @@ import (
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps"
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 	"azure-node-agent/test/standin"
 )
 
@@ -32,19 +33,12 @@ type fataler interface {
 	Fatalf(format string, args ...any)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func check(t *testing.T, checks string, property func(*rapid.T)) {
 	t.Helper()
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		must(0, flag.Set("rapid.seed", "1"))
+		must.Do(flag.Set("rapid.seed", "1"))
 	}
-	must(0, flag.Set("rapid.checks", checks))
+	must.Do(flag.Set("rapid.checks", checks))
 	rapid.Check(t, property)
 }
 
@@ -61,7 +55,7 @@ func newPool(tb testing.TB) pool {
 	client := authority.NodeCertificate(tb, "vm1")
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	return pool{log: log, instance: must(metadata.ParseInstance(standin.NewVM("VM1", "10.240.0.4").Document())), base: layer(object{
+	return pool{log: log, instance: must.Value(metadata.ParseInstance(standin.NewVM("VM1", "10.240.0.4").Document())), base: layer(object{
 		"apiVersion": config.APIVersion, "kind": config.Kind,
 		"cluster":       object{"apiServer": "https://192.0.2.1:6443", "ca": authority.CA},
 		"credentials":   object{"clientCert": client.Cert, "clientKey": client.Key},
@@ -71,7 +65,7 @@ func newPool(tb testing.TB) pool {
 }
 
 func layer(fields object) config.Source {
-	return config.Source{Name: "layer", Data: must(json.Marshal(fields))}
+	return config.Source{Name: "layer", Data: must.Value(json.Marshal(fields))}
 }
 
 // options are those of `agent run --root`.
@@ -102,4 +96,6 @@ func succeeded(t fataler, report agent.Report) agent.Report {
 	return report
 }
 
-func read(root, path string) string { return string(must(os.ReadFile(filepath.Join(root, path)))) }
+func read(root, path string) string {
+	return string(must.Value(os.ReadFile(filepath.Join(root, path))))
+}

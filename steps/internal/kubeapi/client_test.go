@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 type object struct {
@@ -32,7 +33,7 @@ func TestFailuresReadDifferently(t *testing.T) {
 	otherCA, otherName := answering(t, 200, "{}"), answering(t, 200, "{}")
 	otherCA.CAData, otherName.ServerName = selfSigned(now).Cert, "other.invalid"
 	hangsUp := serve(t, selfSigned(now), tls.NoClientCert, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	closed := must(net.Listen("tcp", "127.0.0.1:0"))
+	closed := must.Value(net.Listen("tcp", "127.0.0.1:0"))
 	refuses := &rest.Config{Host: "https://" + closed.Addr().String()}
 
 	cases := map[string]struct {
@@ -61,7 +62,7 @@ func TestFailuresReadDifferently(t *testing.T) {
 	}
 	closed.Close()
 	for name, c := range cases {
-		err := must(New(c.config)).Get(t.Context(), "/version", &object{})
+		err := must.Value(New(c.config)).Get(t.Context(), "/version", &object{})
 		if fault.CodeOf(err) != c.code || !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("%s: got code %d, %v; want %d, %q", name, fault.CodeOf(err), err, c.code, c.says)
 		}
@@ -75,11 +76,11 @@ func TestFailuresReadDifferently(t *testing.T) {
 }
 
 func TestSilentServerIsAConnectionFailure(t *testing.T) {
-	silent := must(net.Listen("tcp", "127.0.0.1:0"))
+	silent := must.Value(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	err := must(New(&rest.Config{Host: "https://" + silent.Addr().String()})).Get(ctx, "/version", nil)
+	err := must.Value(New(&rest.Config{Host: "https://" + silent.Addr().String()})).Get(ctx, "/version", nil)
 	if fault.CodeOf(err) != fault.APIServerConnect || !strings.HasSuffix(err.Error(), "no answer in time") {
 		t.Errorf("got %v", err)
 	}
@@ -89,7 +90,7 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy.invalid:3128")
 	requests := make(chan string, 3)
 	config := serve(t, selfSigned(time.Now()), tls.NoClientCert, func(w http.ResponseWriter, r *http.Request) {
-		requests <- fmt.Sprintf("%s %s %s [%s] %s", r.Header.Get("Authorization"), r.Method, r.URL, r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)))
+		requests <- fmt.Sprintf("%s %s %s [%s] %s", r.Header.Get("Authorization"), r.Method, r.URL, r.Header.Get("Content-Type"), must.Value(io.ReadAll(r.Body)))
 		_, _ = io.WriteString(w, `{"name":"answer"}`)
 	})
 	// Go never uses a proxy for loopback, so the server goes by a name.
@@ -101,7 +102,7 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 		}
 		return net.Dial(network, listening)
 	}
-	client := must(New(config))
+	client := must.Value(New(config))
 	var got, created object
 	for _, err := range []error{
 		client.Get(t.Context(), "/a?b=c", &got), client.Create(t.Context(), "/a", object{"new"}, &created), client.Patch(t.Context(), "/a/b", object{"x"}),
@@ -129,7 +130,7 @@ func TestWatch(t *testing.T) {
 		"":              "closed the connection",
 	} {
 		var seen []Event[object]
-		err := Watch(t.Context(), must(New(answering(t, 200, events+ending))), "/api/v1/nodes", "vm1", func(event Event[object]) bool {
+		err := Watch(t.Context(), must.Value(New(answering(t, 200, events+ending))), "/api/v1/nodes", "vm1", func(event Event[object]) bool {
 			seen = append(seen, event)
 			return event.Object.Name == "last"
 		})
@@ -157,7 +158,7 @@ users: [{name: a, user: {client-certificate: /current.pem, client-key: /current.
 		t.Errorf("before the certificate is there: %v", err)
 	}
 	write("current.pem", slices.Concat(config.CertData, config.KeyData))
-	if err := must(load()).Get(t.Context(), "/version", nil); err != nil {
+	if err := must.Value(load()).Get(t.Context(), "/version", nil); err != nil {
 		t.Error(err)
 	}
 }

@@ -16,18 +16,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/test/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // selfSigned is for 127.0.0.1, and lasts ten years from the given time.
 func selfSigned(issued time.Time) pki.Pair {
-	return must(pki.Server{Name: "api.invalid", IPs: []netip.Addr{netip.MustParseAddr("127.0.0.1")}}.Issue(issued))
+	return must.Value(pki.Server{Name: "api.invalid", IPs: []netip.Addr{netip.MustParseAddr("127.0.0.1")}}.Issue(issued))
 }
 
 // serve starts a server, and returns a config that trusts it.
@@ -35,7 +29,7 @@ func serve(t *testing.T, pair pki.Pair, clientAuth tls.ClientAuthType, handler h
 	t.Helper()
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair(pair.Cert, pair.Key))}, ClientAuth: clientAuth, MaxVersion: tls.VersionTLS12}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{must.Value(tls.X509KeyPair(pair.Cert, pair.Key))}, ClientAuth: clientAuth, MaxVersion: tls.VersionTLS12}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: pair.Cert}}
@@ -59,7 +53,7 @@ func withClientCert(config *rest.Config, issued time.Time) *rest.Config {
 // dialWithEmptyDNS resolves names with a server of its own, which knows none.
 func dialWithEmptyDNS(t *testing.T) func(context.Context, string, string) (net.Conn, error) {
 	t.Helper()
-	server := must(net.ListenPacket("udp", "127.0.0.1:0"))
+	server := must.Value(net.ListenPacket("udp", "127.0.0.1:0"))
 	t.Cleanup(func() { server.Close() })
 	go func() {
 		for packet := make([]byte, 1500); ; {
@@ -69,7 +63,7 @@ func dialWithEmptyDNS(t *testing.T) func(context.Context, string, string) (net.C
 				return
 			}
 			message.Response, message.RCode = true, dnsmessage.RCodeNameError
-			_, _ = server.WriteTo(must(message.Pack()), from)
+			_, _ = server.WriteTo(must.Value(message.Pack()), from)
 		}
 	}()
 	return (&net.Dialer{Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {

@@ -17,18 +17,12 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 const year = 365 * 24 * time.Hour
 
 var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 type issued struct {
 	cert *x509.Certificate
@@ -37,7 +31,7 @@ type issued struct {
 
 // issue makes an authority when no usage is given, and a root when there is no parent.
 func issue(name string, parent *issued, from, to time.Duration, usage ...x509.ExtKeyUsage) *issued {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := must.Value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(from), NotAfter: now.Add(to),
 		IsCA: len(usage) == 0, BasicConstraintsValid: true, ExtKeyUsage: usage,
@@ -45,7 +39,7 @@ func issue(name string, parent *issued, from, to time.Duration, usage ...x509.Ex
 	if parent == nil {
 		parent = &issued{template, key}
 	}
-	return &issued{must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, parent.cert, key.Public(), parent.key)))), key}
+	return &issued{must.Value(x509.ParseCertificate(must.Value(x509.CreateCertificate(rand.Reader, template, parent.cert, key.Public(), parent.key)))), key}
 }
 
 func certs(all ...*issued) (list []*x509.Certificate) {
@@ -105,15 +99,15 @@ func block(kind string, der []byte) []byte {
 
 func TestKeys(t *testing.T) {
 	own := issue("ca", nil, -year, year)
-	rsaKey := must(rsa.GenerateKey(rand.Reader, 1024))
+	rsaKey := must.Value(rsa.GenerateKey(rand.Reader, 1024))
 	for name, c := range map[string]struct {
 		content []byte
 		matches bool
 	}{
-		"SEC 1 after parameters": {slices.Concat(block("EC PARAMETERS", []byte{6}), block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(own.key)))), true},
-		"PKCS#8":                 {block("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(own.key))), true},
+		"SEC 1 after parameters": {slices.Concat(block("EC PARAMETERS", []byte{6}), block("EC PRIVATE KEY", must.Value(x509.MarshalECPrivateKey(own.key)))), true},
+		"PKCS#8":                 {block("PRIVATE KEY", must.Value(x509.MarshalPKCS8PrivateKey(own.key))), true},
 		"PKCS#1":                 {block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)), false},
-		"Ed25519":                {block("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32))))), false},
+		"Ed25519":                {block("PRIVATE KEY", must.Value(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32))))), false},
 	} {
 		if key, err := ParseKey(c.content); err != nil || KeyMatches(own.cert, key) != c.matches {
 			t.Errorf("%s: %v, or a match that is not %t", name, err, c.matches)
@@ -128,7 +122,7 @@ func TestKeys(t *testing.T) {
 
 func TestParseCertificatesKeepsAllAndNoKey(t *testing.T) {
 	a, b := issue("a", nil, -year, year).cert, issue("b", nil, -year, year).cert
-	parsed := must(ParseCertificates(slices.Concat(EncodeCertificates(a), block("PRIVATE KEY", []byte{1}), EncodeCertificates(b))))
+	parsed := must.Value(ParseCertificates(slices.Concat(EncodeCertificates(a), block("PRIVATE KEY", []byte{1}), EncodeCertificates(b))))
 	if got := EncodeCertificates(parsed...); !slices.Equal(got, EncodeCertificates(a, b)) {
 		t.Errorf("got:\n%s", got)
 	}
@@ -140,9 +134,9 @@ func TestParseCertificatesKeepsAllAndNoKey(t *testing.T) {
 func TestServingCertificate(t *testing.T) {
 	v4, v6 := netip.MustParseAddr("192.0.2.4"), netip.MustParseAddr("2001:db8::4")
 	server := Server{Name: "vm1", IPs: []netip.Addr{v4, v6}, MachineID: "id1"}
-	pair, again := must(server.Issue(now)), must(server.Issue(now.Add(time.Hour)))
+	pair, again := must.Value(server.Issue(now)), must.Value(server.Issue(now.Add(time.Hour)))
 
-	cert := must(ParseCertificates(pair.Cert))
+	cert := must.Value(ParseCertificates(pair.Cert))
 	for _, name := range []string{"vm1", "192.0.2.4", "2001:db8::4"} {
 		if _, err := cert[0].Verify(x509.VerifyOptions{DNSName: name, Roots: pool(cert), CurrentTime: now.Add(-5 * time.Minute)}); err != nil {
 			t.Errorf("a client whose clock is behind, asking for %s: %v", name, err)
