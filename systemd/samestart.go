@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
@@ -136,15 +135,4 @@ func expand(words []string, variables []byte) (values []string, known bool) {
 		}
 	}
 	return values, true
-}
-
-// bootTime is when systemd started, and so before it loaded any unit.
-func bootTime(conn *dbus.Conn) (time.Time, error) {
-	text, err := conn.GetManagerProperty("UserspaceTimestamp")
-	if err != nil {
-		return time.Time{}, err
-	}
-	variant, err := godbus.ParseVariant(text, godbus.SignatureOf(uint64(0)))
-	micros, _ := variant.Value().(uint64)
-	return time.UnixMicro(int64(micros)), err
 }
