@@ -1,13 +1,10 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/agnivade/levenshtein"
 
 	"azure-node-agent/agent/fault"
 )
@@ -121,36 +118,3 @@ func (e *InvalidError) Error() string {
 
 // ExitCode is the status that the process exits with.
 func (*InvalidError) ExitCode() fault.Code { return fault.Usage }
-
-// Suggest returns the known word that word is most likely a slip for, or "".
-func Suggest(word string, known []string) string {
-	typed := strings.ToLower(strings.TrimLeft(word, "-"))
-	limit := 1
-	switch {
-	case len(typed) >= 16:
-		limit = 3
-	case len(typed) >= 4:
-		limit = 2
-	}
-	best, bestDistance := "", limit+1
-	for _, candidate := range known {
-		meant := strings.ToLower(strings.TrimLeft(candidate, "-"))
-		if max(len(meant)-len(typed), len(typed)-len(meant)) > limit {
-			continue
-		}
-		distance := levenshtein.ComputeDistance(typed, meant)
-		// The order of known must not matter: it often comes from a map.
-		if distance < len(meant) && (distance < bestDistance || distance == bestDistance && candidate < best) {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
-}
-
-// didYouMean ends a message with the near match, if there is one.
-func didYouMean(word string, known []string) string {
-	if match := Suggest(word, known); match != "" {
-		return fmt.Sprintf("; did you mean %s?", match)
-	}
-	return ""
-}

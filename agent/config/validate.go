@@ -2,11 +2,7 @@ package config
 
 import (
 	"cmp"
-	"net"
-	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -172,29 +168,4 @@ func checkPEM(c *NodeConfig, at Field, v Value) Findings {
 		return Findings{c.Errorf(at, "is not PEM or base64 of PEM; to name a file, write {file: PATH}")}
 	}
 	return Findings{c.Errorf(at, "%v", err)}
-}
-
-func parseIP(text string) (netip.Addr, bool) {
-	ip, err := netip.ParseAddr(text)
-	return ip.Unmap(), err == nil && ip.Zone() == ""
-}
-
-// parseURL returns nil unless text has a valid host and port, and no query or fragment.
-func parseURL(text string) *url.URL {
-	u, err := url.Parse(text)
-	if err != nil || !isHost(u.Hostname()) || u.Port() != "" && !isPort(u.Port()) || strings.ContainsAny(text, "?#") {
-		return nil
-	}
-	return u
-}
-
-func isHost(host string) bool {
-	// Resolvers take upper case, underscores and a final dot.
-	name := strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(host, ".")), "_", "x")
-	return net.ParseIP(host) != nil || len(validation.IsDNS1123Subdomain(name)) == 0
-}
-
-func isPort(port string) bool {
-	n, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && n > 0
 }

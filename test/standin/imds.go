@@ -28,7 +28,6 @@ var azureVersions = []string{
 type IMDS struct {
 	script
 	vm         VM
-	raw        []byte
 	versions   []string
 	stackHub   bool
 	identities []Identity
@@ -37,25 +36,11 @@ type IMDS struct {
 // NewIMDS serves vm, which has no managed identity until SetIdentities.
 func NewIMDS(vm VM) *IMDS { return &IMDS{vm: vm, versions: azureVersions} }
 
-// SetVM changes the VM that is served.
-func (m *IMDS) SetVM(vm VM) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.vm, m.raw = vm, nil
-}
-
 // SetUserData changes the VM's user data, given undecorated.
 func (m *IMDS) SetUserData(data []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.vm.UserData = data
-}
-
-// SetDocument serves data as the instance document, until SetVM.
-func (m *IMDS) SetDocument(data []byte) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.raw = data
 }
 
 // SetStackHub imitates Azure Stack Hub: API versions up to newestVersion
@@ -118,9 +103,6 @@ func (m *IMDS) respond(r *http.Request) answer {
 }
 
 func (m *IMDS) instance(version string) []byte {
-	if m.raw != nil {
-		return m.raw
-	}
 	vm := m.vm
 	if m.stackHub {
 		vm.Environment, vm.Zone = "AzureStack", ""

@@ -36,24 +36,24 @@ func Transient(err error, notBefore time.Duration) error {
 	return &transientError{err, notBefore}
 }
 
-// GaveUpError means that the context ended while attempts were still failing.
-type GaveUpError struct {
-	// Last is the last failure that was not caused by the context ending.
-	Last     error
-	Attempts int
-	Elapsed  time.Duration
+// gaveUpError means that the context ended while attempts were still failing.
+type gaveUpError struct {
+	// last is the last failure that was not caused by the context ending.
+	last     error
+	attempts int
+	elapsed  time.Duration
 	ended    error
 }
 
-func (e *GaveUpError) Error() string {
-	attempts := strconv.Itoa(e.Attempts) + " attempts"
-	if e.Attempts == 1 {
+func (e *gaveUpError) Error() string {
+	attempts := strconv.Itoa(e.attempts) + " attempts"
+	if e.attempts == 1 {
 		attempts = "1 attempt"
 	}
-	return e.Last.Error() + "; gave up after " + attempts + " in " + e.Elapsed.Round(100*time.Millisecond).String()
+	return e.last.Error() + "; gave up after " + attempts + " in " + e.elapsed.Round(100*time.Millisecond).String()
 }
 
-func (e *GaveUpError) Unwrap() []error { return []error{e.Last, e.ended} }
+func (e *gaveUpError) Unwrap() []error { return []error{e.last, e.ended} }
 
 // Retry calls attempt until it succeeds, fails with an error that is not
 // marked Transient, or ctx ends.
@@ -66,11 +66,11 @@ func Retry[T any](ctx context.Context, schedule Schedule, attempt func() (T, err
 	}}
 	var (
 		started = time.Now()
-		gaveUp  GaveUpError
+		gaveUp  gaveUpError
 		final   error
 	)
 	result, err := backoff.Retry(ctx, func() (T, error) {
-		gaveUp.Attempts++
+		gaveUp.attempts++
 		result, err := attempt()
 		if err == nil {
 			return result, nil
@@ -80,8 +80,8 @@ func Retry[T any](ctx context.Context, schedule Schedule, attempt func() (T, err
 			final = err
 			return result, backoff.Permanent(err)
 		}
-		if gaveUp.Last == nil || ctx.Err() == nil {
-			gaveUp.Last = transient.error
+		if gaveUp.last == nil || ctx.Err() == nil {
+			gaveUp.last = transient.error
 		}
 		pauses.notBefore = transient.notBefore
 		return result, transient.error
@@ -89,7 +89,7 @@ func Retry[T any](ctx context.Context, schedule Schedule, attempt func() (T, err
 	if err == nil || final != nil {
 		return result, final
 	}
-	gaveUp.Elapsed, gaveUp.ended = time.Since(started), ctx.Err()
+	gaveUp.elapsed, gaveUp.ended = time.Since(started), ctx.Err()
 	return result, &gaveUp
 }
 

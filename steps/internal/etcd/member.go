@@ -17,8 +17,8 @@ import (
 const (
 	clientPort = 2379
 	peerPort   = 2380
-	// DefaultDataDir is where aks-engine mounts etcd's disk.
-	DefaultDataDir = "/var/lib/etcddisk"
+	// defaultDataDir is where aks-engine mounts etcd's disk.
+	defaultDataDir = "/var/lib/etcddisk"
 )
 
 // Member is the member that this node runs.
@@ -119,9 +119,9 @@ func (m Member) ClientURL() string {
 // DataDir is where the member keeps its data.
 func (m Member) DataDir() string {
 	if m.cluster.Unmanaged {
-		return DefaultDataDir
+		return defaultDataDir
 	}
-	return cmp.Or(m.cluster.DataDir, DefaultDataDir)
+	return cmp.Or(m.cluster.DataDir, defaultDataDir)
 }
 
 // Files are the paths of a member's certificates and keys.

@@ -10,23 +10,23 @@ import (
 	"azure-node-agent/agent/fault"
 )
 
-// Skew is how far ahead of the clock a certificate may start and only be warned about. A new VM's
+// clockSkew is how far ahead of the clock a certificate may start and only be warned about. A new VM's
 // clock is often behind that of the machine that has just issued its certificates.
-const Skew = 10 * time.Minute
+const clockSkew = 10 * time.Minute
 
 // Window sets a certificate's dates beside the clock.
 func Window(cert *x509.Certificate, now time.Time) string {
 	return fmt.Sprintf("it is valid from %s to %s, and this machine's clock says %s", stamp(cert.NotBefore), stamp(cert.NotAfter), stamp(now))
 }
 
-// CheckDates returns an error for a certificate that has expired or starts more than Skew from
+// CheckDates returns an error for a certificate that has expired or starts more than clockSkew from
 // now, and a warning for one that starts sooner.
 func CheckDates(cert *x509.Certificate, now time.Time) (warning string, err error) {
 	subject := cert.Subject.String()
 	switch {
 	case now.After(cert.NotAfter):
 		return "", fault.New(fault.Certificate, "%q has expired: %s", subject, Window(cert, now))
-	case now.Add(Skew).Before(cert.NotBefore):
+	case now.Add(clockSkew).Before(cert.NotBefore):
 		return "", fault.New(fault.Clock, "%q is not valid yet: %s", subject, Window(cert, now))
 	case now.Before(cert.NotBefore):
 		return fmt.Sprintf("%q is not valid yet: %s", subject, Window(cert, now)), nil
@@ -54,7 +54,7 @@ func CheckChain(chain, authorities []*x509.Certificate, usage x509.ExtKeyUsage, 
 	}
 	options := x509.VerifyOptions{Roots: pool(authorities), Intermediates: pool(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now}
 	for _, cert := range slices.Concat(chain, authorities) {
-		if cert.NotBefore.After(options.CurrentTime) && !cert.NotBefore.After(now.Add(Skew)) {
+		if cert.NotBefore.After(options.CurrentTime) && !cert.NotBefore.After(now.Add(clockSkew)) {
 			options.CurrentTime = cert.NotBefore
 		}
 	}

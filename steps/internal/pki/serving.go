@@ -51,14 +51,14 @@ func (s Server) template() *x509.Certificate {
 	return cert
 }
 
-// Issue makes a self-signed certificate, backdated by Skew, with a new ECDSA P-256 key.
+// Issue makes a self-signed certificate, backdated by clockSkew, with a new ECDSA P-256 key.
 func (s Server) Issue(now time.Time) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return Pair{}, err
 	}
 	template := s.template()
-	template.NotBefore, template.NotAfter = now.Add(-Skew), now.Add(servingLifetime)
+	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(servingLifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return Pair{}, err
@@ -82,7 +82,7 @@ func (s Server) Check(pair Pair, now time.Time) error {
 		return errors.New("the old one is for another name or address")
 	case s.MachineID != "" && cert.Subject.SerialNumber != s.MachineID:
 		return errors.New("the old one is not this VM's")
-	case now.Add(Skew).Before(cert.NotBefore):
+	case now.Add(clockSkew).Before(cert.NotBefore):
 		return fmt.Errorf("the old one is not valid until %s", stamp(cert.NotBefore))
 	case now.Add(renewBefore).After(cert.NotAfter):
 		return fmt.Errorf("the old one is valid only until %s", stamp(cert.NotAfter))
