@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"math"
 	"strings"
 	"time"
@@ -43,10 +42,10 @@ func Certificates(node host.View) []Certificate {
 // and not those of earlier ones.
 func certificateDirs(node host.View) []string {
 	dirs := []string{node.Paths.CertDir, node.Paths.KubeletCertDir}
-	flags, _ := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: "kubelet"})[0].Path)
+	flags, _ := node.ServiceFlags("kubelet")
 	names, _ := node.Files.ReadDir(node.Paths.KubeletCertDir)
 	for _, name := range names {
-		if bytes.Contains(flags, []byte(name)) {
+		if strings.Contains(flags["--cert-dir"], name) {
 			dirs = append(dirs, node.Join(node.Paths.KubeletCertDir, name))
 		}
 	}

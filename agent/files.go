@@ -100,7 +100,7 @@ func (r *run) claim(file resource.File, step string) error {
 
 // matchSpelling deals with paths that differ only by case, where those are one file.
 func (r *run) matchSpelling(path, step string) error {
-	if r.Host.OS != host.Windows {
+	if !r.Host.IgnoresCase() {
 		return nil
 	}
 	for other, owner := range r.owners {

@@ -35,7 +35,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, repo
 			began := time.Now()
 			if err := do(ctx, service.Name); err != nil {
 				return fault.New(code, "cannot %s %s: %w%s", action, service.Name, err, r.lastLogLines(ctx, service.Name, began)).
-					Fix("%s", cmp.Or(fault.RemedyOf(err), "see "+r.Host.LogHint(service.Name)))
+					Fix("%s", cmp.Or(fault.RemedyOf(err), r.Host.Advice(service.Name).WhyItFailed))
 			}
 			return nil
 		}))

@@ -9,7 +9,6 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/internal/cloudconfig"
@@ -114,7 +113,7 @@ func (in *inputs) cloudConfigsRead(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		settings, err := kubelet.Render(kubelet.Input{
-			Config: in.Config, Version: version, Windows: in.Host.OS == host.Windows,
+			Config: in.Config, Version: version, Windows: in.isWindows(),
 			Paths: kubelet.Paths{CloudConfig: in.paths.CloudConfig, InTreeCloudConfig: in.paths.InTreeCloudConfig},
 		})
 		return settings.Reads, err

@@ -29,9 +29,9 @@ type containerdSetup struct {
 	exists, merged bool
 }
 
-// cgroupDriver is empty on Windows, and in a folder that has no containerd config to judge by.
+// cgroupDriver is empty without cgroups, and in a folder that has no containerd config to judge by.
 func (s containerdSetup) cgroupDriver(in *inputs) (driver, decidedIn string) {
-	if in.Host.OS != host.Linux || !s.exists && !in.Host.Live() && in.Config.Containerd.CgroupDriver == "" {
+	if !in.Host.HasCgroups() || !s.exists && !in.Host.Live() && in.Config.Containerd.CgroupDriver == "" {
 		return "", ""
 	}
 	return s.config.CgroupDriver()

@@ -10,7 +10,6 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/secret"
 )
 
@@ -120,7 +119,7 @@ func Diagnose(ctx context.Context, patient Patient) []Diagnosis {
 
 func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosis) (outcome Diagnosis) {
 	defer func() { outcome.Name = c.name }()
-	if c.linux && d.Host.OS == host.Windows {
+	if c.linux && d.wanted.isWindows() {
 		return notChecked("it is for Linux only")
 	}
 	if c.live && !d.Host.Live() {

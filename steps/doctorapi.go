@@ -223,7 +223,7 @@ func (d *doctor) checkNode(ctx context.Context) Diagnosis {
 			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
 	case !seen.isReady():
 		return unsound(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", d.nodeName(), seen.whyNotReady()).
-			Fix("check that the pod network is installed; otherwise %s", d.wanted.advice().readKubeletLog))
+			Fix("check that the pod network is installed; otherwise %s", d.Host.Advice(kubeletService).ReadLog))
 	}
 	return sound("node %s is Ready", d.nodeName())
 }
@@ -249,7 +249,7 @@ func (d *doctor) checkClock(ctx context.Context) Diagnosis {
 		way = "behind"
 	}
 	message := fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs(), way)
-	remedy := d.wanted.advice().setTime
+	remedy := d.Host.Advice("").SetTime
 	switch {
 	case skew.Abs() >= harmfulSkew:
 		return unsoundOr(errors.New(message), fault.Clock, remedy)

@@ -5,12 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,22 +17,18 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/kubelet"
 	"azure-node-agent/steps/internal/pki"
 )
 
 const expiryNotice = 30 * 24 * time.Hour
 
-// The flags that the checks read have plain values, so a value may end at any quote or space.
-var installedFlag = regexp.MustCompile(`(--[a-z0-9-]+)=([^\s"\\]*)`)
-
 // asInstalled returns inputs whose config is what kubelet's own files say. They are usable even with an error.
 func (in *inputs) asInstalled() (*inputs, error) {
 	cfg := &config.NodeConfig{}
 	cfg.Kubelet.Flags = map[string]string{}
 	installed := newInputs(Options{Config: cfg, Host: in.Host})
-	flags, err := installedFlags(in.Host)
+	flags, err := in.Host.ServiceFlags(kubeletService)
 	if err != nil {
 		return installed, err
 	}
@@ -49,34 +42,6 @@ func (in *inputs) asInstalled() (*inputs, error) {
 		err = fmt.Errorf("%s is not a YAML mapping", path)
 	}
 	return installed, err
-}
-
-func installedFlags(node host.View) (map[string]string, error) {
-	flags := map[string]string{}
-	if node.OS == host.Windows {
-		program, err := definedProgram(node, kubeletService)
-		for _, arg := range program.Args {
-			if name, value, found := strings.Cut(arg, "="); found {
-				flags[name] = value
-			}
-		}
-		return flags, err
-	}
-	arguments, err := node.Files.ReadFile(node.ServiceFiles(host.Program{Name: kubeletService})[0].Path)
-	for _, flag := range installedFlag.FindAllStringSubmatch(string(arguments), -1) {
-		flags[flag[1]] = flag[2]
-	}
-	return flags, err
-}
-
-// definedProgram reads the definition of a Windows service.
-func definedProgram(node host.View, service string) (program host.Program, _ error) {
-	path := node.ServiceDefinition(service)
-	content, err := node.Files.ReadFile(path)
-	if err == nil && json.Unmarshal(content, &program) != nil {
-		err = fmt.Errorf("%s is not a service's definition", path)
-	}
-	return program, err
 }
 
 func (d *doctor) kubeletSetting(flag, field string) string {
@@ -168,42 +133,10 @@ func (d *doctor) checkCertificates(context.Context) Diagnosis {
 	return sound("all %d are valid, and none expires soon", len(held))
 }
 
-var proxyVariable = regexp.MustCompile(`(?im)(?:^|\x00)((?:https?|no)_proxy)="?([^"\x00\n]*)`)
-
-// proxyOf reads a running service's own environment, which also shows a proxy that the image set.
-func (d *doctor) proxyOf(ctx context.Context, service string) (httpproxy.Config, error) {
-	if d.Host.OS == host.Windows {
-		// A service also gets the machine's variables, as this process did.
-		program, _ := definedProgram(d.Host, service)
-		var machine httpproxy.Config
-		if d.Host.Live() {
-			machine = *httpproxy.FromEnvironment()
-		}
-		return httpproxy.Config{
-			HTTPProxy: cmp.Or(program.Env["HTTP_PROXY"], machine.HTTPProxy), HTTPSProxy: cmp.Or(program.Env["HTTPS_PROXY"], machine.HTTPSProxy),
-			NoProxy: cmp.Or(program.Env["NO_PROXY"], machine.NoProxy),
-		}, nil
-	}
-	path := proxyFile
-	if d.Host.Live() {
-		if status, err := d.Host.Services.Status(ctx, service); err == nil && status.Running {
-			path = fmt.Sprintf("/proc/%d/environ", status.PID)
-		}
-	}
-	content, err := d.Host.Files.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	variables := map[string]string{}
-	for _, match := range proxyVariable.FindAllStringSubmatch(string(content), -1) {
-		variables[match[1]] = match[2]
-	}
-	either := func(name string) string { return cmp.Or(variables[name], variables[strings.ToLower(name)]) }
-	return httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}, err
-}
-
 func (d *doctor) checkProxy(ctx context.Context) Diagnosis {
-	settings, err := d.proxyOf(ctx, kubeletService)
+	variables, err := d.Host.ServiceEnv(ctx, kubeletService, proxyFile)
+	either := func(name string) string { return cmp.Or(variables[name], variables[strings.ToLower(name)]) }
+	settings := httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
 	if err != nil {
 		return notChecked("cannot read kubelet's environment: %v", err)
 	} else if settings.HTTPProxy == "" && settings.HTTPSProxy == "" {

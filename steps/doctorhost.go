@@ -53,9 +53,9 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 	service := ""
 	switch {
 	case kubelet.UsesDockershim(in.Config.Kubelet.Flags):
-		service, endpoint = dockerService, "unix:///var/run/docker.sock"
+		service, endpoint = dockerService, d.Host.Paths.DockerEndpoint
 	case in.otherRuntime() == "":
-		service, endpoint = containerdService, cmp.Or(endpoint, "unix:///run/containerd/containerd.sock")
+		service, endpoint = containerdService, cmp.Or(endpoint, d.Host.Paths.ContainerdEndpoint)
 		loaded, err := d.installedContainerd(ctx)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return unsoundOr(err, fault.Runtime, "run this as "+host.Superuser())
@@ -70,12 +70,12 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 	}
 	restart := "start the runtime, or correct kubelet's --container-runtime-endpoint"
 	if service != "" {
-		restart = fmt.Sprintf(d.wanted.advice().restartService, service)
+		restart = d.Host.Advice(service).Restart
 		if failure, _ := d.serviceFailure(ctx, service, fault.Runtime, restart); failure != nil {
 			return *failure
 		}
 	}
-	if d.Host.OS == host.Windows {
+	if isPipe := strings.HasPrefix(endpoint, "npipe:") || strings.HasPrefix(endpoint, `\\`); isPipe {
 		if service == "" {
 			return notChecked("kubelet uses %s", endpoint)
 		}
@@ -101,7 +101,7 @@ func (d *doctor) serviceFailure(ctx context.Context, name string, code fault.Cod
 	status, err := d.Host.Services.Status(ctx, name)
 	switch {
 	case err != nil:
-		remedy = d.wanted.advice().serviceManager
+		remedy = d.Host.Advice(name).ServiceManager
 	case !status.Exists:
 		err, remedy = fmt.Errorf("there is no %s service", name), "check that the image has it, and run `agent run`"
 	case !status.Running:
@@ -158,14 +158,10 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 		lowSpace, critical = 15, 5
 		plenty             = 1 << 30
 	)
-	paths, remedy := d.wanted.paths, d.wanted.advice().freeSpace
-	others := []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/etcddisk", "/var/log"}
-	if d.Host.OS == host.Windows {
-		others = []string{`C:\ProgramData\containerd`}
-	}
+	paths, remedy := d.wanted.paths, d.Host.Advice("").FreeSpace
 	outcome, least := notChecked("none of the node's folders can be measured"), 101
 	kubeletDir := cmp.Or(d.installed.Config.Kubelet.Flags["--root-dir"], d.Host.Dir(paths.KubeletConfig))
-	for _, dir := range slices.Concat([]string{kubeletDir}, others, []string{paths.StateDir, paths.CertDir}) {
+	for _, dir := range slices.Concat([]string{kubeletDir}, paths.DataDirs, []string{paths.StateDir, paths.CertDir}) {
 		usage, err := disk.Measure(dir)
 		if err != nil {
 			continue
@@ -189,7 +185,7 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 }
 
 func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
-	failure, status := d.serviceFailure(ctx, kubeletService, fault.KubeletStart, "start it with `agent run`; if it stops again, "+d.wanted.advice().readKubeletLog)
+	failure, status := d.serviceFailure(ctx, kubeletService, fault.KubeletStart, "start it with `agent run`; if it stops again, "+d.Host.Advice(kubeletService).ReadLog)
 	if status.Retrying || failure != nil && strings.Contains(status.Detail, "failed") {
 		return unsound(d.wanted.kubeletExited(ctx, status.Since, status))
 	} else if failure != nil {
@@ -210,7 +206,7 @@ func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
 		if line, _ := kubelet.FatalLine(log); line != "" {
 			err = fmt.Errorf("%w; kubelet says: %s", err, line)
 		}
-		return unsound(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).Fix("%s", d.wanted.advice().readKubeletLog))
+		return unsound(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).Fix("%s", d.Host.Advice(kubeletService).ReadLog))
 	}
 	if d.installedErr != nil {
 		return doubtful("it is healthy, but may not start again: "+d.installedErr.Error(), restoreFiles)

@@ -3,16 +3,10 @@ package steps
 import (
 	"bytes"
 	"context"
-	"regexp"
-	"slices"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 )
-
-// The guard records which VM the node's files are for, and keeps kubelet from starting on another.
-// It needs neither the agent nor the network, so it holds on a captured image's first boot.
-const identityGuard = host.UnitDir + "/kubelet.service.d/80-azure-node-agent-identity.conf"
 
 func identityStep() step {
 	return step{
@@ -25,7 +19,7 @@ func identityStep() step {
 }
 
 func planIdentity(_ context.Context, in *inputs) (resource.Plan, error) {
-	if !FromAnotherVM(in.Host) {
+	if !in.Host.FromAnotherVM() {
 		return resource.Skip("the disk is not from another VM"), nil
 	}
 	plan := resource.Plan{Reason: "the disk is from another VM", NewMachine: true}
@@ -65,38 +59,3 @@ func nodeIdentity(node host.View) (removals []resource.Resource) {
 	}
 	return removals
 }
-
-func identityGuardStep() step {
-	return step{
-		name:    "identity-guard",
-		summary: "Let kubelet start on this VM only",
-		needs:   []string{stepKubeletConfig, "serving-certificate", "kubeconfig"},
-		before:  []string{stepKubelet},
-		plan:    planIdentityGuard,
-	}
-}
-
-func planIdentityGuard(_ context.Context, in *inputs) (resource.Plan, error) {
-	if in.Host.OS == host.Windows {
-		return in.planIdentityService(), nil
-	}
-	id := machineID(in.Host)
-	switch {
-	case in.Config.Kubelet.Unmanaged:
-		return resource.Skip("kubelet.unmanaged is set"), nil
-	case !uuidPattern.MatchString(id):
-		plan := resource.Skip("the firmware gives no machine ID")
-		plan.Add(resource.File{Path: identityGuard, Keep: true})
-		return plan, nil
-	}
-	// Kernels disagree on the byte order of the first three groups, and an upgrade is no new VM.
-	spellings := []string{id, id[6:8] + id[4:6] + id[2:4] + id[:2] + "-" + id[11:13] + id[9:11] + "-" + id[16:18] + id[14:16] + id[18:]}
-	slices.Sort(spellings)
-	return resource.Want(settingsFile(identityGuard,
-		"# On a copy of this disk, kubelet waits here until the agent has given the new VM its own identity.",
-		"[Service]",
-		"ExecStartPre=/bin/grep -qiFx -e "+spellings[0]+" -e "+spellings[1]+" /sys/class/dmi/id/product_uuid",
-	)), nil
-}
-
-var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

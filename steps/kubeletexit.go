@@ -19,7 +19,7 @@ const journalLag = 1500 * time.Millisecond
 // kubeletExited explains the end of the kubelet that started at the given time.
 func (in *inputs) kubeletExited(ctx context.Context, started time.Time, status host.ServiceStatus) error {
 	if started.IsZero() {
-		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("%s", in.advice().kubeletStatus)
+		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("%s", in.Host.Advice(kubeletService).Status)
 	}
 	var line string
 	_, _ = backoff.Retry(ctx, func() (fatal bool, _ error) {
@@ -33,13 +33,13 @@ func (in *inputs) kubeletExited(ctx context.Context, started time.Time, status h
 		InitialInterval: 25 * time.Millisecond, Multiplier: 2, MaxInterval: journalLag / 4,
 	}))
 	if line == "" {
-		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).Fix("%s", in.advice().readKubeletLog)
+		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).Fix("%s", in.Host.Advice(kubeletService).ReadLog)
 	}
 	exited := fault.New(fault.KubeletStart, "kubelet exited: %s", secret.Redact(line))
 	if field := kubelet.Blame(in.Config, line); field != nil {
 		return exited.Fix("fix %s", in.placeOf(field))
 	}
-	return exited.Fix("%s", in.advice().readKubeletLog)
+	return exited.Fix("%s", in.Host.Advice(kubeletService).ReadLog)
 }
 
 // kubeletComplaint returns kubelet's last error on one of the topics, as the end of a sentence.

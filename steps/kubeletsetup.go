@@ -2,8 +2,6 @@ package steps
 
 import (
 	"context"
-	"regexp"
-	"strings"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
@@ -67,14 +65,14 @@ func (in *inputs) kubeletInput(ctx context.Context) (kubelet.Input, error) {
 		return kubelet.Input{}, err
 	}
 	input := kubelet.Input{
-		Config: in.Config, Version: version, Windows: in.Host.OS == host.Windows,
+		Config: in.Config, Version: version, Windows: in.isWindows(),
 		Paths: kubelet.Paths{
 			ConfigFile: in.paths.KubeletConfig, CertDir: in.paths.KubeletCertDir, CA: in.paths.CA,
 			ServingCert: in.paths.ServingCert, ServingKey: in.paths.ServingKey, Manifests: in.paths.Manifests,
 		},
 		NodeName: node.name, NodeIPs: node.ips,
 		ProviderID: node.vm.ProviderID(), Region: node.vm.Region(), Zone: node.vm.Zone(), Size: node.vm.Size,
-		ResolvConf:    in.upstreamResolvConf(),
+		ResolvConf:    in.Host.UpstreamResolvConf(),
 		ClusterConfig: map[string]any{}, ExtraConfig: map[string]any{},
 		ExtraFlags: map[string]string{}, ExtraLabels: map[string]string{},
 	}
@@ -89,21 +87,4 @@ func (in *inputs) kubeletInput(ctx context.Context) (kubelet.Input, error) {
 		input.ClientCertID = pki.ID(client.chain[0])
 	}
 	return input, nil
-}
-
-var resolvedStub = regexp.MustCompile(`(?m)^\s*nameserver\s+127\.0\.0\.53\s*$`)
-
-// upstreamResolvConf returns systemd-resolved's list of real servers if the machine uses its stub,
-// which pods cannot reach. It judges by /etc alone: early in a boot, /run is not filled yet.
-func (in *inputs) upstreamResolvConf() string {
-	const path = "/etc/resolv.conf"
-	if in.Host.OS != host.Linux {
-		return ""
-	}
-	info, _ := in.Host.Files.Stat(path)
-	content, _ := in.Host.Files.ReadFile(path)
-	if strings.Contains(info.Link, "systemd/resolv") || resolvedStub.Match(content) {
-		return "/run/systemd/resolve/resolv.conf"
-	}
-	return ""
 }

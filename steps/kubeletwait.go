@@ -166,7 +166,7 @@ func (w kubeletWait) explain(ctx context.Context, seen kubeletProgress, apiErr e
 	// The run's own deadline may have passed, and the log is still worth reading.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	readLog := w.in.advice().readKubeletLog
+	readLog := w.in.Host.Advice(kubeletService).ReadLog
 	waited := time.Since(w.planned).Round(time.Second)
 	logged := func(topics ...string) string { return w.in.kubeletComplaint(ctx, seen.process.Since, topics...) }
 	_, noCredentials := errors.AsType[noCredentialsError](apiErr)

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func preflightStep() step {
 
 // validateOS refuses the settings that the node's OS would ignore.
 func validateOS(in *inputs) config.Findings {
-	if in.Host.OS != host.Windows {
+	if !in.isWindows() {
 		return nil
 	}
 	return in.Config.CheckForWindows()
@@ -39,7 +38,7 @@ func validateKubelet(in *inputs) config.Findings {
 	if stated, err := kubelet.ParseVersion(in.Config.Kubelet.Version); err == nil {
 		version = &stated
 	}
-	return kubelet.Validate(in.Config, version, in.Host.OS == host.Windows)
+	return kubelet.Validate(in.Config, version, in.isWindows())
 }
 
 func planPreflight(ctx context.Context, in *inputs) (resource.Plan, error) {
@@ -47,7 +46,7 @@ func planPreflight(ctx context.Context, in *inputs) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	findings := kubelet.Validate(in.Config, &version, in.Host.OS == host.Windows)
+	findings := kubelet.Validate(in.Config, &version, in.isWindows())
 	plan := resource.Plan{Reason: "kubelet " + version.String()}
 	alreadySaid := sets.New(validateKubelet(in)...)
 	for _, warning := range findings.Warnings() {
@@ -80,7 +79,7 @@ func (in *inputs) kubeletVersion(ctx context.Context) (kubelet.Version, error) {
 			version, err := kubelet.ParseVersion(stated)
 			return version, fault.Default(fault.Usage, err)
 		}
-		if in.Host.OS != host.OS(runtime.GOOS) {
+		if in.Host.OS != host.Local().OS {
 			return kubelet.Version{}, fault.New(fault.Usage, "a %s kubelet cannot be asked for its version on this machine", in.Host.OS).
 				Fix("set kubelet.version to the image's, such as 1.34.3")
 		}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"azure-node-agent/agent/config"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/kubelet"
 )
@@ -59,7 +58,7 @@ var (
 // reserved asks the kernel, as kubelet does, so a size that Azure adds later needs no table.
 func (in *inputs) reserved() (map[string]any, error) {
 	wanted := in.Config.Kubelet.Reserve
-	if wanted == (config.Reserve{}) || in.Host.OS != host.Linux {
+	if wanted == (config.Reserve{}) {
 		return nil, nil
 	}
 	cpuInfo, _ := in.Host.Files.ReadFile("/proc/cpuinfo")

@@ -13,7 +13,7 @@ func Reset(node host.View) []resource.Step {
 	stop := func(context.Context) (resource.Plan, error) {
 		// The daemon would provision the node again at once. It stays enabled for the next boot.
 		plan := resource.Want(resource.Service{Name: "azure-node-agent", State: resource.Stopped})
-		for _, name := range []string{kubeletService, "etcd", IdentityService} {
+		for _, name := range []string{kubeletService, "etcd", host.GuardService} {
 			if node.Wrote(node.ServiceDefinition(name)) {
 				plan.Add(resource.Service{Name: name, State: resource.Disabled})
 			} else if name == kubeletService {

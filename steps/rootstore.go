@@ -11,16 +11,12 @@ import (
 	"azure-node-agent/steps/internal/trust"
 )
 
-// planRootStore is the trusted-cas step on Windows. Programs ask the store at each connection, so
+// planRootStore is for a system that keeps its CAs in a store. Programs ask it at each connection, so
 // nothing restarts. The files are there to be reviewed.
-func planRootStore(ctx context.Context, in *inputs) (resource.Plan, error) {
-	certificates, err := in.trustedCAs(ctx, anyValue)
-	if err != nil {
-		return resource.Plan{}, err
-	}
+func planRootStore(in *inputs, certificates []*x509.Certificate) (resource.Plan, error) {
 	plan := resource.Skip("trustedCAs is empty")
 	if len(certificates) > 0 {
-		plan = resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), trust.RootStore)}
+		plan = resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), in.paths.RootStore)}
 	}
 	for _, certificate := range certificates {
 		name, content := trust.Anchor(certificate)
@@ -36,14 +32,14 @@ func planRootStore(ctx context.Context, in *inputs) (resource.Plan, error) {
 
 // rootStoreChanges also takes out the authorities that the agent once added and are not wanted now.
 func rootStoreChanges(node host.View, wanted []*x509.Certificate) ([]resource.Resource, error) {
-	if node.OS != host.Windows {
+	if node.Paths.RootStore == "" {
 		return nil, nil
 	}
 	explain := func(err error) error {
 		if err == nil {
 			return nil
 		}
-		return fault.New(fault.TrustedCAs, "%s: %w", trust.RootStore, err).Fix("run as an administrator")
+		return fault.New(fault.TrustedCAs, "%s: %w", node.Paths.RootStore, err).Fix("run as an administrator")
 	}
 	differs := len(wanted) > 0
 	if node.Live() {

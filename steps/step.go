@@ -62,10 +62,14 @@ func Validate(options Options) config.Findings {
 
 type planFunc = func(context.Context, *inputs) (resource.Plan, error)
 
+// isWindows says only which steps, checks and settings apply, and picks kubelet's own tables.
+// How a thing is done on either system is the host's business.
+func (in *inputs) isWindows() bool { return in.Host.OS == host.Windows }
+
 // onLinux skips a step on other systems.
 func onLinux(plan planFunc) planFunc {
 	return func(ctx context.Context, in *inputs) (resource.Plan, error) {
-		if in.Host.OS != host.Linux {
+		if in.isWindows() {
 			return resource.Skip("only Linux nodes need it"), nil
 		}
 		return plan(ctx, in)

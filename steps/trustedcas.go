@@ -23,9 +23,7 @@ func trustedCAsStep() step {
 		name:    stepTrustedCAs,
 		summary: "Add the config's certificate authorities to the system's trust store",
 		needs:   []string{stepPreflight},
-		plan: func(ctx context.Context, in *inputs) (resource.Plan, error) {
-			return map[host.OS]planFunc{host.Linux: planTrustedCAs, host.Windows: planRootStore}[in.Host.OS](ctx, in)
-		},
+		plan:    planTrustedCAs,
 	}
 }
 
@@ -33,6 +31,9 @@ func planTrustedCAs(ctx context.Context, in *inputs) (resource.Plan, error) {
 	certificates, err := in.trustedCAs(ctx, anyValue)
 	if err != nil {
 		return resource.Plan{}, err
+	}
+	if in.paths.RootStore != "" {
+		return planRootStore(in, certificates)
 	}
 	store, found := trust.Find(in.Host)
 	plan := resource.Skip("trustedCAs is empty")

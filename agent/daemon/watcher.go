@@ -7,13 +7,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
+
 	"github.com/sirupsen/logrus"
+
+	"azure-node-agent/agent/host"
 )
 
 // watcher signals when any of a set of paths may have changed, whether or not they exist.
@@ -148,9 +150,9 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// folded makes the spellings of one path equal: Windows reports the disk's, whichever was asked for.
+// folded makes the spellings of one path equal: an event has the disk's, whichever was asked for.
 func folded(path string) string {
-	if runtime.GOOS == "windows" {
+	if host.Local().IgnoresCase() {
 		return strings.ToLower(path)
 	}
 	return path

@@ -1,33 +1,50 @@
 package host
 
-import "runtime"
+// Advice holds the next actions that name an OS's own tools.
+type Advice struct {
+	// These are about one service.
+	WhyItFailed, ReadLog, Status, Restart string
 
-// WindowsLog is the file that holds the agent's own log on Windows, or what it could learn of
-// another service's output.
-func WindowsLog(service string) string {
-	return `C:\ProgramData\azure-node-agent\logs\` + service + ".log"
+	ServiceManager, FreeSpace, SetTime string
 }
 
-// LogHint names where to read why a service failed.
-func (l Layout) LogHint(service string) string {
+// Advice returns what to tell an operator. The service may be empty.
+func (l Layout) Advice(service string) Advice {
 	if l.OS == Windows {
-		return "the Service Control Manager's entries for " + service + " in the System event log"
+		return Advice{
+			WhyItFailed: "see the Service Control Manager's entries for " + service + " in the System event log",
+			ReadLog: "to see " + service + "'s log, stop its service and run the command in " + l.ServiceDefinition(service) +
+				" in a console, without --windows-service",
+			Status:         "see `sc.exe query " + service + "` and the System event log",
+			Restart:        "look for it in the System event log, and start it with `sc.exe start " + service + "`",
+			ServiceManager: "run this as an administrator",
+			FreeSpace:      "free some space, as with `crictl rmi --prune`, or give the VM a larger disk",
+			SetTime:        "check time synchronisation on both, here with `w32tm /query /status`",
+		}
 	}
-	return "journalctl -u " + service
+	return Advice{
+		WhyItFailed:    "see journalctl -u " + service,
+		ReadLog:        "read " + service + "'s log with `journalctl -u " + service + "`",
+		Status:         "see `systemctl status " + service + "`",
+		Restart:        "read its log with `journalctl -u " + service + "`, and start it with `systemctl restart " + service + "`",
+		ServiceManager: "check that systemd and D-Bus are running, and run this as root",
+		FreeSpace:      "free some space, as with `crictl rmi --prune` and `journalctl --vacuum-size=100M`, or give the VM a larger disk",
+		SetTime:        "check time synchronisation on both, with `timedatectl` or `chronyc tracking`",
+	}
+}
+
+// NodeServices lists the services whose state and logs may explain a node's failure.
+func (l Layout) NodeServices() []string {
+	if l.OS == Windows {
+		return []string{"azure-node-agent", GuardService, "kubelet", "containerd", "docker", "kubeproxy", "csi-proxy", "hns"}
+	}
+	return []string{"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final"}
 }
 
 // Superuser names who may change this machine, to follow "run as".
 func Superuser() string {
-	if OS(runtime.GOOS) == Windows {
+	if Local().OS == Windows {
 		return "an administrator"
 	}
 	return "root"
-}
-
-// ServiceDefinition returns the file without which a service that the agent defines would not exist.
-func (l Layout) ServiceDefinition(name string) string {
-	if l.OS == Windows {
-		return windowsServiceFiles(Program{Name: name})[0].Path
-	}
-	return UnitDir + "/" + name + ".service"
 }

@@ -27,7 +27,7 @@ func (d Disk) Locate(path string) string {
 		return path
 	}
 	below := filepath.FromSlash(d.Layout.belowRoot(path))
-	if d.Layout.OS == Windows {
+	if d.Layout.IgnoresCase() {
 		below = spelledAsIn(d.Root, below)
 	}
 	located, err := securejoin.SecureJoin(d.Root, below)
@@ -45,7 +45,7 @@ func (d Disk) locateLink(path string) string {
 		return d.Locate(path)
 	}
 	dir, name := d.Locate(parent), filepath.Base(d.Layout.belowRoot(path))
-	if d.Layout.OS == Windows {
+	if d.Layout.IgnoresCase() {
 		name = spelledAsIn(dir, name)
 	}
 	return filepath.Join(dir, name)

@@ -2,6 +2,7 @@ package host
 
 import (
 	"path"
+	"runtime"
 	"strings"
 )
 
@@ -52,6 +53,15 @@ type Paths struct {
 	KubeletCertDir   string
 	Manifests        string
 	ContainerdConfig string
+
+	// ContainerdEndpoint and DockerEndpoint are where the runtimes listen by default.
+	ContainerdEndpoint, DockerEndpoint string
+	// RootStore, where trusted CAs are not files, names the store that holds them.
+	RootStore string
+	// PrivateDirs would, left alone, let every user add files and read them.
+	PrivateDirs []string
+	// DataDirs are filled by the node's other programs.
+	DataDirs []string
 }
 
 // LayoutOf returns the layout of an OS.
@@ -62,14 +72,23 @@ func LayoutOf(os OS) Layout {
 	return Layout{OS: Linux, Paths: linuxPaths()}
 }
 
+// Local returns the layout of the machine that this process runs on.
+func Local() Layout { return LayoutOf(OS(runtime.GOOS)) }
+
+// HasCgroups reports whether kubelet and the runtime must agree on a cgroup driver.
+func (l Layout) HasCgroups() bool { return l.OS != Windows }
+
+// IgnoresCase reports whether paths that differ only by letter case are one file.
+func (l Layout) IgnoresCase() bool { return l.OS == Windows }
+
 // Join joins path elements with the node's separator.
 func (l Layout) Join(elements ...string) string {
 	return l.fromSlash(path.Join(l.toSlash(strings.Join(elements, "/"))))
 }
 
-// Key is the same for all spellings of a path. Windows does not tell letter cases apart.
+// Key is the same for all spellings of a path.
 func (l Layout) Key(name string) string {
-	if l.OS == Windows {
+	if l.IgnoresCase() {
 		name = strings.ToLower(name)
 	}
 	return l.Join(name)
@@ -155,5 +174,9 @@ func linuxPaths() Paths {
 		KubeletCertDir:      "/var/lib/kubelet/pki",
 		Manifests:           "/etc/kubernetes/manifests",
 		ContainerdConfig:    "/etc/containerd/config.toml",
+
+		ContainerdEndpoint: "unix:///run/containerd/containerd.sock",
+		DockerEndpoint:     "unix:///var/run/docker.sock",
+		DataDirs:           []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/etcddisk", "/var/log"},
 	}
 }

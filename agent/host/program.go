@@ -45,7 +45,7 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 		return windowsServiceFiles(program)
 	}
 	unit := UnitDir + "/" + program.Name + ".service"
-	environment := "/etc/default/" + program.Name
+	environment := serviceEnvironment(program.Name)
 	argsVariable := strings.ToUpper(program.Name) + "_CONFIG"
 
 	variables := map[string]string{argsVariable: joinWords(program.Args)}

@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,19 +26,6 @@ type WindowsServices struct {
 }
 
 func windowsDisk() Disk { return Disk{Layout: LayoutOf(Windows)} }
-
-// definedProgram returns fs.ErrNotExist for a service that the agent does not define.
-func definedProgram(name string) (program Program, _ error) {
-	path := LayoutOf(Windows).ServiceDefinition(name)
-	content, err := readFile(path)
-	if err != nil {
-		return program, err
-	}
-	if err := json.Unmarshal(content, &program); err != nil {
-		return program, fault.New(fault.ServiceStart, "%s is damaged: %w", path, err).Fix("`agent run` writes it again")
-	}
-	return program, nil
-}
 
 func (p Program) definition() scm.Definition {
 	definition := scm.Definition{CommandLine: scm.CommandLine(p.Binary, p.Args), Needs: p.Needs}
@@ -70,7 +56,7 @@ func (*WindowsServices) Status(_ context.Context, name string) (ServiceStatus, e
 	if now.State != svc.Stopped {
 		status.PID, status.Since = int(now.ProcessId), scm.StartTime(now.ProcessId)
 	}
-	if program, err := definedProgram(name); err == nil {
+	if program, err := windowsProgram(windowsDisk(), name); err == nil {
 		status.Altered = !installed.Managed() || !installed.RunsLike(program.definition())
 		if now.State == svc.Stopped {
 			status.Since = lastStart(name)
@@ -91,7 +77,7 @@ func (s *WindowsServices) Restart(ctx context.Context, name string) error {
 
 func (s *WindowsServices) start(ctx context.Context, name string, afresh bool) error {
 	// Loaded before the stop, so that no start by Windows itself can come with the old definition.
-	program, err := definedProgram(name)
+	program, err := windowsProgram(windowsDisk(), name)
 	defined := err == nil
 	if defined {
 		err = scm.Define(name, program.definition())
@@ -188,7 +174,7 @@ func explainService(name string, err error) error {
 	if err == nil || fault.RemedyOf(err) != "" {
 		return err
 	}
-	remedy := "see " + LayoutOf(Windows).LogHint(name)
+	remedy := Local().Advice(name).WhyItFailed
 	switch errno, _ := errors.AsType[windows.Errno](err); errno {
 	case windows.ERROR_SERVICE_DEPENDENCY_DELETED, windows.ERROR_SERVICE_DEPENDENCY_FAIL:
 		installed, _ := scm.Installed(name)

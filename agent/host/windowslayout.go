@@ -31,6 +31,13 @@ func windowsPaths() Paths {
 		KubeletCertDir:      k + `\pki`,
 		Manifests:           k + `\manifests`,
 		ContainerdConfig:    `C:\Program Files\containerd\config.toml`,
+
+		ContainerdEndpoint: "npipe:////./pipe/containerd-containerd",
+		DockerEndpoint:     "npipe:////./pipe/docker_engine",
+		RootStore:          `Cert:\LocalMachine\Root`,
+		// One holds kubelet and the keys that it makes, the other the config.
+		PrivateDirs: []string{k, data},
+		DataDirs:    []string{`C:\ProgramData\containerd`},
 	}
 }
 
@@ -39,4 +46,10 @@ func windowsPaths() Paths {
 func windowsServiceFiles(program Program) []ServiceFile {
 	definition, _ := json.MarshalIndent(program, "", "  ")
 	return []ServiceFile{{Path: `C:\k\services\` + program.Name + ".json", Content: append(definition, '\n')}}
+}
+
+// WindowsLog is the file that holds the agent's own log on Windows, or what it could learn of
+// another service's output.
+func WindowsLog(service string) string {
+	return `C:\ProgramData\azure-node-agent\logs\` + service + ".log"
 }

@@ -3,11 +3,8 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -24,11 +21,6 @@ import (
 
 // partTimeout keeps a service that is down from holding up the bundle that would show it.
 const partTimeout = 20 * time.Second
-
-var bundledUnits = map[host.OS][]string{
-	host.Linux:   {"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final"},
-	host.Windows: {"azure-node-agent", "kubelet", "containerd", "docker", "kubeproxy", "csi-proxy", "hns"},
-}
 
 func bundleCommand() *cobra.Command {
 	var (
@@ -70,7 +62,7 @@ Without --config it reads the sources of the latest run.`,
 		if err != nil || file == "-" {
 			return printBytes(archive, err)
 		}
-		if err := writePrivately(file, archive); err != nil {
+		if err := host.WritePrivately(file, archive); err != nil {
 			return fault.New(fault.Disk, "cannot write %s: %w", file, err).Fix("name another place with --file")
 		}
 		_, err = fmt.Println(file)
@@ -87,25 +79,6 @@ func checkDestination(file string) error {
 		return fault.New(fault.Usage, "--file %q is not a regular file", file).Fix("name the archive itself, such as node.tar.gz")
 	}
 	return nil
-}
-
-// writePrivately leaves a whole file with mode 0600, or what was there before.
-func writePrivately(path string, content []byte) error {
-	if runtime.GOOS == "windows" {
-		// There a mode means nothing, and the file would inherit its folder's readers.
-		disk := host.Disk{Layout: host.LayoutOf(host.Windows), Root: filepath.Dir(absolute(path))}
-		return disk.WriteFile(`C:\`+filepath.Base(path), content, host.Attributes{Mode: 0o600})
-	}
-	temporary, err := os.CreateTemp(filepath.Dir(path), ".bundle-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(temporary.Name()) }()
-	_, err = temporary.Write(content)
-	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary.Name(), path)
 }
 
 // collect copies no file of the node's: each part is printed afresh.
@@ -174,7 +147,7 @@ func collectUnits(ctx context.Context, parts *bundle.Bundle, node host.View) {
 		return
 	}
 	var states []byte
-	for _, unit := range bundledUnits[node.OS] {
+	for _, unit := range node.NodeServices() {
 		switch status, err := node.Services.Status(ctx, unit); {
 		case err != nil:
 			parts.Note("units.txt lacks %s: %v", unit, err)

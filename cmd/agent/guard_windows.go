@@ -6,15 +6,14 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/steps"
 )
 
 func init() {
 	extraCommands = append(extraCommands, func() *cobra.Command {
 		return &cobra.Command{
-			Use: steps.IdentityCommand, Hidden: true,
+			Use: host.GuardCommand, Hidden: true,
 			Short: "Be the service that lets kubelet start on this VM only",
-			RunE:  func(*cobra.Command, []string) error { return svc.Run(steps.IdentityService, identityGuard{}) },
+			RunE:  func(*cobra.Command, []string) error { return svc.Run(host.GuardService, identityGuard{}) },
 		}
 	})
 }
@@ -23,11 +22,11 @@ type identityGuard struct{}
 
 // Execute implements svc.Handler. It decides before it says that it runs, which is when kubelet may start.
 func (identityGuard) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (ownCode bool, code uint32) {
-	layout := host.LayoutOf(host.Windows)
+	layout := host.Local()
 	system, done := thisSystem()
 	defer done()
 	node := host.Host{Layout: layout, Files: host.Disk{Layout: layout}, System: system}.View()
-	if steps.FromAnotherVM(node) {
+	if node.FromAnotherVM() {
 		node.TellConsole("kubelet may not start: this disk is from another VM; `agent run` gives it its own identity")
 		return true, uint32(fault.KubeletStart)
 	}

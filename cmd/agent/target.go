@@ -28,7 +28,7 @@ func (f *targetFlags) register(command *cobra.Command) {
 	command.Flags().DurationVar(&f.timeout, "timeout", 15*time.Minute, "the overall deadline")
 	_ = command.MarkFlagDirname("root")
 	f.os = newChoice(string(host.Linux), string(host.Windows))
-	f.os.value = string(host.LayoutOf(host.OS(runtime.GOOS)).OS)
+	f.os.value = string(host.Local().OS)
 	f.os.register(command, command.Flags(), "os", "", "the node's operating system, if it is not this machine's")
 }
 
@@ -50,7 +50,7 @@ func (f *targetFlags) open() (ctx context.Context, node host.Host, done func(), 
 			return nil, node, nil, err
 		}
 		node.Files = disk
-	case node.OS == host.LayoutOf(host.OS(runtime.GOOS)).OS:
+	case node.OS == host.Local().OS:
 		node.Files, node.System = disk, system
 	case f.planning:
 		node.Files = host.Blank(node.Layout)

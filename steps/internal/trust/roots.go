@@ -5,9 +5,6 @@ import (
 	"slices"
 )
 
-// RootStore is where Windows keeps the authorities that all its programs trust, as PowerShell names it.
-const RootStore = `Cert:\LocalMachine\Root`
-
 // The machine's stores. The second trusts nothing: it records which roots the agent added, so that
 // one that the image already had is never taken out.
 const (
