@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -12,6 +13,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/discovery"
+	"azure-node-agent/steps/internal/disk"
 )
 
 const stepTLSBootstrap = "tls-bootstrap"
@@ -42,12 +44,27 @@ func planTLSBootstrap(ctx context.Context, in *inputs) (resource.Plan, error) {
 	case !in.Host.Exists(removal.Path):
 		return resource.Plan{Reason: "no token is on the disk"}, nil
 	case in.Host.Live():
-		wait := func(ctx context.Context) error { return in.awaitCertificate(ctx, node.name) }
+		wait := func(ctx context.Context) error {
+			if err := in.awaitCertificate(ctx, node.name); err != nil {
+				return err
+			}
+			return in.flushKubeletIdentity()
+		}
 		return resource.Want(resource.Check{Name: "kubelet has its client certificate", Run: wait}, removal), nil
 	case in.checkBootstrapped(node.name) == nil:
 		return resource.Want(removal), nil
 	}
 	return resource.Skip("no kubelet runs under --root, so the token stays in %s", removal.Path), nil
+}
+
+// flushKubeletIdentity does what kubelet omits. Otherwise a power cut could leave neither token nor certificate.
+func (in *inputs) flushKubeletIdentity() error {
+	for _, path := range []string{in.kubeletPEMPath(), in.paths.Kubeconfig} {
+		if err := disk.Flush(in.Host.Files.Locate(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.Disk, "cannot sync kubelet's credentials: %w", err).Fix("check the disk, then run again")
+		}
+	}
+	return nil
 }
 
 func (in *inputs) checkBootstrapped(nodeName string) error {

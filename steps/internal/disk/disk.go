@@ -1,4 +1,4 @@
-// Package disk measures file systems.
+// Package disk measures file systems, and moves files between the disk and its cache.
 package disk
 
 // Usage is what a file system has left for ordinary users.
