@@ -24,7 +24,7 @@ test: ## Run the tests, and as root those on real nodes too; PKGS narrows it
 	scripts/test.sh $(PKGS)
 
 test-vm: ## Cut the power of a real VM, CUTS (7) times in each of three scenarios; SEED picks the moments (root)
-	CI=true go test ./test/vm -v -count 1 -timeout 3h -cuts $(CUTS) -seed $(SEED)
+	CI=true go test ./test/vm -v -count 1 -parallel 3 -timeout 3h -cuts $(CUTS) -seed $(SEED)
 
 fuzz: ## Fuzz every reader, for FUZZTIME (20s) each
 	scripts/fuzz.sh $(FUZZTIME)

@@ -69,6 +69,7 @@ kernelModules: [%[2]s]
 sysctls: {net.ipv4.vs.amemthresh: %[3]s}
 kubelet:
   waitFor: ready
+  waitTimeout: 10m
   flags: {--max-pods: "%[4]s"}
   config: {containerLogMaxFiles: 1%[1]d}
 containerd:

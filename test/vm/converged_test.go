@@ -58,8 +58,8 @@ func (m *machine) awaitCloudInit(t *testing.T) {
 	m.await(t, "cloud-init", func() error {
 		return json.Unmarshal([]byte(m.read(t, resultPath)[resultPath].Content), &result)
 	})
-	if len(result.V1.Errors) > 0 {
-		t.Logf("  cloud-init: %q", result.V1.Errors)
+	if len(result.V1.Errors) > 0 && !m.wasCut {
+		t.Errorf("cloud-init: %q", result.V1.Errors)
 	}
 }
 

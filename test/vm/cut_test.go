@@ -77,6 +77,7 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 		return false
 	}
 	m.vm.Cut()
+	m.wasCut = true
 	t.Logf("cut the %s at %s", what, where)
 
 	began := time.Now()

@@ -34,6 +34,8 @@ type machine struct {
 	configured time.Time
 
 	withoutCloudInit bool
+	// wasCut excuses cloud-init's errors: a cut may leave its own scripts empty.
+	wasCut bool
 }
 
 func newMachine(t *testing.T, identity identity) *machine {
@@ -199,5 +201,6 @@ func (m *machine) restore(t *testing.T) {
 	m.vm.Cut()
 	m.cluster.Kubectl(t, "delete", "node", m.node.Name, "--ignore-not-found")
 	m.vm.Restore(t)
+	m.wasCut = false
 	m.connect(t)
 }

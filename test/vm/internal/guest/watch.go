@@ -99,11 +99,14 @@ func (p *Probe) follow(group int, moment Moment) {
 		for _, event := range readEvents(group, buffer) {
 			if strings.HasSuffix(event, " report.json") {
 				if event == "renamed report.json" {
-					now := running()
-					if begun && !now {
+					if begun = running(); begun {
+						continue
+					}
+					if slices.ContainsFunc(seen, func(event string) bool { return strings.HasPrefix(event, "renamed ") }) {
 						return
 					}
-					begun = now
+					// That run wrote nothing, so it is not the one that was meant.
+					seen, matches = nil, 0
 				}
 				continue
 			}
