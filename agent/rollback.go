@@ -49,7 +49,9 @@ func (r *run) brokeService(ctx context.Context, steps []resource.Step) bool {
 		return false
 	}
 	changes := r.recorder.current().Changes()
-	movedServer := slices.ContainsFunc(changes, func(change Change) bool { return change.Target == paths.Kubeconfig })
+	movedServer := slices.ContainsFunc(changes, func(change Change) bool {
+		return change.Target == paths.Kubeconfig || change.Target == paths.JoinedKubeconfig
+	})
 	return slices.ContainsFunc(steps, func(step resource.Step) bool {
 		failure := r.recorder.failure(step.Name)
 		if errors.Is(failure, host.ErrManagerAway) {

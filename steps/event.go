@@ -18,7 +18,12 @@ import (
 // because the config may be what failed.
 func ReportToCluster(ctx context.Context, node host.View, message string) error {
 	installed, _ := newInputs(Options{Host: node}).asInstalled()
-	client, err := installed.followRotation(kubeapi.FromKubeconfigUnder(node.Paths.Kubeconfig, node.Files.Locate))
+	kubeconfig := node.Paths.Kubeconfig
+	if joined := node.Paths.JoinedKubeconfig; installed.Config.Kubelet.Flags["--kubeconfig"] == joined {
+		// Where the two differ, a run that failed may not have come to make or renew the other.
+		kubeconfig = joined
+	}
+	client, err := installed.followRotation(kubeapi.FromKubeconfigUnder(kubeconfig, node.Files.Locate))
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,8 @@ func planKubelet(ctx context.Context, in *inputs) (resource.Plan, error) {
 	switch {
 	case wait.needsNode() && in.isControlPlane():
 		wait.goal, plan.Reason = config.WaitHealthy, "this kubelet starts the API server, so it need only be healthy"
+	case in.nodeManagerAwaitsReady(ctx):
+		wait.goal, plan.Reason = config.WaitRegistered, "the node-manager step waits for Ready, once it has written "+in.paths.PodKubeconfig
 	case wait.goal == config.WaitRegistered && !settings.RegistersNode:
 		wait.goal, plan.Reason = config.WaitHealthy, "this kubelet does not register, so it need only be healthy"
 	}

@@ -31,10 +31,32 @@ func planNodeManager(ctx context.Context, in *inputs) (plan resource.Plan, err e
 			return plan, err
 		}
 	}
+	if in.nodeManagerAwaitsReady(ctx) {
+		plan.Add(resource.Check{Name: "kubelet is ready", Run: in.awaitReady})
+	}
 	if kubelet.UsesExternalProvider(in.Config.Kubelet.Flags) {
 		err = warnOfNodeManager(ctx, in, &plan)
 	}
 	return plan, err
+}
+
+// nodeManagerAwaitsReady reports whether the wait for Ready moves here from the kubelet step. It does
+// in a join: the pod network may need cloud-node-manager, which needs the copy that follows kubelet.
+func (in *inputs) nodeManagerAwaitsReady(ctx context.Context) bool {
+	// Both steps get one answer, though the token goes between them.
+	moves, _ := fact(ctx, in, "node-manager awaits ready", func(context.Context) (bool, error) {
+		return in.Config.Kubelet.WaitFor == config.WaitReady && in.Config.Discovery != nil && in.paths.PodKubeconfig != "" &&
+			(!in.Host.Exists(in.paths.PodKubeconfig) || in.Host.Exists(in.paths.BootstrapKubeconfig)), nil
+	})
+	return moves
+}
+
+func (in *inputs) awaitReady(ctx context.Context) error {
+	node, err := in.node(ctx)
+	if err != nil {
+		return err
+	}
+	return kubeletWait{in: in, node: node.name, goal: config.WaitReady, planned: time.Now()}.run(ctx)
 }
 
 // planPodKubeconfig copies the certificate that kubelet has now, so each run follows a rotation.

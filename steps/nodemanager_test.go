@@ -5,6 +5,7 @@ package steps
 import (
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"os"
@@ -135,4 +136,40 @@ func TestWindowsKubeconfigFollowsARotatedReadyCertificate(t *testing.T) {
 	n.write("/k/pki/"+pki.ID(joinMust(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem", rotated.Cert+rotated.Key)
 	n.provision(layer)
 	n.assertPodHas(rotated.Cert)
+}
+
+func TestWindowsJoinWaitsForReadyAfterThePodHasItsKubeconfig(t *testing.T) {
+	s, n := newJoinServer(t), windowsNode{newJoinNode(t)}
+	join := s.byToken(joinToken) + "\n---\nkubelet: {waitFor: ready}"
+	// Under --root a step's reason names the checks that it leaves out.
+	assertWaitsIn := func(want string) {
+		t.Helper()
+		var got []string
+		for _, step := range n.provision(join).Steps {
+			if strings.Contains(step.Reason, `"kubelet is ready"`) {
+				got = append(got, step.Name)
+			}
+		}
+		if len(got) != 1 || got[0] != want {
+			t.Errorf("the steps %q wait for Ready, want only %s", got, want)
+		}
+	}
+	assertWaitsIn("node-manager")
+	cert := n.rotate(s, "1")
+	assertWaitsIn("node-manager")
+	n.assertPodHas(cert)
+	// From now on a restart that leaves the node unready is kubelet's failure, and is rolled back.
+	assertWaitsIn(stepKubelet)
+}
+
+func TestWindowsFailureReachesTheClusterBeforeThePodHasItsKubeconfig(t *testing.T) {
+	s, n := newJoinServer(t), windowsNode{newJoinNode(t)}
+	s.answers["/api/v1/namespaces/default/events"] = "{}"
+	n.provision(s.byToken(joinToken))
+	n.write("/k/kubelet-kubeconfig", fmt.Sprintf("current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\n"+
+		"clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}]", s.URL, base64.StdEncoding.EncodeToString([]byte(s.CA))))
+	n.assertLacks("/k/config")
+	if err := ReportToCluster(t.Context(), n.options().Host.View(), "it failed"); err != nil {
+		t.Error(err)
+	}
 }

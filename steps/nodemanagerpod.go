@@ -10,6 +10,7 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/kubelet"
 	"azure-node-agent/steps/internal/manifests"
 )
 
@@ -53,12 +54,13 @@ func (in *inputs) nodeManagerManifests(ctx context.Context, wanted ManifestOptio
 	}
 	version, err := in.kubeletVersion(ctx)
 	manager.Windows = &manifests.WindowsPod{
-		HostProcess: err != nil || version.AtLeast(23),
+		// Docker runs no HostProcess pod.
+		HostProcess: (err != nil || version.AtLeast(23)) && !kubelet.UsesDockershim(in.Config.Kubelet.Flags),
 		Dir:         in.Host.Dir(in.paths.PodKubeconfig), Kubeconfig: in.nodeManagerKubeconfig(ctx, wanted.NodeManagerAuth),
 		CloudConfig: in.paths.CloudConfig, CloudEnvironment: in.paths.CloudEnvironment,
 	}
 	if manager.OnStack && !manager.Windows.HostProcess {
-		in.Log.Warnf("kubelet %s runs no HostProcess pod, so cloud-node-manager does not share the node's trusted CAs; "+
+		in.Log.Warnf("this kubelet %s runs no HostProcess pod, so cloud-node-manager does not share the node's trusted CAs; "+
 			"if the stamp's CA is private, name an image that trusts it with --node-manager-image", version)
 	}
 	return manager.Render(), nil

@@ -26,6 +26,9 @@ const (
 // startProgram starts a service that the agent defines. As with systemd, a program that runs and
 // ends is no error here: Status and Log tell of it.
 func startProgram(ctx context.Context, program Program) error {
+	for _, need := range program.Needs {
+		awaitRuntime(ctx, need)
+	}
 	// The log only helps to explain a failure, so a full disk does not keep the service from starting.
 	_ = writeStartLog(program.Name, nil)
 	_, err := scm.Start(ctx, program.Name)

@@ -73,13 +73,29 @@ func reload(name string) error {
 	return err
 }
 
+var runtimePipe = windows.StringToUTF16Ptr(`\\.\pipe\containerd-containerd`)
+
+// runtimeListens takes a pipe that is busy for one that is there.
+func runtimeListens() bool {
+	_, err := windows.CreateFile(runtimePipe, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, 0, 0)
+	return !errors.Is(err, windows.ERROR_FILE_NOT_FOUND)
+}
+
 type service string
 
 func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (bool, uint32) {
-	if s.begin() != nil {
+	if s == "kubelet" && !runtimeListens() || s.begin() != nil {
 		return true, 1
 	}
 	status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop}
+	if s == "containerd" {
+		// Like containerd under NSSM, it runs for a while before it listens.
+		time.AfterFunc(3*time.Second, func() {
+			if _, err := windows.CreateNamedPipe(runtimePipe, windows.PIPE_ACCESS_DUPLEX, 0, 1, 0, 0, 0, nil); err != nil {
+				log.Fatal(err)
+			}
+		})
+	}
 	if slices.Contains(os.Args, "--max-pods=14") {
 		// A kubelet that fails later on, before it is healthy.
 		return true, 7
