@@ -162,19 +162,33 @@ func (d Disk) replace(path string, durable bool, create func(temporary string) e
 	err := create(temporary)
 	if errors.Is(err, fs.ErrExist) {
 		discard()
-		err = create(temporary)
+		if err = create(temporary); errors.Is(err, fs.ErrExist) {
+			// Something holds the temporary name itself, so that is the one to show.
+			return err
+		}
 	}
 	if err == nil {
 		err = d.do("rename", located, func() error { return rename(temporary, located) })
 	}
 	if err != nil {
 		discard()
-		return err
+		return naming(located, err)
 	}
 	if !durable {
 		return nil
 	}
 	return d.syncParent(located)
+}
+
+// naming puts the target in an error, in place of a temporary file that the reader has never heard of.
+func naming(target string, err error) error {
+	if link, ok := errors.AsType[*os.LinkError](err); ok {
+		return &fs.PathError{Op: link.Op, Path: target, Err: link.Err}
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path != target {
+		return &fs.PathError{Op: failed.Op, Path: target, Err: failed.Err}
+	}
+	return err
 }
 
 func (d Disk) fill(path string, content []byte, attributes Attributes, durable bool) (err error) {
