@@ -59,5 +59,5 @@ func (in *inputs) nodeClient(ctx context.Context) (*kubeapi.Client, error) {
 // kubeletClient uses the kubeconfig that kubelet does.
 func (in *inputs) kubeletClient() (*kubeapi.Client, error) {
 	path := cmp.Or(in.Config.Kubelet.Flags["--kubeconfig"], in.paths.Kubeconfig)
-	return in.followRotation(kubeapi.FromKubeconfigUnder(path, in.Host.Files.Locate))
+	return in.followRotation(kubeapi.FromKubeconfig(path, in.Host.Files.Locate))
 }

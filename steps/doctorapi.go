@@ -184,7 +184,7 @@ func (d *doctor) nodeName() string {
 
 func (d *doctor) ownNode(ctx context.Context) (nodeObject, error) {
 	return fact(ctx, d.installed, "own node", func(ctx context.Context) (found nodeObject, _ error) {
-		client, err := d.installed.followRotation(kubeapi.FromKubeconfigUnder(d.access.kubeconfig, d.Host.Files.Locate))
+		client, err := d.installed.followRotation(kubeapi.FromKubeconfig(d.access.kubeconfig, d.Host.Files.Locate))
 		if err != nil {
 			return found, fault.New(fault.Certificate, "%w", err).Fix(restoreFiles)
 		}

@@ -23,7 +23,7 @@ func ReportToCluster(ctx context.Context, node host.View, message string) error 
 		// Where the two differ, a run that failed may not have come to make or renew the other.
 		kubeconfig = joined
 	}
-	client, err := installed.followRotation(kubeapi.FromKubeconfigUnder(kubeconfig, node.Files.Locate))
+	client, err := installed.followRotation(kubeapi.FromKubeconfig(kubeconfig, node.Files.Locate))
 	if err != nil {
 		return err
 	}

@@ -76,8 +76,8 @@ func New(config *rest.Config) (*Client, error) {
 	return client, nil
 }
 
-// FromKubeconfigUnder returns a client for a kubeconfig's current context. locate finds the node's files.
-func FromKubeconfigUnder(path string, locate func(path string) string) (*Client, error) {
+// FromKubeconfig returns a client for a kubeconfig's current context. locate finds the node's files.
+func FromKubeconfig(path string, locate func(path string) string) (*Client, error) {
 	kubeconfig, err := clientcmd.LoadFromFile(locate(path))
 	if err != nil {
 		return nil, fmt.Errorf("cannot load %s: %w", path, err)

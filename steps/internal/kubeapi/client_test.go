@@ -148,7 +148,7 @@ func TestKubeconfigPathsAreTheNodes(t *testing.T) {
 		}
 	}
 	load := func() (*Client, error) {
-		return FromKubeconfigUnder("/kubeconfig", func(path string) string { return filepath.Join(root, path) })
+		return FromKubeconfig("/kubeconfig", func(path string) string { return filepath.Join(root, path) })
 	}
 	write("ca.crt", config.CAData)
 	write("kubeconfig", fmt.Appendf(nil, `{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
