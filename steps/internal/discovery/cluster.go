@@ -5,11 +5,12 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
-	"encoding/pem"
 	"slices"
 	"strings"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"azure-node-agent/steps/internal/pki"
 )
 
 // Cluster is an API server and the authorities that vouch for it.
@@ -30,7 +31,7 @@ func mergeBundles(bundles ...string) string {
 	var blocks []string
 	for _, bundle := range bundles {
 		for _, cert := range certificates(bundle) {
-			block := string(pem.EncodeToMemory(&pem.Block{Type: certutil.CertificateBlockType, Bytes: cert.Raw}))
+			block := string(pki.EncodeCertificates(cert))
 			if !slices.Contains(blocks, block) {
 				blocks = append(blocks, block)
 			}
