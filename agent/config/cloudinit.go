@@ -18,6 +18,7 @@ import (
 const (
 	// maxCustomData is Azure's limit: 87,380 characters of base64.
 	maxCustomData = 65535
+	makeRoom      = "put large files in the image or in Key Vault"
 
 	nodeConfigPath = "/etc/azure-node-agent/config.yaml"
 	carriedDir     = "/etc/azure-node-agent/files/"
@@ -57,19 +58,25 @@ func CloudInit(c *NodeConfig) ([]byte, Findings) {
 	// The config goes last: a daemon that is watching it must find the rest in place.
 	load.files = append(load.files, carriedFile{nodeConfigPath, content})
 
-	// Readable if that fits.
-	out, err := cloudConfig(load.files, false)
-	if err == nil && len(out) > maxCustomData {
-		out, err = cloudConfig(load.files, true)
+	var out []byte
+	for _, form := range cloudConfigForms {
+		if out, err = cloudConfig(load.files, form); err != nil {
+			return nil, append(load.findings, c.Errorf(nil, "%v", err))
+		} else if len(out) > maxCustomData {
+			continue
+		}
+		if !form.synced {
+			load.warn(nil, "the #cloud-config has no room for the commands that keep its files through a power cut; %s", makeRoom)
+		}
+		return out, load.findings
 	}
-	if err == nil && len(out) > maxCustomData {
-		err = fmt.Errorf("the #cloud-config is %d bytes even when compressed, and Azure takes %d; put large files in the image or in Key Vault", len(out), maxCustomData)
-	}
-	if err != nil {
-		return nil, append(load.findings, c.Errorf(nil, "%v", err))
-	}
-	return out, load.findings
+	return nil, append(load.findings, c.Errorf(nil, "the #cloud-config is %d bytes even when compressed, and Azure takes %d; %s", len(out), maxCustomData, makeRoom))
 }
+
+type cloudConfigForm struct{ compressed, synced bool }
+
+// The first form that fits is used.
+var cloudConfigForms = []cloudConfigForm{{synced: true}, {compressed: true, synced: true}, {}, {compressed: true}}
 
 // cargo is the files that go to the VM.
 type cargo struct {
@@ -126,11 +133,11 @@ func (g *cargo) carry(field Field, path string) []byte {
 	return content
 }
 
-func cloudConfig(files []carriedFile, compress bool) ([]byte, error) {
+func cloudConfig(files []carriedFile, form cloudConfigForm) ([]byte, error) {
 	writeFiles := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, file := range files {
 		item := mappingNode(textNode("path"), textNode(file.path), textNode("permissions"), textNode("0600"))
-		content, encoding, err := encodeContent(file.content, compress)
+		content, encoding, err := encodeContent(file.content, form.compressed)
 		if err != nil {
 			return nil, err
 		}
@@ -140,9 +147,15 @@ func cloudConfig(files []carriedFile, compress bool) ([]byte, error) {
 		item.Content = append(item.Content, textNode("content"), textNode(content))
 		writeFiles.Content = append(writeFiles.Content, item)
 	}
-	everyBoot := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(rewriteCommand)}}
-	firstBoot := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(syncCommand), textNode(runCommand)}}
-	out, err := formatYAML(mappingNode(textNode("write_files"), writeFiles, textNode("runcmd"), firstBoot, textNode("bootcmd"), everyBoot))
+	firstBoot := &yaml.Node{Kind: yaml.SequenceNode}
+	top := mappingNode(textNode("write_files"), writeFiles, textNode("runcmd"), firstBoot)
+	if form.synced {
+		everyBoot := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{textNode(rewriteCommand)}}
+		top.Content = append(top.Content, textNode("bootcmd"), everyBoot)
+		firstBoot.Content = append(firstBoot.Content, textNode(syncCommand))
+	}
+	firstBoot.Content = append(firstBoot.Content, textNode(runCommand))
+	out, err := formatYAML(top)
 	return append([]byte("#cloud-config\n"), out...), err
 }
 

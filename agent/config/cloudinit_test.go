@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,4 +99,19 @@ func TestCloudInitKeepsToAzuresLimit(t *testing.T) {
 	out, found := CloudInit(withFlag(base64.StdEncoding.EncodeToString(noise)))
 	assertError(t, found.Err(), "Azure takes 65535")
 	assertEqual(t, 0, len(out))
+}
+
+func TestCloudInitGivesUpTheSyncBeforeItRefusesAConfig(t *testing.T) {
+	noise := make([]byte, 49_500)
+	must.Value(rand.Read(noise))
+	var outcomes []string
+	for size := 47_000; size <= len(noise); size += 125 {
+		out, found := CloudInit(mustLoad(t, base, "kubelet: {flags: {--a: x"+base64.StdEncoding.EncodeToString(noise[:size])+"}}"))
+		outcomes = append(outcomes, fmt.Sprintf("runs=%t syncs=%t warns=%t",
+			bytes.Contains(out, []byte(runCommand)), bytes.Contains(out, []byte(syncedNote)), strings.Contains(fmt.Sprint(found), "power cut")))
+		if len(out) > maxCustomData {
+			t.Errorf("%d bytes", len(out))
+		}
+	}
+	assertEqual(t, []string{"runs=true syncs=true warns=false", "runs=true syncs=false warns=true", "runs=false syncs=false warns=false"}, slices.Compact(outcomes))
 }
