@@ -121,6 +121,8 @@ func validateFiles(in *inputs) config.Findings {
 		case file.Path == "":
 		case !in.Host.IsAbs(file.Path) || in.Host.Join(file.Path) != file.Path || in.Host.Dir(file.Path) == file.Path || strings.ContainsAny(file.Path, "\n\x00"):
 			found = append(found, cfg.Errorf(at, "must be a file's absolute path, with no .., doubled separator or separator at its end"))
+		case in.Host.Misreads(file.Path):
+			found = append(found, cfg.Errorf(at, "would be taken for another file: no name may end in a dot or a space, or be a device's, such as NUL"))
 		case within(file.Path, in.paths.StateDir):
 			found = append(found, cfg.Errorf(at, "is inside the agent's own state; choose another folder"))
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):

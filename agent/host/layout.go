@@ -2,6 +2,7 @@ package host
 
 import (
 	"path"
+	"regexp"
 	"runtime"
 	"strings"
 )
@@ -111,6 +112,12 @@ func (l Layout) IsAbs(name string) bool {
 	return path.IsAbs(name)
 }
 
+// Windows drops a dot or a space at the end of a name, and takes some names for devices in any folder.
+var windowsAlias = regexp.MustCompile(`(?i)[. ](\\|$)|\\(con|prn|aux|nul|com[1-9]|lpt[1-9])(\\|$)`)
+
+// Misreads reports whether the OS would take a clean path for another file, or for a device.
+func (l Layout) Misreads(name string) bool { return l.OS == Windows && windowsAlias.MatchString(name) }
+
 // Executable returns the name under which dir holds a program, or "" if it does not.
 func (v View) Executable(dir, program string) string {
 	if v.OS == Windows {
@@ -123,10 +130,13 @@ func (v View) Executable(dir, program string) string {
 	return program
 }
 
-// belowRoot returns name with slashes and without its drive.
+// belowRoot returns name with slashes and without C:. Another drive is a folder, such as drive-d.
 func (l Layout) belowRoot(name string) string {
 	if l.OS == Windows && l.IsAbs(name) {
-		name = name[2:]
+		drive := strings.ToLower(name[:1])
+		if name = name[2:]; drive != "c" {
+			name = "/drive-" + drive + name
+		}
 	}
 	return l.toSlash(name)
 }
