@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"os"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -45,7 +44,7 @@ func (f *configFlags) registerSources(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.sources, "config", "c", nil,
 		"a `SOURCE`: file, directory, - or imds: (user data); repeatable, later wins (default "+
-			host.LayoutOf(host.OS(runtime.GOOS)).Paths.ConfigFile+", then config.d)")
+			host.Local().Paths.ConfigFile+", then config.d)")
 	flags.StringVar(&f.imdsFile, "imds-file", "", "use a recorded /metadata/instance `FILE` in place of IMDS")
 }
 

@@ -113,8 +113,9 @@ function Install-Agent([string]$Source, [string]$ProgramDir, [string]$DataDir) {
     $replaced = @(Get-ChildItem -LiteralPath $ProgramDir -Filter '*.old')
     $isOwed = $isUpgrade -or @($replaced | Where-Object Name -Like 'agent.exe.*').Count -gt 0
     if ($isOwed -and (Get-Service -Name $Name).Status -in 'Running', 'StartPending') { Restart-Service -Name $Name }
-    # One that a command still runs from goes the next time.
-    $replaced | Remove-Item -Force -ErrorAction SilentlyContinue
+    # The identity service may still run from one. Renamed, it owes no restart, and goes at a later run.
+    foreach ($file in $replaced) { Move-Item -LiteralPath $file.FullName -Destination "$($file.FullName).unused" }
+    Get-ChildItem -LiteralPath $ProgramDir -Filter '*.unused' | Remove-Item -Force -ErrorAction SilentlyContinue
     "installed $program"
 }
 

@@ -63,6 +63,7 @@ func TestWindowsInstallScript(t *testing.T) {
 	want := "== first\n" + restrict + "create azure-node-agent Automatic " + command + recovery + done +
 		"== again, running\n" + again + done +
 		"== upgrade, running\n" + again + "restart azure-node-agent\n" + done +
+		"== again, the old program still in use\n" + again + done +
 		"== upgrade, stopped\n" + again + done +
 		"== a config of another user\n" + restrict +
 		`refused: /data/config.yaml belongs to another user. Remove it, or check it and run: takeown /A /F "/data/config.yaml"` + "\n" +

@@ -24,7 +24,10 @@ Install 'first'
 $script:Status = 'Running'
 Install 'again, running'
 Set-Content "$Source/agent.exe" 'second'
+function Remove-Item { }
 Install 'upgrade, running'
+Install 'again, the old program still in use'
+Microsoft.PowerShell.Management\Remove-Item Function:Remove-Item
 $script:Status = 'Stopped'
 Set-Content "$Source/agent.exe" 'third'
 Install 'upgrade, stopped'
