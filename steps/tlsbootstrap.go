@@ -57,7 +57,7 @@ func planTLSBootstrap(ctx context.Context, in *inputs) (resource.Plan, error) {
 	return resource.Skip("no kubelet runs under --root, so the token stays in %s", removal.Path), nil
 }
 
-// flushKubeletIdentity does what kubelet omits. Otherwise a power cut could leave neither token nor certificate.
+// flushKubeletIdentity comes before the token goes: kubelet does not sync its kubeconfig, which a power cut would empty.
 func (in *inputs) flushKubeletIdentity() error {
 	for _, path := range []string{in.kubeletPEMPath(), in.paths.Kubeconfig} {
 		if err := disk.Flush(in.Host.Files.Locate(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
