@@ -91,7 +91,7 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 	var stillOld, alreadyNew int
 	for _, name := range managedPaths(t, before, left, after) {
 		switch file := left[name]; {
-		case file == before[name] && file == after[name]:
+		case before[name] == after[name] && file == after[name]:
 		case file == before[name]:
 			stillOld++
 		case file == after[name], wholeOfItsKind(name, file):
