@@ -15,7 +15,6 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
-	"azure-node-agent/steps/internal/disk"
 	"azure-node-agent/steps/internal/kubelet"
 )
 
@@ -28,10 +27,6 @@ func metadataStep() step {
 }
 
 func planMetadata(ctx context.Context, in *inputs) (resource.Plan, error) {
-	// On a first boot kubelet is not in memory, and the disk has nothing to do while IMDS answers.
-	if path, installed := in.kubeletBinary(); installed && in.Host.Live() && len(in.Host.Managed) == 0 {
-		go disk.ReadAhead(path)
-	}
 	node, err := in.node(ctx)
 	if err != nil {
 		return resource.Plan{}, err

@@ -1,4 +1,4 @@
-// Package disk measures file systems, and moves files between the disk and its cache.
+// Package disk measures file systems, and syncs other programs' files.
 package disk
 
 // Usage is what a file system has left for ordinary users.
