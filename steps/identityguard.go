@@ -11,7 +11,7 @@ func identityGuardStep() step {
 	return step{
 		name:    "identity-guard",
 		summary: "Let kubelet start on this VM only",
-		needs:   []string{stepKubeletConfig, "serving-certificate", "kubeconfig"},
+		needs:   []string{stepKubeletConfig, stepServingCertificate, stepKubeconfig},
 		before:  []string{stepKubelet},
 		plan:    planIdentityGuard,
 	}

@@ -25,11 +25,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// TestShortForm cuts a first run and an update once each, in three boots.
-func TestShortForm(t *testing.T) {
-	if *cuts > 0 {
-		t.Skip("the full form covers this")
+func TestPowerCuts(t *testing.T) {
+	if *cuts == 0 {
+		shortForm(t)
+		return
 	}
+	t.Run("first run", firstRunCuts)
+	t.Run("update", updateCuts)
+}
+
+// shortForm cuts a first run and an update once each, in three boots.
+func shortForm(t *testing.T) {
 	m := newMachine(t, withCertificate)
 	m.bootUntilAgent(t, byCloudInit)
 	// Kubelet's flags are among the last files, and their folder is not yet synced.
@@ -43,8 +49,8 @@ func TestShortForm(t *testing.T) {
 	}
 }
 
-func TestFirstRunCuts(t *testing.T) {
-	fullForm(t)
+func firstRunCuts(t *testing.T) {
+	t.Parallel()
 	for _, scenario := range []struct {
 		name     string
 		identity identity
@@ -79,9 +85,9 @@ func TestFirstRunCuts(t *testing.T) {
 	}
 }
 
-// TestUpdateCuts is a chain: the boot that recovers from one cut takes the next update.
-func TestUpdateCuts(t *testing.T) {
-	fullForm(t)
+// updateCuts is a chain: the boot that recovers from one cut takes the next update.
+func updateCuts(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t, withCertificate)
 	m.bootUntilAgent(t, byDaemon)
 	m.release()
@@ -91,14 +97,6 @@ func TestUpdateCuts(t *testing.T) {
 	m.awaitConvergence(t)
 
 	spread(t, events, func(moment guest.Moment) bool { return m.cutUpdate(t, moment) })
-}
-
-func fullForm(t *testing.T) {
-	t.Helper()
-	if *cuts == 0 {
-		t.Skip("run by `make test-vm`")
-	}
-	t.Parallel()
 }
 
 // spread divides the events of a whole run into equal stretches, and cuts once in each. Runs differ
