@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -59,10 +60,7 @@ func (p *Probe) Watch(moment Moment, _ *None) error {
 	for _, verb := range verbs {
 		mask |= verb.mask
 	}
-	if err := errors.Join(
-		unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, mask, unix.AT_FDCWD, "/"),
-		os.WriteFile("/proc/sys/kernel/sched_rt_runtime_us", []byte("-1"), 0),
-	); err != nil {
+	if err := unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, mask, unix.AT_FDCWD, "/"); err != nil {
 		return err
 	}
 	started := make(chan error)
@@ -141,9 +139,18 @@ func pause(delay time.Duration) {
 	}
 }
 
-// freeze takes the processor for good.
+// freeze takes the processor for good. Until now the kernel has kept a share of it for ordinary
+// threads, one of which Go's runtime may spin waiting for. So from the end of that share on, nothing
+// here may enter the runtime.
 func freeze(where string) {
-	tellConsole(Frozen + where + ";")
+	share, shareErr := unix.Open("/proc/sys/kernel/sched_rt_runtime_us", unix.O_WRONLY, 0)
+	console, consoleErr := unix.Open("/dev/kmsg", unix.O_WRONLY, 0)
+	if err := errors.Join(shareErr, consoleErr); err != nil {
+		panic(err)
+	}
+	unlimited, line := []byte("-1"), []byte("<2>"+Frozen+where+";\n")
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(share), uintptr(unsafe.Pointer(&unlimited[0])), uintptr(len(unlimited)))
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(console), uintptr(unsafe.Pointer(&line[0])), uintptr(len(line)))
 	for {
 		unix.Getpid()
 	}
