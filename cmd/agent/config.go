@@ -132,7 +132,12 @@ func schemaCommand() *cobra.Command {
 func cloudInitCommand() *cobra.Command {
 	command, target, sources := configReader("cloud-init", "Print a #cloud-config that writes the config and runs the agent",
 		"  agent config cloud-init --config node.yaml > custom-data.yaml")
+	// The document is for a Linux VM, wherever it is made.
+	target.os.value = string(host.Linux)
 	command.RunE = withConfig(target, sources, func(_ context.Context, options steps.Options) error {
+		if options.Host.OS != host.Linux {
+			return fault.New(fault.Usage, "a Windows VM has no cloud-init").Fix("give it the config itself, as custom data or user data")
+		}
 		document, findings := config.CloudInit(options.Config)
 		for _, warning := range findings.Warnings() {
 			log.Warn(warning.String())
