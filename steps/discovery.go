@@ -127,6 +127,9 @@ func (in *inputs) discoveryRecordPath() string {
 	return in.Host.Join(in.Host.Dir(in.paths.CloudConfig), "discovery.json")
 }
 
+// kubeletPEM is the link that kubelet keeps to its newest client certificate and key.
+const kubeletPEM = "kubelet-client-current.pem"
+
 func (in *inputs) kubeletPEMPath() string {
-	return in.Host.Join(in.paths.KubeletCertDir, "kubelet-client-current.pem")
+	return in.Host.Join(in.paths.KubeletCertDir, kubeletPEM)
 }

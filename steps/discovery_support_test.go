@@ -28,6 +28,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 )
 
 const (
@@ -57,9 +58,9 @@ func newJoinServer(t *testing.T) *joinServer { return newJoinServerOf(t, lab.New
 
 func newJoinServerOf(t *testing.T, authority lab.Authority) *joinServer {
 	s := &joinServer{Authority: authority}
-	ca := joinMust(tls.X509KeyPair([]byte(s.CA), []byte(s.CAKey)))
+	ca := must.Value(tls.X509KeyPair([]byte(s.CA), []byte(s.CAKey)))
 	serving := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: ca.Leaf.NotAfter}
-	cert := joinMust(x509.CreateCertificate(rand.Reader, serving, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey))
+	cert := must.Value(x509.CreateCertificate(rand.Reader, serving, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey))
 	s.Server = httptest.NewUnstartedServer(s)
 	s.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{cert}, PrivateKey: ca.PrivateKey}}}
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -91,8 +92,8 @@ func (s *joinServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *joinServer) publish(kubeconfig string) {
 	id, key, _ := strings.Cut(joinToken, ".")
-	data := map[string]string{"kubeconfig": kubeconfig, "jws-kubeconfig-" + id: joinMust(jws.ComputeDetachedSignature(kubeconfig, id, key))}
-	s.answers[joinInfoPath] = fmt.Sprintf(`{"data": %s}`, joinMust(json.Marshal(data)))
+	data := map[string]string{"kubeconfig": kubeconfig, "jws-kubeconfig-" + id: must.Value(jws.ComputeDetachedSignature(kubeconfig, id, key))}
+	s.answers[joinInfoPath] = fmt.Sprintf(`{"data": %s}`, must.Value(json.Marshal(data)))
 }
 
 func (s *joinServer) asked() int {
@@ -138,7 +139,7 @@ func (n joinNode) run(layers ...string) agent.Report {
 			return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
 		},
 	})
-	if text := string(joinMust(json.Marshal(report))); strings.Contains(text, joinToken[7:]) {
+	if text := string(must.Value(json.Marshal(report))); strings.Contains(text, joinToken[7:]) {
 		n.Errorf("the token is in the report: %s", text)
 	}
 	return report
@@ -187,11 +188,4 @@ func (n joinNode) assertLacks(paths ...string) {
 			n.Errorf("%s exists", path)
 		}
 	}
-}
-
-func joinMust[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

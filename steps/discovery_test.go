@@ -13,6 +13,7 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 )
 
 const joinByFile = "discovery: {file: {kubeConfigPath: /image/cluster.yaml}}"
@@ -149,7 +150,7 @@ func TestDiscoveryFileAsSavedOnWindowsWithFilesBesideIt(t *testing.T) {
 	s, node, rotated := newJoinServer(t), newJoinNode(t), lab.NewAuthority(t)
 	s.publish(joinKubeconfig("https://elsewhere.invalid", rotated.CA, ""))
 	kubeconfig := strings.NewReplacer("-data: ", ": ca.crt", "\n", "\r\n").Replace(joinKubeconfig(s.URL, "", "tokenFile: token"))
-	node.write("/image/cluster.yaml", joinMust(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(kubeconfig)))
+	node.write("/image/cluster.yaml", must.Value(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(kubeconfig)))
 	node.write("/image/ca.crt", s.CA)
 	node.write("/image/token", joinToken+"\r\n")
 	node.apply(joinByFile)

@@ -39,7 +39,7 @@ func nodeIdentity(node host.View) (removals []resource.Resource) {
 	for _, path := range []string{node.Paths.JoinedKubeconfig, node.Paths.BootstrapKubeconfig} {
 		// One that the agent manages goes or changes in the usual way; the operator's stays.
 		content, _ := node.Files.ReadFile(path)
-		if !node.Wrote(path) && (path != node.Paths.JoinedKubeconfig || bytes.Contains(content, []byte("kubelet-client-current.pem"))) {
+		if !node.Wrote(path) && (path != node.Paths.JoinedKubeconfig || bytes.Contains(content, []byte(kubeletPEM))) {
 			paths = append(paths, path)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/pki"
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 )
 
 // windowsNode is the folder that stands for the Windows node vm1.
@@ -60,7 +61,7 @@ func (n windowsNode) rotate(s *joinServer, date string) string {
 
 func (n windowsNode) assertPodHas(cert string) {
 	n.Helper()
-	user := joinMust(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"]
+	user := must.Value(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"]
 	if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err != nil || string(user.ClientCertificateData) != cert {
 		n.Errorf(`C:\k\config holds another certificate, or not its key (%v): %s`, err, user.ClientCertificateData)
 	}
@@ -76,7 +77,7 @@ func (n windowsNode) tree() string {
 		}
 		fmt.Fprintf(&listing, "== %s %04o\n", strings.TrimPrefix(path, n.root), info.Mode().Perm())
 		if extension := filepath.Ext(path); extension != ".crt" && extension != ".key" && info.Name() != "discovery.json" {
-			listing.Write(varying.ReplaceAll(joinMust(os.ReadFile(path)), []byte("${1}...")))
+			listing.Write(varying.ReplaceAll(must.Value(os.ReadFile(path)), []byte("${1}...")))
 		}
 		return nil
 	}); err != nil {
@@ -99,7 +100,7 @@ func TestWindowsTokenJoin(t *testing.T) {
 	cert := n.rotate(s, "1")
 	n.provision(join)
 	n.assertPodHas(cert)
-	if diff := cmp.Diff(string(joinMust(os.ReadFile("testdata/windows-token-join.golden"))), n.tree()); diff != "" {
+	if diff := cmp.Diff(string(must.Value(os.ReadFile("testdata/windows-token-join.golden"))), n.tree()); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 
@@ -133,7 +134,7 @@ func TestWindowsKubeconfigFollowsARotatedReadyCertificate(t *testing.T) {
 		"---\nkubelet: {config: {rotateCertificates: true}}", cluster.CA, ready.Cert, ready.Key)
 	n.provision(layer)
 	n.assertPodHas(ready.Cert)
-	n.write("/k/pki/"+pki.ID(joinMust(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem", rotated.Cert+rotated.Key)
+	n.write("/k/pki/"+pki.ID(must.Value(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem", rotated.Cert+rotated.Key)
 	n.provision(layer)
 	n.assertPodHas(rotated.Cert)
 }

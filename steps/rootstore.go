@@ -20,10 +20,7 @@ func planRootStore(in *inputs, certificates []*x509.Certificate) (resource.Plan,
 	}
 	for _, certificate := range certificates {
 		name, content := trust.Anchor(certificate)
-		plan.Add(resource.File{
-			Path: in.Host.Join(in.paths.CertDir, "trusted-cas", name), Content: content, Mode: 0o644,
-			Show: func([]byte) string { return certificate.Subject.String() + "\n" },
-		})
+		plan.Add(anchorFile(in.Host.Join(in.paths.CertDir, "trusted-cas", name), content, certificate))
 	}
 	changes, err := rootStoreChanges(in.Host, certificates)
 	plan.Add(changes...)

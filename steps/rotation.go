@@ -40,7 +40,7 @@ func (in *inputs) rotatedFrom(given *x509.Certificate) (rotated rotatedCertifica
 			dir = in.Host.Join(dir, pki.ID(given))
 		}
 	}
-	rotated.path = in.Host.Join(dir, "kubelet-client-current.pem")
+	rotated.path = in.Host.Join(dir, kubeletPEM)
 	var err error
 	if rotated.pem, err = in.Host.Files.ReadFile(rotated.path); err == nil {
 		rotated.pair, err = tls.X509KeyPair(rotated.pem, rotated.pem)

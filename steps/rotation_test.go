@@ -3,8 +3,6 @@
 package steps
 
 import (
-	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"strings"
@@ -14,16 +12,14 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/steps/internal/pki"
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 )
 
 func expiredPair(t *testing.T, authority lab.Authority, end time.Time) (lab.KeyPair, *x509.Certificate) {
 	t.Helper()
-	ca, keys := joinMust(tls.X509KeyPair([]byte(authority.CA), []byte(authority.CAKey))), authority.NodeCertificate(t, "vm1")
-	template := joinMust(pki.ParseCertificates([]byte(keys.Cert)))[0]
-	template.NotBefore, template.NotAfter = end.AddDate(-1, 0, 0), end
-	cert := joinMust(x509.ParseCertificate(joinMust(x509.CreateCertificate(rand.Reader, template, ca.Leaf, template.PublicKey, ca.PrivateKey))))
-	keys.Cert = string(pki.EncodeCertificates(cert))
-	return keys, cert
+	keys := authority.NodeCertificate(t, "vm1")
+	keys.Cert = authority.SignAgain(t, keys.Cert+keys.Key, end)
+	return keys, must.Value(pki.ParseCertificates([]byte(keys.Cert)))[0]
 }
 
 func TestAnExpiredCertificatePassesOnlyIfKubeletHasRotated(t *testing.T) {

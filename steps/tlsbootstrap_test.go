@@ -12,6 +12,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/test/must"
 )
 
 func TestDiscoveryWaitsForALateSignature(t *testing.T) {
@@ -51,7 +52,7 @@ func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 	}
 	running := &scriptedKubelet{states: []host.ServiceStatus{{Running: true, PID: 1, Since: time.Now()}}}
 	in := newInputs(Options{Config: cfg, Host: host.View{Layout: layout, Files: host.Disk{Layout: layout, Root: t.TempDir()}, Services: running}})
-	joinMust(in.membership(t.Context()))
+	must.Value(in.membership(t.Context()))
 	if err := in.awaitCertificate(t.Context(), "vm1"); fault.CodeOf(err) != fault.NodeNotReady {
 		t.Errorf("with a good token: %v", err)
 	}

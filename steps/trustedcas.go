@@ -47,10 +47,7 @@ func planTrustedCAs(ctx context.Context, in *inputs) (resource.Plan, error) {
 	for _, certificate := range certificates {
 		name, content := trust.Anchor(certificate)
 		names = append(names, name)
-		plan.Add(resource.File{
-			Path: store.Anchors + "/" + name, Content: content, Mode: 0o644, Restarts: in.outboundServices(),
-			Show: func([]byte) string { return certificate.Subject.String() + "\n" },
-		})
+		plan.Add(anchorFile(store.Anchors+"/"+name, content, certificate, in.outboundServices()...))
 	}
 	slices.Sort(names)
 
@@ -114,4 +111,12 @@ func (in *inputs) trustedCAs(ctx context.Context, usable func(config.Value) bool
 		}
 	}
 	return distinct, nil
+}
+
+// anchorFile shows in a diff as its authority's subject.
+func anchorFile(path string, content []byte, authority *x509.Certificate, restarts ...string) resource.File {
+	return resource.File{
+		Path: path, Content: content, Mode: 0o644, Restarts: restarts,
+		Show: func([]byte) string { return authority.Subject.String() + "\n" },
+	}
 }

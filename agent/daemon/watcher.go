@@ -8,11 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
-
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/host"
@@ -52,6 +50,9 @@ func (w *watcher) signal() {
 	}
 }
 
+// An event spells a path as the disk does, whichever spelling was asked for.
+var pathKey = host.Local().Key
+
 func (w *watcher) forward() {
 	for {
 		select {
@@ -59,10 +60,10 @@ func (w *watcher) forward() {
 			if !open {
 				return
 			}
-			name := folded(filepath.Clean(event.Name))
+			name := filepath.Clean(event.Name)
 			w.mu.Lock()
-			_, relevant := w.relevant[name]
-			relevant = relevant || w.relevant[filepath.Dir(name)]
+			_, relevant := w.relevant[pathKey(name)]
+			relevant = relevant || w.relevant[pathKey(filepath.Dir(name))]
 			w.mu.Unlock()
 			if relevant {
 				w.signal()
@@ -92,8 +93,8 @@ func (w *watcher) watch(paths []string) {
 		parent := add(filepath.Dir(path))
 		name := filepath.Join(parent, filepath.Base(path))
 		folders, realNames[path] = append(folders, parent), name
-		if _, listed := relevant[folded(name)]; !listed {
-			relevant[folded(name)] = false
+		if _, listed := relevant[pathKey(name)]; !listed {
+			relevant[pathKey(name)] = false
 		}
 		if target, err := os.Readlink(name); err == nil {
 			if !filepath.IsAbs(target) {
@@ -105,7 +106,7 @@ func (w *watcher) watch(paths []string) {
 	}
 	for _, path := range paths {
 		if resolved := add(path); w.withContents {
-			folders, relevant[folded(resolved)] = append(folders, resolved), true
+			folders, relevant[pathKey(resolved)] = append(folders, resolved), true
 		}
 	}
 	// Sorted, a folder comes before those in it.
@@ -148,12 +149,4 @@ func (w *watcher) watches(paths []string) bool {
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
-}
-
-// folded makes the spellings of one path equal: an event has the disk's, whichever was asked for.
-func folded(path string) string {
-	if host.Local().IgnoresCase() {
-		return strings.ToLower(path)
-	}
-	return path
 }

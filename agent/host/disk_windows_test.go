@@ -13,19 +13,13 @@ import (
 	"golang.org/x/sys/windows"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/test/must"
 )
 
 func swap[T any](t *testing.T, variable *T, value T) {
 	old := *variable
 	*variable = value
 	t.Cleanup(func() { *variable = old })
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Wine does not keep a descriptor as it was given, so this looks at the calls.
@@ -50,16 +44,16 @@ func TestPermissionsAreThereFromCreation(t *testing.T) {
 			t.Errorf("it sets the parts %#x", parts)
 		}
 		descriptor, err := windows.NewSecurityDescriptor()
-		must(t, errors.Join(err, descriptor.SetOwner(owner, false), descriptor.SetDACL(list, true, false)))
+		must.Succeed(t, errors.Join(err, descriptor.SetOwner(owner, false), descriptor.SetDACL(list, true, false)))
 		got = append(got, descriptor.String())
 		return nil
 	})
 	disk, dir := windowsDisk(), t.TempDir()
-	must(t, disk.WriteFile(dir+`\secret`, []byte("x"), Attributes{Mode: 0o600}))
-	must(t, disk.WriteFile(dir+`\public`, []byte("x"), Attributes{Mode: 0o666}))
-	must(t, disk.Mkdir(dir+`\private`, Attributes{Mode: 0o700}))
-	must(t, disk.Mkdir(dir+`\shared`, Attributes{Mode: 0o755}))
-	must(t, disk.Mkdir(dir, Attributes{Mode: 0o700}))
+	must.Succeed(t, disk.WriteFile(dir+`\secret`, []byte("x"), Attributes{Mode: 0o600}))
+	must.Succeed(t, disk.WriteFile(dir+`\public`, []byte("x"), Attributes{Mode: 0o666}))
+	must.Succeed(t, disk.Mkdir(dir+`\private`, Attributes{Mode: 0o700}))
+	must.Succeed(t, disk.Mkdir(dir+`\shared`, Attributes{Mode: 0o755}))
+	must.Succeed(t, disk.Mkdir(dir, Attributes{Mode: 0o700}))
 
 	const file, folder, everyoneReads = "(A;;FA;;;SY)(A;;FA;;;BA)", "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)", "(A;;0x1200a9;;;WD)"
 	want := []string{"O:BAD:P" + file, "O:BAD:P" + file + everyoneReads, "O:BAD:P" + folder, "O:BAD:P" + folder + everyoneReads, "O:BAD:" + folder}
@@ -76,8 +70,8 @@ func TestStatReadsBackWhatWasStored(t *testing.T) {
 		}
 		for _, mode := range []fs.FileMode{0o644, 0o600, 0o755, 0o640, 0o444, 0o700} {
 			attributes := Attributes{Mode: mode}
-			must(t, disk.WriteFile(dir+`\file`, nil, attributes))
-			must(t, disk.Mkdir(dir+`\folder`, attributes))
+			must.Succeed(t, disk.WriteFile(dir+`\file`, nil, attributes))
+			must.Succeed(t, disk.Mkdir(dir+`\folder`, attributes))
 			for _, path := range []string{dir + `\FILE`, dir + `\folder`} {
 				if info, err := disk.Stat(path); err != nil || info.Attributes != disk.Stored(attributes) {
 					t.Errorf("%s with mode %o reads back as %o, %v", path, mode, info.Mode, err)
@@ -92,21 +86,21 @@ func TestStatReadsBackWhatWasStored(t *testing.T) {
 
 func TestLoosenedPermissionsShow(t *testing.T) {
 	disk, path, secret := windowsDisk(), t.TempDir()+`\secret`, Attributes{Mode: 0o600}
-	must(t, disk.WriteFile(path, nil, secret))
+	must.Succeed(t, disk.WriteFile(path, nil, secret))
 	loose, err := windows.SecurityDescriptorFromString("D:(A;;FA;;;BA)(A;;FA;;;WD)")
-	must(t, err)
+	must.Succeed(t, err)
 	list, _, err := loose.DACL()
-	must(t, err)
-	must(t, windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, list, nil))
+	must.Succeed(t, err)
+	must.Succeed(t, windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, list, nil))
 	if info, err := disk.Stat(path); err != nil || info.Mode != 0o666 {
 		t.Errorf("got %o, %v", info.Mode, err)
 	}
 }
 
 func hold(t *testing.T, path string) (release func()) {
-	must(t, os.WriteFile(path, []byte("old"), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte("old"), 0o600))
 	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, 0, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	return func() { _ = windows.CloseHandle(handle) }
 }
 
@@ -120,7 +114,7 @@ func TestAFileThatIsHeldOpen(t *testing.T) {
 		t.Run(name+" waits", func(t *testing.T) {
 			path := t.TempDir() + `\file`
 			time.AfterFunc(100*time.Millisecond, hold(t, path))
-			must(t, use(path))
+			must.Succeed(t, use(path))
 			if content, _ := os.ReadFile(path); string(content) != map[string]string{"replace": "new", "read": "old"}[name] {
 				t.Errorf("it holds %q", content)
 			}
@@ -144,8 +138,8 @@ func TestAFileThatIsHeldOpen(t *testing.T) {
 
 func TestAReadOnlyFileIsReplaced(t *testing.T) {
 	path := t.TempDir() + `\file`
-	must(t, os.WriteFile(path, nil, 0o400))
-	must(t, windowsDisk().WriteFile(path, []byte("new"), Attributes{Mode: 0o644}))
+	must.Succeed(t, os.WriteFile(path, nil, 0o400))
+	must.Succeed(t, windowsDisk().WriteFile(path, []byte("new"), Attributes{Mode: 0o644}))
 	if content, _ := os.ReadFile(path); string(content) != "new" {
 		t.Errorf("it holds %q", content)
 	}

@@ -17,7 +17,7 @@ import (
 // ServiceDefinition returns the file without which a service that the agent defines would not exist.
 func (l Layout) ServiceDefinition(name string) string {
 	if l.OS == Windows {
-		return windowsServiceFiles(Program{Name: name})[0].Path
+		return `C:\k\services\` + name + ".json"
 	}
 	return UnitDir + "/" + name + ".service"
 }

@@ -44,7 +44,7 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 	if v.OS == Windows {
 		return windowsServiceFiles(program)
 	}
-	unit := UnitDir + "/" + program.Name + ".service"
+	unit := v.ServiceDefinition(program.Name)
 	environment := serviceEnvironment(program.Name)
 	argsVariable := strings.ToUpper(program.Name) + "_CONFIG"
 

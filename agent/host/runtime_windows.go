@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 
@@ -32,14 +31,12 @@ func awaitRuntime(ctx context.Context, service string) {
 	ctx, cancel := context.WithDeadline(ctx, scm.StartTime(status.ProcessId).Add(listensWithin))
 	defer cancel()
 	pipe := windows.StringToUTF16Ptr(Local().fromSlash(strings.TrimPrefix(endpoint, "npipe://")))
-	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) {
+	_ = scm.Poll(ctx, listensWithin, func() (bool, error) {
 		// Anonymous, so that whoever holds the pipe cannot act as this process.
 		handle, err := windows.CreateFile(pipe, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, windows.SECURITY_SQOS_PRESENT|windows.SECURITY_ANONYMOUS, 0)
 		if err == nil {
 			_ = windows.CloseHandle(handle)
-		} else if errors.Is(err, windows.ERROR_FILE_NOT_FOUND) {
-			return none, err
 		}
-		return none, nil
-	}, backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond}))
+		return !errors.Is(err, windows.ERROR_FILE_NOT_FOUND), nil
+	})
 }

@@ -45,7 +45,7 @@ func windowsPaths() Paths {
 // shown and rolled back like any other. The service manager loads it before each start.
 func windowsServiceFiles(program Program) []ServiceFile {
 	definition, _ := json.MarshalIndent(program, "", "  ")
-	return []ServiceFile{{Path: `C:\k\services\` + program.Name + ".json", Content: append(definition, '\n')}}
+	return []ServiceFile{{Path: LayoutOf(Windows).ServiceDefinition(program.Name), Content: append(definition, '\n')}}
 }
 
 // WindowsLog is the file that holds the agent's own log on Windows, or what it could learn of

@@ -154,5 +154,5 @@ func (j *joiner) expireCertificate(t *testing.T, end time.Time) {
 	current := j.ReadFile(t, kubeletClientPEM)
 	_, key := pem.Decode([]byte(current))
 	target := strings.TrimSpace(j.Run(t, "readlink", "-f", kubeletClientPEM))
-	j.WriteFile(t, target, signAgain(t, j.cluster, current, end)+string(key))
+	j.WriteFile(t, target, j.cluster.SignAgain(t, current, end)+string(key))
 }

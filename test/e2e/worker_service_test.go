@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -58,7 +57,7 @@ func (w worker) testHealthCheckIsDirect(t *testing.T) {
 func (w worker) testRotatedCertificate(t *testing.T) {
 	keys := w.cluster.NodeCertificate(t, w.Name)
 	ending := func(end time.Time) (layer, rotated string) {
-		cert := signAgain(t, w.cluster, keys.Cert+keys.Key, end)
+		cert := w.cluster.SignAgain(t, keys.Cert+keys.Key, end)
 		block, _ := pem.Decode([]byte(cert))
 		return fmt.Sprintf("credentials: {clientCert: %q, clientKey: %q}\nkubelet: {config: {rotateCertificates: true}}", cert, keys.Key),
 			fmt.Sprintf("/var/lib/kubelet/pki/%.6x/kubelet-client-current.pem", sha256.Sum256(block.Bytes))
@@ -95,20 +94,4 @@ func leafOf(t *testing.T, certAndKey string) *x509.Certificate {
 		t.Fatal(err)
 	}
 	return pair.Leaf
-}
-
-// signAgain has the cluster's CA issue the same certificate for the year up to end.
-func signAgain(t *testing.T, cluster *lab.Cluster, certAndKey string, end time.Time) string {
-	t.Helper()
-	ca, err := tls.X509KeyPair([]byte(cluster.CA), []byte(cluster.CAKey))
-	if err != nil {
-		t.Fatal(err)
-	}
-	leaf := leafOf(t, certAndKey)
-	leaf.NotBefore, leaf.NotAfter = end.AddDate(-1, 0, 0), end
-	cert, err := x509.CreateCertificate(rand.Reader, leaf, ca.Leaf, leaf.PublicKey, ca.PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))
 }

@@ -66,3 +66,16 @@ func issue(t TB, ca *tls.Certificate, template *x509.Certificate) KeyPair {
 		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})),
 	}
 }
+
+// SignAgain issues the same certificate for the year up to end, and returns it as PEM.
+func (a Authority) SignAgain(t TB, certAndKey string, end time.Time) string {
+	t.Helper()
+	ca, err := tls.X509KeyPair([]byte(a.CA), []byte(a.CAKey))
+	must(t, err, "read the CA")
+	pair, err := tls.X509KeyPair([]byte(certAndKey), []byte(certAndKey))
+	must(t, err, "read the certificate")
+	pair.Leaf.NotBefore, pair.Leaf.NotAfter = end.AddDate(-1, 0, 0), end
+	cert, err := x509.CreateCertificate(rand.Reader, pair.Leaf, ca.Leaf, pair.Leaf.PublicKey, ca.PrivateKey)
+	must(t, err, "sign the certificate")
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))
+}

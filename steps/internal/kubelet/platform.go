@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"azure-node-agent/agent/host"
 )
 
 const linuxOnly = "applies only to Linux: remove it from a Windows node's config"
@@ -61,28 +63,24 @@ func isLinuxPath(value any) bool {
 	return false
 }
 
-func containerdEndpoint(windows bool) string {
+func nodePaths(windows bool) host.Paths {
 	if windows {
-		return "npipe:////./pipe/containerd-containerd"
+		return host.LayoutOf(host.Windows).Paths
 	}
-	return "unix:///run/containerd/containerd.sock"
+	return host.LayoutOf(host.Linux).Paths
 }
+
+func containerdEndpoint(windows bool) string { return nodePaths(windows).ContainerdEndpoint }
 
 // ownPath returns the value of a flag that the user may not change.
 func ownPath(flag string, windows, bootstraps bool) string {
-	paths := map[string][2]string{
-		flagConfig:     {"/var/lib/kubelet/config.yaml", `C:\k\kubelet-config.yaml`},
-		flagKubeconfig: {"/var/lib/kubelet/kubeconfig", `C:\k\config`},
-		flagBootstrap:  {"/var/lib/kubelet/bootstrap-kubeconfig", `C:\k\bootstrap-config`},
-		flagCertDir:    {"/var/lib/kubelet/pki", `C:\k\pki`},
+	paths := nodePaths(windows)
+	if bootstraps {
+		paths.Kubeconfig = paths.JoinedKubeconfig
 	}
-	switch {
-	case windows && bootstraps && flag == flagKubeconfig:
-		return `C:\k\kubelet-kubeconfig`
-	case windows:
-		return paths[flag][1]
-	}
-	return paths[flag][0]
+	return map[string]string{
+		flagConfig: paths.KubeletConfig, flagKubeconfig: paths.Kubeconfig, flagBootstrap: paths.BootstrapKubeconfig, flagCertDir: paths.KubeletCertDir,
+	}[flag]
 }
 
 // samePath compares as the node's OS would, whichever OS the agent runs on.

@@ -95,8 +95,8 @@ func StartTime(pid uint32) time.Time {
 	return time.Unix(0, created.Nanoseconds())
 }
 
-// poll calls check until it is done or fails.
-func poll(ctx context.Context, limit time.Duration, check func() (done bool, err error)) error {
+// Poll calls check until it is done or fails.
+func Poll(ctx context.Context, limit time.Duration, check func() (done bool, err error)) error {
 	policy := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond}
 	_, err := backoff.Retry(ctx, func() (bool, error) {
 		done, err := check()
@@ -126,7 +126,7 @@ func Start(ctx context.Context, name string) (status svc.Status, _ error) {
 			return status, err
 		}
 	}
-	err := poll(ctx, pendingFor, func() (_ bool, err error) {
+	err := Poll(ctx, pendingFor, func() (_ bool, err error) {
 		status, err = Query(name)
 		return status.State != svc.StartPending, err
 	})
@@ -183,12 +183,12 @@ func stop(ctx context.Context, service *mgr.Service) error {
 	}
 	process, err := windows.OpenProcess(windows.SYNCHRONIZE|windows.PROCESS_TERMINATE, false, before.ProcessId)
 	if err != nil {
-		return poll(ctx, pendingFor, stopped)
+		return Poll(ctx, pendingFor, stopped)
 	}
 	defer func() { _ = windows.CloseHandle(process) }()
 	if installed, _ := Installed(service.Name); !installed.Managed() {
 		// Its process may hold other services too.
-		return poll(ctx, pendingFor, stopped)
+		return Poll(ctx, pendingFor, stopped)
 	}
 	// Kubelet says that it has stopped while it still holds its ports.
 	gone := func() (bool, error) {
@@ -196,9 +196,9 @@ func stop(ctx context.Context, service *mgr.Service) error {
 		event, _ := windows.WaitForSingleObject(process, 0)
 		return done && event == windows.WAIT_OBJECT_0, err
 	}
-	if err := poll(ctx, stopGrace, gone); !errors.Is(err, errPending) {
+	if err := Poll(ctx, stopGrace, gone); !errors.Is(err, errPending) {
 		return err
 	}
 	_ = windows.TerminateProcess(process, 1) // It fails for one that has just ended.
-	return poll(ctx, stopGrace, gone)
+	return Poll(ctx, stopGrace, gone)
 }
