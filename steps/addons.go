@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/addon"
-	"azure-node-agent/steps/internal/pki"
 )
 
 const (

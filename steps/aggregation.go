@@ -9,11 +9,11 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps/internal/aggregation"
 	"azure-node-agent/steps/internal/etcd"
-	"azure-node-agent/steps/internal/pki"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const stepAPIServer = "api-server"

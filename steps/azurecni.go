@@ -11,6 +11,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/metadata"
@@ -82,7 +83,7 @@ func (in *inputs) azureConflist(options azurecni.Options) ([]byte, error) {
 	installed, _ := in.Host.Files.ReadFile(azureCNIConfig)
 	template, err := in.Host.Files.ReadFile(azureCNITemplate)
 	if err == nil {
-		template, err = config.Text(template)
+		template, err = plaintext.Decode(template)
 	}
 	if err != nil && (installed == nil || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err

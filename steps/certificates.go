@@ -9,8 +9,8 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/internal/pki"
 )
 
 func caField() config.Field         { return config.Field{"cluster", "ca"} }

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/cloudconfig"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const (

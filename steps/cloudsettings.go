@@ -12,6 +12,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/internal/cloudconfig"
 )
@@ -38,7 +39,7 @@ func (in *inputs) cloudSetting(ctx context.Context, name string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	content, err = config.Text(content)
+	content, err = plaintext.Decode(content)
 	return strings.TrimSpace(string(content)), in.valueError(cloudField(name), err)
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"azure-node-agent/steps/internal/kubeapi"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/cluster/kubeapi"
+	"azure-node-agent/agent/pki"
 )
 
 // cluster is where the API server is and who vouches for it. On a control plane either may be empty.

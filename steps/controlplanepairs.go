@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"azure-node-agent/agent/config"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 )
 
 // keyPair is a certificate and its key as PEM, known to match. A CA may come without its key.

@@ -24,7 +24,7 @@ import (
 	"k8s.io/cluster-bootstrap/token/jws"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/test/lab"
@@ -125,16 +125,16 @@ func newJoinNode(t *testing.T) joinNode { return joinNode{t, t.TempDir()} }
 func (n joinNode) run(layers ...string) agent.Report {
 	n.Helper()
 	const base = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\nkubelet: {version: 1.34.3}\ncloudProvider: {write: never}"
-	var sources []config.Source
+	var sources []decode.Source
 	for _, layer := range append([]string{base}, layers...) {
-		sources = append(sources, config.Source{Name: "layer", Data: []byte(layer)})
+		sources = append(sources, decode.Source{Name: "layer", Data: []byte(layer)})
 	}
 	layout := host.LayoutOf(host.Linux)
 	report := agent.Run(n.Context(), agent.Options{
 		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}},
 		Log:  newInputs(Options{}).Log,
 		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
-			cfg, findings := config.Load(sources...)
+			cfg, findings := decode.Load(sources...)
 			options := Options{Config: cfg, Host: node}
 			return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
 		},

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/kubelet"
 )
@@ -77,7 +77,7 @@ func (in *inputs) dockerCgroupDriver() (string, error) {
 	}
 	content, err := in.Host.Files.ReadFile(dockerConfig)
 	if err == nil {
-		content, err = config.Text(content)
+		content, err = plaintext.Decode(content)
 	}
 	var daemon struct {
 		ExecOpts []string `json:"exec-opts"`

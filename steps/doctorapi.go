@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/steps/internal/kubeapi"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 )
 
 const (

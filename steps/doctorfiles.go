@@ -17,8 +17,8 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/steps/internal/kubelet"
-	"azure-node-agent/steps/internal/pki"
 )
 
 const expiryNotice = 30 * 24 * time.Hour

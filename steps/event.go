@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,

@@ -14,6 +14,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 )
@@ -97,7 +98,7 @@ func fileContent(file config.File, index int) (config.Value, config.Field) {
 }
 
 func decodeBase64(encoded []byte) ([]byte, error) {
-	text, err := config.Text(encoded)
+	text, err := plaintext.Decode(encoded)
 	if err == nil {
 		text, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(text)), ""), "="))
 	}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/internal/pki"
 )
 
 const stepKubeconfig = "kubeconfig"

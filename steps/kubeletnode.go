@@ -7,7 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"azure-node-agent/steps/internal/kubeapi"
+	"azure-node-agent/agent/cluster/kubeapi"
 )
 
 // nodeObject is the part of a Node that the wait reads.

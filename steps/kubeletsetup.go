@@ -5,8 +5,8 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/steps/internal/kubelet"
-	"azure-node-agent/steps/internal/pki"
 )
 
 // kubeletSetup gathers what the steps tell kubelet. Its maps are never nil.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/proxy"
@@ -90,7 +91,7 @@ func learnContent(ctx context.Context, content []byte) {
 	if _, err := (config.Resolver{}).PEM(ctx, config.Literal(string(content))); err == nil {
 		return
 	}
-	if decoded, err := config.Text(content); err == nil {
+	if decoded, err := plaintext.Decode(content); err == nil {
 		content = decoded
 	}
 	text := strings.TrimSpace(string(content))

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/steps/internal/discovery"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const defaultDiscoveryTimeout = 5 * time.Minute

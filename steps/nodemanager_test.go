@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
 )
@@ -38,7 +38,7 @@ func (n windowsNode) provision(layer string) agent.Report {
 	const base = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\nkubelet: {version: 1.34.3}\ncloudProvider: {write: never}\n"
 	run := n.options()
 	run.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
-		cfg, findings := config.Load(config.Source{Name: "config", Data: []byte(base + layer)})
+		cfg, findings := decode.Load(decode.Source{Name: "config", Data: []byte(base + layer)})
 		options := Options{Config: cfg, Host: node}
 		return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
 	}

@@ -8,9 +8,9 @@ import (
 
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 // roleLabels leaves out what node.labels sets.

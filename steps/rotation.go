@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"azure-node-agent/steps/internal/kubeapi"
+	"azure-node-agent/agent/cluster/kubeapi"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/steps/internal/kubelet"
-	"azure-node-agent/steps/internal/pki"
 )
 
 // rotatedCertificate is a client certificate that kubelet got for itself.

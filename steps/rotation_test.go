@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
 )

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/kubelet"
-	"azure-node-agent/steps/internal/pki"
 )
 
 const stepServingCertificate = "serving-certificate"

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/test/must"
@@ -45,7 +45,7 @@ func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 			r.Header.Set("Authorization", "Bearer "+joinToken)
 		}
 	}
-	cfg, findings := config.Load(config.Source{Name: "layer", Data: []byte("apiVersion: azure-node-agent/v1\nkind: NodeConfig\n" +
+	cfg, findings := decode.Load(decode.Source{Name: "layer", Data: []byte("apiVersion: azure-node-agent/v1\nkind: NodeConfig\n" +
 		"node: {name: vm1}\nimds: {disabled: true}\nkubelet: {waitTimeout: 50ms}\n" + s.byToken(joinToken) + "\n---\ndiscovery: {tlsBootstrapToken: " + tlsToken + "}")})
 	if err := findings.Err(); err != nil {
 		t.Fatal(err)

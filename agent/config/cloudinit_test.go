@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/test/must"
 )
 
@@ -36,7 +37,7 @@ func written(t *testing.T, cloudConfig []byte) map[string]string {
 			content = must.Value(base64.StdEncoding.DecodeString(f.Content))
 		}
 		if f.Encoding == "gz+b64" {
-			content = must.Value(plain(content))
+			content = must.Value(plaintext.Expand(content))
 		}
 		files[f.Path] = string(content)
 	}

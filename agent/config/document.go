@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"azure-node-agent/agent/plaintext"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -63,8 +65,8 @@ type expansion struct{ bytes, nodes int }
 func (e *expansion) add(n *yaml.Node, depth int) error {
 	n = target(n)
 	e.bytes, e.nodes = e.bytes+len(n.Value), e.nodes+1
-	if e.bytes > MaxSize || e.nodes > maxNodes {
-		return fmt.Errorf("%w, or of %d keys and values, with any aliases expanded", errTooLarge, maxNodes)
+	if e.bytes > plaintext.MaxSize || e.nodes > maxNodes {
+		return fmt.Errorf("%w, or of %d keys and values, with any aliases expanded", plaintext.ErrTooLarge, maxNodes)
 	}
 	if depth > maxDepth {
 		return errTooDeep

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"azure-node-agent/agent/plaintext"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -75,7 +77,7 @@ func (l *loader) add(source Source) {
 		l.addDocument(source, source.built)
 		return
 	}
-	text, err := Text(source.Data)
+	text, err := plaintext.Decode(source.Data)
 	if err != nil {
 		l.refuse(source, err)
 		return

@@ -12,6 +12,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/test/must"
 )
@@ -335,11 +336,11 @@ func TestSizeLimits(t *testing.T) {
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
 	}
-	atLimit := base + "#" + strings.Repeat("x", MaxSize-len(base)-1)
+	atLimit := base + "#" + strings.Repeat("x", plaintext.MaxSize-len(base)-1)
 	mustLoad(t, atLimit)
 	for name, data := range map[string]string{
 		"plain": atLimit + "x", "gzip": strings.Repeat(gzipped(atLimit), 200), "aliases": bomb,
-		"long aliases": "a: &a " + strings.Repeat("x", MaxSize/4) + "\nb: [*a, *a, *a, *a]",
+		"long aliases": "a: &a " + strings.Repeat("x", plaintext.MaxSize/4) + "\nb: [*a, *a, *a, *a]",
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, found := load(data)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -30,13 +31,13 @@ func decodeBase64(text []byte) ([]byte, error) {
 // pemBlocks reads PEM or base64 of PEM, even when it is indented, folded onto one line, or has
 // \n written out.
 func pemBlocks(data []byte) ([]*pem.Block, error) {
-	text, err := plain(data)
+	text, err := plaintext.Expand(data)
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.Contains(text, []byte(pemBegin)) {
 		if text, err = decodeBase64(text); err == nil {
-			text, err = plain(text)
+			text, err = plaintext.Expand(text)
 		}
 		if err != nil || !bytes.Contains(text, []byte(pemBegin)) {
 			return nil, errNotPEM

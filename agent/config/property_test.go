@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/test/must"
 )
 
@@ -98,7 +99,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		checkLoad(t, Source{Name: "base", Data: []byte(base)}, Source{Name: "f", Data: data})
-		if text, err := Text(data); err == nil && bytes.Equal(text, data) {
+		if text, err := plaintext.Decode(data); err == nil && bytes.Equal(text, data) {
 			want := outcomeOf(load(base, string(text)))
 			for _, saved := range []string{gzipped(string(text)), "\ufeff" + string(text), utf16(unicode.BigEndian, string(text))} {
 				assertEqual(t, want, outcomeOf(load(base, saved)))

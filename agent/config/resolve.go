@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -57,8 +58,8 @@ func (r Resolver) file(v Value) ([]byte, error) {
 		read = readFile
 	}
 	data, err := read(v.File)
-	if err == nil && len(data) > MaxSize {
-		err = errTooLarge
+	if err == nil && len(data) > plaintext.MaxSize {
+		err = plaintext.ErrTooLarge
 	}
 	// A ReadFile that calls a Resolver has named the file already.
 	if err != nil && fault.CodeOf(err) == fault.Unclassified {
@@ -78,7 +79,7 @@ func (r Resolver) Secret(ctx context.Context, v Value) (secret.Text, error) {
 		return secret.Text{}, err
 	}
 	if v.File != "" {
-		if data, err = Text(data); err != nil {
+		if data, err = plaintext.Decode(data); err != nil {
 			return secret.Text{}, fault.New(fault.Usage, "%s: %w", v, err)
 		}
 		if line, ok := bytes.CutSuffix(data, []byte("\n")); ok {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/test/must"
 )
@@ -44,7 +45,7 @@ func TestResolverErrorsNameTheSource(t *testing.T) {
 	for want, v := range map[string]Value{
 		"file " + empty + " is empty":                       {File: empty},
 		"cannot read file " + dir:                           {File: dir},
-		"limit of 4 MiB":                                    {File: writeFile(t, dir, "big", strings.Repeat("x", MaxSize+1))},
+		"limit of 4 MiB":                                    {File: writeFile(t, dir, "big", strings.Repeat("x", plaintext.MaxSize+1))},
 		"environment variable CONFIG_TEST_UNSET is not set": {Env: "CONFIG_TEST_UNSET"},
 		"environment variable CONFIG_TEST_EMPTY is empty":   {Env: "CONFIG_TEST_EMPTY"},
 		"Key Vault secret https://v/secrets/s cannot be":    {KeyVault: "https://v/secrets/s"},

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 )
 
 // Source is one input to Load.
@@ -85,7 +86,7 @@ func ReadSources(path string) ([]Source, error) {
 
 // ReadSource reads a stream, such as standard input.
 func ReadSource(name string, r io.Reader) (Source, error) {
-	data, err := readBounded(r)
+	data, err := plaintext.ReadBounded(r)
 	if err != nil {
 		return Source{}, unreadable(name, err)
 	}
@@ -123,7 +124,7 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return readBounded(f)
+	return plaintext.ReadBounded(f)
 }
 
 // A config may be for another OS than the one that reads it.

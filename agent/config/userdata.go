@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 )
 
 // MediaType marks a MIME part as a config. A part that starts with an apiVersion needs no mark.
@@ -50,7 +51,7 @@ func (s Source) parts() ([]Source, error) {
 	if s.built != nil {
 		return []Source{s}, nil
 	}
-	data, err := plain(s.Data)
+	data, err := plaintext.Expand(s.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func (s Source) parts() ([]Source, error) {
 }
 
 func (s Source) mimeParts(data []byte) ([]Source, error) {
-	r := mimeReader{whole: s, budget: MaxSize}
+	r := mimeReader{whole: s, budget: plaintext.MaxSize}
 	if err := r.entity(data, nil, true); err != nil {
 		return nil, fmt.Errorf("read as a MIME document: %w", err)
 	}
@@ -105,7 +106,7 @@ func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) error {
 	case err == nil:
 	case errors.As(err, new(partError)):
 		return err
-	case isConfig || numbers == nil || errors.Is(err, errTooLarge):
+	case isConfig || numbers == nil || errors.Is(err, plaintext.ErrTooLarge):
 		return partError{fmt.Errorf("%s is malformed: %w", label, err)}
 	default:
 		r.notes = append(r.notes, Finding{
@@ -136,11 +137,11 @@ func (r *mimeReader) open(raw []byte, numbers []string, complete bool) (body []b
 	if strings.HasPrefix(mediaType, "multipart/") {
 		return nil, false, r.multipart(body, params["boundary"], numbers)
 	}
-	if body, err = plain(body); err != nil {
+	if body, err = plaintext.Expand(body); err != nil {
 		return nil, looksLikeConfig, err
 	}
 	if r.budget -= len(body); r.budget < 0 {
-		return nil, false, fmt.Errorf("with the parts before it, %w", errTooLarge)
+		return nil, false, fmt.Errorf("with the parts before it, %w", plaintext.ErrTooLarge)
 	}
 	isConfig = mediaType == MediaType || configHeader.Match(body) && !cloudInitStart.Match(body)
 	if isConfig && !complete {
@@ -191,7 +192,7 @@ func (r *mimeReader) multipart(body []byte, boundary string, numbers []string) e
 		}
 		count++
 		raw := body[start:end]
-		if bytes.Contains(raw, gzipMagic) {
+		if bytes.Contains(raw, plaintext.GzipMagic) {
 			// The line break belongs to the boundary. Text keeps it, so that a final | block does.
 			raw = bytes.TrimSuffix(bytes.TrimSuffix(raw, []byte("\n")), []byte("\r"))
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/test/must"
 )
 
@@ -64,7 +65,7 @@ func TestUnrelatedBrokenPartOnlyWarns(t *testing.T) {
 }
 
 func TestBadUserData(t *testing.T) {
-	big := base64Part("application/gzip", gzipped(strings.Repeat("#", MaxSize/2)))
+	big := base64Part("application/gzip", gzipped(strings.Repeat("#", plaintext.MaxSize/2)))
 	for want, data := range map[string]string{
 		"the VM has no user data":             "\n",
 		"is a script or #cloud-config":        "#cloud-config\nruncmd: [agent run]",
@@ -77,7 +78,7 @@ func TestBadUserData(t *testing.T) {
 		"has no boundary":                     "Content-Type: multipart/mixed\n\n" + base,
 		"no line matches the boundary":        "Content-Type: multipart/mixed; boundary=x\n\n" + base,
 		"with the parts before it, larger":    multipartOf(big, big, configPart),
-		"cannot decompress gzip data: larger": gzipped(strings.Repeat("#", MaxSize+1)),
+		"cannot decompress gzip data: larger": gzipped(strings.Repeat("#", plaintext.MaxSize+1)),
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := UserData([]byte(data))

@@ -9,8 +9,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
 
-	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/cse"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 )
@@ -35,7 +35,7 @@ func (f *cseFlags) register(flags *pflag.FlagSet) {
 		"read those variables from `FILE` or -: NAME=value pairs or the extension's command, never run; implies --from-cse")
 }
 
-func (f *cseFlags) layers(ctx context.Context, node host.View, log logrus.FieldLogger) ([]config.Source, error) {
+func (f *cseFlags) layers(ctx context.Context, node host.View, log logrus.FieldLogger) ([]decode.Source, error) {
 	if !f.enabled && !f.flags.Changed("cse-env") {
 		return nil, nil
 	}
@@ -72,7 +72,7 @@ func (f *cseFlags) variables() (cse.Variables, error) {
 		defer file.Close()
 		name, input = f.envFile, file
 	}
-	source, err := config.ReadSource(name, input)
+	source, err := decode.ReadSource(name, input)
 	if err != nil {
 		return vars, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 )
 
@@ -45,7 +46,7 @@ func (f *joinFlags) given(args []string) bool {
 }
 
 // layers returns a layer for each flag, so that a finding names the flag. below is the config so far.
-func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.Source, error) {
+func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]decode.Source, error) {
 	if len(args) > 1 {
 		// The others are not shown: one may be a token that lost its flag.
 		return nil, fault.New(fault.Usage, "there are %d arguments", len(args)).Fix("give one API server endpoint, as HOST:PORT")
@@ -54,7 +55,7 @@ func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.So
 		return nil, fault.New(fault.Usage, "%s is not an API server endpoint", args[0]).Fix("name a config with --config")
 	}
 	var (
-		layers  []config.Source
+		layers  []decode.Source
 		earlier config.Discovery
 	)
 	if below != nil && below.Discovery != nil {
@@ -62,7 +63,7 @@ func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.So
 	}
 	byToken := earlier.BootstrapToken != nil
 	add := func(name string, discovery config.Discovery) {
-		layers = append(layers, config.Layer(name, &config.NodeConfig{Discovery: &discovery}))
+		layers = append(layers, decode.Layer(name, &config.NodeConfig{Discovery: &discovery}))
 	}
 	addByToken := func(name string, section config.BootstrapTokenDiscovery) {
 		byToken = true
@@ -79,7 +80,7 @@ func (f *joinFlags) layers(args []string, below *config.NodeConfig) ([]config.So
 		addByToken("--"+flagSkipVerification, config.BootstrapTokenDiscovery{UnsafeSkipCAVerification: true})
 	} else if earlier.BootstrapToken != nil && f.flags != nil && f.flags.Changed(flagSkipVerification) {
 		// A built layer cannot say false.
-		layers = append(layers, config.Source{Name: "--" + flagSkipVerification, Data: []byte("discovery: {bootstrapToken: {unsafeSkipCAVerification: false}}")})
+		layers = append(layers, decode.Source{Name: "--" + flagSkipVerification, Data: []byte("discovery: {bootstrapToken: {unsafeSkipCAVerification: false}}")})
 	}
 	if f.discoveryToken != "" {
 		addByToken("--"+flagDiscoveryToken, config.BootstrapTokenDiscovery{Token: config.Literal(f.discoveryToken)})

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 )
 
 func TestJoinFlags(t *testing.T) {
@@ -51,13 +52,13 @@ func joinedConfig(t *testing.T, below, line string) string {
 	if err := flags.Parse(strings.Fields(line)); err != nil {
 		t.Fatal(err)
 	}
-	sources := []config.Source{config.Layer("start", nil), {Name: "below", Data: []byte(below)}}
-	cfg, _ := config.Load(sources...)
+	sources := []decode.Source{decode.Layer("start", nil), {Name: "below", Data: []byte(below)}}
+	cfg, _ := decode.Load(sources...)
 	layers, err := join.layers(flags.Args(), cfg)
 	if err != nil {
 		return err.Error()
 	}
-	cfg, findings := config.Load(append(sources, layers...)...)
+	cfg, findings := decode.Load(append(sources, layers...)...)
 	if err := findings.Err(); err != nil {
 		return err.Error()
 	}

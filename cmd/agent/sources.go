@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/config/userdata"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/metadata"
@@ -68,7 +70,7 @@ func (f *configFlags) load(ctx context.Context, node host.View) (steps.Options, 
 		return options, nil, f.noConfig(node)
 	}
 	var findings config.Findings
-	options.Config, findings = config.Load(sources...)
+	options.Config, findings = decode.Load(sources...)
 	return options, append(findings, steps.Validate(options)...), nil
 }
 
@@ -97,9 +99,9 @@ func (f *configFlags) noConfig(node host.View) error {
 }
 
 // read returns the layers: aks-engine's inputs, the --config sources, then the join flags.
-func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]config.Source, error) {
+func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]decode.Source, error) {
 	var (
-		first []config.Source
+		first []decode.Source
 		err   error
 	)
 	// Not every command has aks-engine's flags.
@@ -112,13 +114,13 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 		f.oneOff = "--from-cse"
 	}
 	names := f.names(options.Host)
-	groups := make([][]config.Source, len(names))
+	groups := make([][]decode.Source, len(names))
 	for i, name := range names {
 		if groups[i], err = readLocal(name); err != nil {
 			return nil, err
 		}
 	}
-	all := func() []config.Source { return append(slices.Clone(first), slices.Concat(groups...)...) }
+	all := func() []decode.Source { return append(slices.Clone(first), slices.Concat(groups...)...) }
 
 	// User data is read last, because any other layer may say where IMDS is.
 	if i := slices.Index(names, userDataSource); i >= 0 {
@@ -129,14 +131,14 @@ func (f *configFlags) read(ctx context.Context, options *steps.Options) ([]confi
 	if !f.join.given(f.args) {
 		return all(), nil
 	}
-	below, _ := config.Load(all()...)
+	below, _ := decode.Load(all()...)
 	last, err := f.join.layers(f.args, below)
 	if len(last) > 0 {
 		f.oneOff = "kubeadm join's flags"
 	}
 	if len(last) > 0 && !slices.Contains(names, options.Host.Files.Locate(options.Host.Paths.ConfigFile)) {
 		// A join command is a whole config, so the files beside it may all be fragments.
-		first = append(first, config.Layer("the command line", nil))
+		first = append(first, decode.Layer("the command line", nil))
 	}
 	return append(all(), last...), err
 }
@@ -155,21 +157,21 @@ func (f *configFlags) names(node host.View) []string {
 	return names
 }
 
-func readLocal(name string) ([]config.Source, error) {
+func readLocal(name string) ([]decode.Source, error) {
 	switch name {
 	case userDataSource:
 		return nil, nil
 	case "-":
-		source, err := config.ReadSource("standard input", os.Stdin)
-		return []config.Source{source}, err
+		source, err := decode.ReadSource("standard input", os.Stdin)
+		return []decode.Source{source}, err
 	}
-	return config.ReadSources(name)
+	return decode.ReadSources(name)
 }
 
 // readUserData keeps the document in options, so that the run asks IMDS only once.
-func readUserData(ctx context.Context, options *steps.Options, others []config.Source) (sources []config.Source, err error) {
+func readUserData(ctx context.Context, options *steps.Options, others []decode.Source) (sources []decode.Source, err error) {
 	if options.Instance == nil {
-		cfg, _ := config.Load(others...)
+		cfg, _ := decode.Load(others...)
 		if cfg.IMDS.Disabled {
 			return nil, fault.New(fault.Usage, "--config imds: needs IMDS, but imds.disabled is set in %s", cfg.Where(config.Field{"imds", "disabled"}))
 		}
@@ -180,7 +182,7 @@ func readUserData(ctx context.Context, options *steps.Options, others []config.S
 	if len(options.Instance.UserData) == 0 {
 		return nil, fault.New(fault.Usage, "this VM has no user data").Fix("set the VM's or scale set's userData; IMDS does not serve customData")
 	}
-	return config.UserData(options.Instance.UserData)
+	return userdata.Sources(options.Instance.UserData)
 }
 
 func (f *configFlags) recordedInstance() (*metadata.Instance, error) {

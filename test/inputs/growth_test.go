@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/test/must"
 )
 
 // sized has 10 labels, 40 flags and 10 files of 1 KiB at scale 1. Every fifth file is a secret.
 // Only a kubelet newer than the agent knows can be given that many flags.
-func sized(scale int, version string) config.Source {
+func sized(scale int, version string) decode.Source {
 	labels, flags, files := object{}, object{}, []object{}
 	for i := range 40 * scale {
 		flags[fmt.Sprint("--flag-", i)] = version
@@ -45,12 +45,12 @@ var workloads = []struct {
 		first := sized(scale, "a")
 		return func() agent.Report { return p.run(root, first) }
 	}},
-	{"again", after(func(scale int) config.Source { return sized(scale, "a") })},
-	{"update", after(func(scale int) config.Source { return sized(scale, "b") })},
-	{"prune", after(func(int) config.Source { return layer(object{}) })},
+	{"again", after(func(scale int) decode.Source { return sized(scale, "a") })},
+	{"update", after(func(scale int) decode.Source { return sized(scale, "b") })},
+	{"prune", after(func(int) decode.Source { return layer(object{}) })},
 }
 
-func after(next func(scale int) config.Source) func(testing.TB, pool, string, int) func() agent.Report {
+func after(next func(scale int) decode.Source) func(testing.TB, pool, string, int) func() agent.Report {
 	return func(tb testing.TB, p pool, root string, scale int) func() agent.Report {
 		succeeded(tb, p.run(root, sized(scale, "a")))
 		second := next(scale)

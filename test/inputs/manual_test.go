@@ -14,7 +14,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps"
 )
@@ -54,13 +54,13 @@ func judge(b block, emptyDir string) (isConfig bool, err error) {
 	if forWindows.MatchString(b.text) || strings.Contains(b.where, "windows") {
 		layout = host.LayoutOf(host.Windows)
 	}
-	sources := []config.Source{{Name: b.where, Data: []byte(b.text)}}
+	sources := []decode.Source{{Name: b.where, Data: []byte(b.text)}}
 	if below, err := layerBelow(b.text); err != nil {
 		return true, err
 	} else if below != "" {
-		sources = slices.Insert(sources, 0, config.Source{Name: "the layer below", Data: []byte(below)})
+		sources = slices.Insert(sources, 0, decode.Source{Name: "the layer below", Data: []byte(below)})
 	}
-	cfg, findings := config.Load(sources...)
+	cfg, findings := decode.Load(sources...)
 	node := host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: emptyDir}}
 	if err := append(findings, steps.Validate(steps.Options{Config: cfg, Host: node.View()})...).Err(); err != nil {
 		return true, fmt.Errorf("%w\n(other YAML starts with \"# Not a config: WHAT\", and other JSON is fenced as text)", err)

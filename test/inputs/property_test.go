@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/test/must"
 )
@@ -140,7 +140,7 @@ func TestWhiteSpaceAroundASecretInAFileIsKeptWithAWarning(t *testing.T) {
 		var log strings.Builder
 		p.log.SetOutput(&log)
 		must.Do(os.WriteFile(root+"/secret", []byte(saved), 0o600))
-		succeeded(t, p.run(root, config.Source{Name: "layer", Data: []byte("cloudProvider: {config: {aadClientSecret: {file: /secret}}}")}))
+		succeeded(t, p.run(root, decode.Source{Name: "layer", Data: []byte("cloudProvider: {config: {aadClientSecret: {file: /secret}}}")}))
 		if said := strings.Count(log.String(), "aadClientSecret: file /secret has white space"); warns != (said == 1) || strings.Contains(log.String(), "planted") {
 			t.Errorf("for %q the log is %q", saved, log.String())
 		}

@@ -17,6 +17,7 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps"
@@ -44,7 +45,7 @@ func check(t *testing.T, checks string, property func(*rapid.T)) {
 
 // pool is a worker's whole config, for layers to go over.
 type pool struct {
-	base     config.Source
+	base     decode.Source
 	instance *metadata.Instance
 	log      *logrus.Logger
 }
@@ -64,17 +65,17 @@ func newPool(tb testing.TB) pool {
 	})}
 }
 
-func layer(fields object) config.Source {
-	return config.Source{Name: "layer", Data: must.Value(json.Marshal(fields))}
+func layer(fields object) decode.Source {
+	return decode.Source{Name: "layer", Data: must.Value(json.Marshal(fields))}
 }
 
 // options are those of `agent run --root`.
-func (p pool) options(root string, layers ...config.Source) agent.Options {
+func (p pool) options(root string, layers ...decode.Source) agent.Options {
 	layout := host.LayoutOf(host.Linux)
 	return agent.Options{
 		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: root}}, Log: p.log,
 		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
-			cfg, findings := config.Load(append([]config.Source{p.base}, layers...)...)
+			cfg, findings := decode.Load(append([]decode.Source{p.base}, layers...)...)
 			options := steps.Options{Host: node, Log: p.log, Instance: p.instance, Config: cfg}
 			if err := append(findings, steps.Validate(options)...).Err(); err != nil {
 				return agent.Graph{}, err
@@ -84,7 +85,7 @@ func (p pool) options(root string, layers ...config.Source) agent.Options {
 	}
 }
 
-func (p pool) run(root string, layers ...config.Source) agent.Report {
+func (p pool) run(root string, layers ...decode.Source) agent.Report {
 	return agent.Run(context.Background(), p.options(root, layers...))
 }
 

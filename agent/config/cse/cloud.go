@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 )
 
 const clientSecret = "SERVICE_PRINCIPAL_CLIENT_SECRET"
@@ -105,7 +106,7 @@ func (r *reader) clientCertificate(provider *config.CloudProvider) {
 	var packed struct{ Data, Password string }
 	decoded, err := base64.StdEncoding.DecodeString(r.text(clientSecret))
 	if err == nil {
-		decoded, err = config.Text(decoded)
+		decoded, err = plaintext.Decode(decoded)
 	}
 	if err != nil || json.Unmarshal(decoded, &packed) != nil || packed.Data == "" {
 		r.fail(clientSecret, `must be base64 of {"data": PFX in base64, "password": ...}, since AUTHENTICATION_METHOD is client_certificate`)

@@ -9,13 +9,14 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 )
 
 // Await returns the layers once cloud-init has finished the node's files. Bad variables fail
 // before the wait. At the deadline of ctx, the error names each unfinished file.
-func Await(ctx context.Context, vars Variables, node host.View, log logrus.FieldLogger) ([]config.Source, error) {
+func Await(ctx context.Context, vars Variables, node host.View, log logrus.FieldLogger) ([]decode.Source, error) {
 	c, err := convert(vars, node)
 	if err != nil {
 		return nil, err
@@ -33,7 +34,7 @@ func Await(ctx context.Context, vars Variables, node host.View, log logrus.Field
 
 // Peek returns the layers for showing them, on a machine that may have none of the node's files.
 // Each unfinished file is left out with a warning.
-func Peek(vars Variables, node host.View) ([]config.Source, error) {
+func Peek(vars Variables, node host.View) ([]decode.Source, error) {
 	c, err := convert(vars, node)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func convert(vars Variables, node host.View) (conversion, error) {
 
 func (c conversion) look() *files { return lookAt(c.node, c.config.ControlPlane) }
 
-func (c conversion) layers(seen *files) []config.Source {
+func (c conversion) layers(seen *files) []decode.Source {
 	if !c.config.Credentials.ClientKey.IsSet() {
 		// A node that has been provisioned has the key, and its operator may no longer have the variable.
 		c.config.Credentials.ClientKey = config.Value{Env: clientKey}
@@ -78,8 +79,8 @@ func (c conversion) layers(seen *files) []config.Source {
 		}
 	}
 	fromFiles, findings := c.describe(seen)
-	return []config.Source{
-		config.Layer(c.source, c.config).WithVariables(c.referenced),
-		config.Layer(defaultsPath, fromFiles).WithFindings(findings),
+	return []decode.Source{
+		decode.Layer(c.source, c.config).WithVariables(c.referenced),
+		decode.Layer(defaultsPath, fromFiles).WithFindings(findings),
 	}
 }

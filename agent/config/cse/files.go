@@ -12,6 +12,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/plaintext"
 )
 
 // The files of aks-engine's that the agent has no path of its own for.
@@ -139,7 +140,7 @@ func (f *files) require(path string, test finishTest) {
 func (f *files) read(path string) (text, state string) {
 	data, err := f.node.Files.ReadFile(path)
 	if err == nil {
-		data, err = config.Text(data)
+		data, err = plaintext.Decode(data)
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 )
 
 // maxSaved is several times the longest command that aks-engine makes. It bounds the parser's recursion.
@@ -55,7 +56,7 @@ func (s *saved) refuse(line uint, message string) {
 }
 
 func (s *saved) parse(data []byte) {
-	text, err := config.Text(data)
+	text, err := plaintext.Decode(data)
 	if err != nil {
 		s.refuse(0, err.Error())
 		return

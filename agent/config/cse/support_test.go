@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 )
 
@@ -90,7 +91,7 @@ func quietLog() logrus.FieldLogger {
 }
 
 // awaitNow is Await with a deadline that has passed.
-func (n testNode) awaitNow(vars Variables) ([]config.Source, error) {
+func (n testNode) awaitNow(vars Variables) ([]decode.Source, error) {
 	ctx, cancel := context.WithDeadline(context.Background(), time.Time{})
 	defer cancel()
 	return Await(ctx, vars, n.View, quietLog())
@@ -102,7 +103,7 @@ func (n testNode) load(pairs string) (*config.NodeConfig, config.Findings) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	return config.Load(layers...)
+	return decode.Load(layers...)
 }
 
 func (n testNode) loadValid(pairs string) *config.NodeConfig {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 )
 
@@ -31,7 +31,7 @@ func TestFilesThatArriveLateAndInPiecesAreAwaitedByEvents(t *testing.T) {
 	// Not even the root exists yet.
 	node, said, log := newNode(t), make(announcements, 16), logrus.New()
 	log.SetOutput(said)
-	var layers []config.Source
+	var layers []decode.Source
 	var err error
 	go func() {
 		defer close(said)
@@ -51,7 +51,7 @@ func TestFilesThatArriveLateAndInPiecesAreAwaitedByEvents(t *testing.T) {
 	if err != nil || len(missing) > 0 {
 		t.Fatalf("%v; never asked for %q", err, slices.Collect(maps.Keys(missing)))
 	}
-	if cfg, findings := config.Load(layers...); findings != nil || cfg.Kubelet.Flags["--max-pods"] != "30" {
+	if cfg, findings := decode.Load(layers...); findings != nil || cfg.Kubelet.Flags["--max-pods"] != "30" {
 		t.Errorf("flags %v, findings %v", cfg.Kubelet.Flags, findings)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -110,7 +111,7 @@ var errNotAMapping = errors.New("it is not a JSON or YAML mapping")
 // Parse reads a cloud config that someone else wrote, and gives known keys their types.
 // From then on secret.Redact hides its credentials.
 func Parse(content []byte) (Document, error) {
-	content, err := config.Text(content)
+	content, err := plaintext.Decode(content)
 	if err == nil && !json.Valid(content) {
 		content, err = yaml.YAMLToJSON(content)
 	}

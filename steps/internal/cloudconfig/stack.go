@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"net/url"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -29,7 +29,7 @@ type Environment struct {
 // ParseEnvironment checks that content has the endpoints that no provider can do without.
 func ParseEnvironment(content []byte) (Environment, error) {
 	var environment Environment
-	content, err := config.Text(content)
+	content, err := plaintext.Decode(content)
 	if err != nil || json.Unmarshal(content, &environment) != nil {
 		return Environment{}, errors.New("is not a JSON object of endpoints")
 	}
@@ -45,7 +45,7 @@ func ParseEnvironment(content []byte) (Environment, error) {
 // ParseClientCert returns a PKCS#12 file that is given as it is or, as Key Vault gives it, in base64.
 func ParseClientCert(content []byte) ([]byte, error) {
 	if !isPKCS12(content) {
-		text, _ := config.Text(content)
+		text, _ := plaintext.Decode(content)
 		decoded, err := base64.StdEncoding.DecodeString(string(bytes.Join(bytes.Fields(text), nil)))
 		if err != nil || !isPKCS12(decoded) {
 			return nil, errors.New("is not PKCS#12 or base64 of it; `openssl pkcs12 -export` converts PEM")

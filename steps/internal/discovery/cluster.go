@@ -10,7 +10,7 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 )
 
 // Cluster is an API server and the authorities that vouch for it.

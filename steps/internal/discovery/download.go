@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/internal/kubeapi"
+	"azure-node-agent/agent/plaintext"
 )
 
 const downloadTimeout = 30 * time.Second
@@ -74,6 +74,6 @@ func download(ctx context.Context, transport http.RoundTripper, address string) 
 		return nil, passing, errors.New("HTTP " + response.Status)
 	}
 	// One byte over the limit is enough for the parser to refuse it.
-	content, err = io.ReadAll(io.LimitReader(response.Body, config.MaxSize+1))
+	content, err = io.ReadAll(io.LimitReader(response.Body, plaintext.MaxSize+1))
 	return content, true, err
 }

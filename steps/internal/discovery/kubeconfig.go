@@ -10,7 +10,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -32,7 +32,7 @@ type Kubeconfig struct {
 // It also takes a sole cluster. read fetches the files that the document names.
 func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Kubeconfig, error) {
 	selected := Kubeconfig{read: read}
-	text, err := config.Text(content)
+	text, err := plaintext.Decode(content)
 	if err != nil {
 		return selected, err
 	}
@@ -142,7 +142,7 @@ func (k Kubeconfig) inlineOrFile(inline []byte, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return config.Text(content)
+	return plaintext.Decode(content)
 }
 
 // BootstrapKubeconfig is what kubelet asks for its certificate with.

@@ -13,8 +13,8 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 	"sigs.k8s.io/yaml"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const kubeletConfigPath = "/api/v1/namespaces/kube-system/configmaps/kubelet-config"

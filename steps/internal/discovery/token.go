@@ -8,9 +8,9 @@ import (
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	"k8s.io/cluster-bootstrap/token/jws"
 
+	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/secret"
-	"azure-node-agent/steps/internal/kubeapi"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 )
 
@@ -75,7 +75,7 @@ func (s Settings) Variables() map[string]string {
 
 // ParseURL checks a proxy's URL, and makes secret.Redact hide its password.
 func ParseURL(content []byte) (string, error) {
-	content, err := config.Text(content)
+	content, err := plaintext.Decode(content)
 	if err != nil {
 		return "", err
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 )
 
 const fixClock = "check this machine's time synchronisation; if the clock is right, renew the certificate"

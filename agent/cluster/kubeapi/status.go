@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/secret"
-	"azure-node-agent/steps/internal/pki"
 )
 
 // statusError is an answer other than success.

@@ -1,4 +1,5 @@
-package config
+// Package plaintext turns files as people save them into UTF-8.
+package plaintext
 
 import (
 	"bytes"
@@ -16,14 +17,14 @@ import (
 const MaxSize = 4 << 20
 
 var (
-	errTooLarge = errors.New("larger than the limit of 4 MiB")
-	gzipMagic   = []byte{0x1f, 0x8b}
+	ErrTooLarge = errors.New("larger than the limit of 4 MiB")
+	GzipMagic   = []byte{0x1f, 0x8b}
 )
 
-// Text returns a saved text file as plain UTF-8. It may be gzipped, and UTF-8 or UTF-16 with a
+// Decode returns a saved text file as plain UTF-8. It may be gzipped, and UTF-8 or UTF-16 with a
 // byte order mark. Line endings are kept.
-func Text(data []byte) ([]byte, error) {
-	text, err := plain(data)
+func Decode(data []byte) ([]byte, error) {
+	text, err := Expand(data)
 	if err != nil {
 		return nil, err
 	}
@@ -39,15 +40,15 @@ func Text(data []byte) ([]byte, error) {
 	return nil, fmt.Errorf("line %d is not text; save the file as UTF-8, or as UTF-16 with a byte order mark", number)
 }
 
-// plain is Text for input that may have binary parts.
-func plain(data []byte) ([]byte, error) {
+// Expand is Decode for input that may have binary parts.
+func Expand(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
-	if bytes.HasPrefix(data, gzipMagic) {
+	if bytes.HasPrefix(data, GzipMagic) {
 		unzipped, err := gzip.NewReader(bytes.NewReader(data))
 		if err == nil {
-			data, err = readBounded(unzipped)
+			data, err = ReadBounded(unzipped)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot decompress gzip data: %w", err)
@@ -55,15 +56,15 @@ func plain(data []byte) ([]byte, error) {
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err == nil && len(text) > MaxSize {
-		err = errTooLarge
+		err = ErrTooLarge
 	}
 	return text, err
 }
 
-func readBounded(r io.Reader) ([]byte, error) {
+func ReadBounded(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if len(data) > MaxSize {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	return data, err
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 )
 
 const (

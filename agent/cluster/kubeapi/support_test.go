@@ -15,7 +15,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"k8s.io/client-go/rest"
 
-	"azure-node-agent/steps/internal/pki"
+	"azure-node-agent/agent/pki"
 	"azure-node-agent/test/must"
 )
 
