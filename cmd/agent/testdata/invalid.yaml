@@ -1,0 +1,3 @@
+apiVersion: azure-node-agent/v1
+kind: NodeConfig
+noSuchField: true
