@@ -1,21 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
 	"azure-node-agent/agent/config"
-	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
 )
 
 func TestJoinFlags(t *testing.T) {
 	const (
 		a, b    = "aaaaaa.0123456789abcdef", "bbbbbb.0123456789abcdef"
 		skip    = " --discovery-token-unsafe-skip-ca-verification"
-		byToken = "discovery: {bootstrapToken: {apiServerEndpoint: \"h:1\", unsafeSkipCAVerification: true, token: " + a + "}}"
+		byToken = `discovery: {bootstrapToken: {apiServerEndpoint: "h:1", unsafeSkipCAVerification: true, token: ` + a + "}}"
 	)
 	pin := " --discovery-token-ca-cert-hash sha256:" + strings.Repeat("0", 64)
 	for _, c := range []struct{ below, line, want string }{
@@ -37,7 +41,8 @@ func TestJoinFlags(t *testing.T) {
 		{"", "h:1 " + a, "there are 2 arguments"},
 	} {
 		got := joinedConfig(t, c.below, c.line)
-		if isError := !strings.Contains(c.want, "TLS"); got != c.want && (!isError || !strings.Contains(got, c.want)) || strings.Contains(got, a) {
+		isError := !strings.Contains(c.want, "TLS")
+		if got != c.want && (!isError || !strings.Contains(got, c.want)) || strings.Contains(got, a) {
 			t.Errorf("%s over %q gives %q, want %q", c.line, c.below, got, c.want)
 		}
 	}
@@ -52,16 +57,17 @@ func joinedConfig(t *testing.T, below, line string) string {
 	if err := flags.Parse(strings.Fields(line)); err != nil {
 		t.Fatal(err)
 	}
-	sources := []decode.Source{decode.Layer("start", nil), {Name: "below", Data: []byte(below)}}
-	cfg, _ := decode.Load(sources...)
-	layers, err := join.layers(flags.Args(), cfg)
-	if err != nil {
+	file := filepath.Join(t.TempDir(), "below.yaml")
+	if err := os.WriteFile(file, []byte(below), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	layout := host.Local()
+	loader := load.Loader{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout}}.View()}
+	loaded, err := loader.Load(t.Context(), load.Request{Configs: []string{file}, Join: join.request(flags.Args())})
+	if err = cmp.Or(err, loaded.Findings.Err()); err != nil {
 		return err.Error()
 	}
-	cfg, findings := decode.Load(append(sources, layers...)...)
-	if err := findings.Err(); err != nil {
-		return err.Error()
-	}
+	cfg := loaded.Config
 	id := func(token config.Value) string {
 		text, _ := config.Resolver{}.Bytes(t.Context(), token)
 		id, _, _ := strings.Cut(string(text), ".")
@@ -69,7 +75,8 @@ func joinedConfig(t *testing.T, below, line string) string {
 	}
 	tls := ", TLS " + id(cfg.Discovery.TLSBootstrapToken)
 	if byToken := cfg.Discovery.BootstrapToken; byToken != nil {
-		return fmt.Sprintf("%s %d pins, discovery %s%s", byToken.APIServerEndpoint, len(byToken.CACertHashes), id(byToken.Token), tls)
+		return fmt.Sprintf("%s %d pins, discovery %s%s",
+			byToken.APIServerEndpoint, len(byToken.CACertHashes), id(byToken.Token), tls)
 	}
 	return cfg.Discovery.File.KubeConfigPath + tls
 }

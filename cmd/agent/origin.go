@@ -9,8 +9,11 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
 	"azure-node-agent/steps"
 )
+
+const userDataSource = load.UserData
 
 // graph loads the config for the engine. The origin's inputs are set even if that fails.
 func (f *configFlags) graph(ctx context.Context, node host.View, runFlags []string) (agent.Graph, error) {
@@ -33,7 +36,13 @@ func (f *configFlags) graph(ctx context.Context, node host.View, runFlags []stri
 // origin tells the daemon how to read this config again, or that it cannot.
 func (f *configFlags) origin(options steps.Options) agent.Origin {
 	node := options.Host
-	origin := agent.Origin{OneOff: f.oneOff}
+	origin := agent.Origin{}
+	switch request, _ := f.request(); {
+	case !request.Join.IsZero():
+		origin.OneOff = "kubeadm join's flags"
+	case request.CSE != nil:
+		origin.OneOff = "--from-cse"
+	}
 	for _, source := range f.sources {
 		if isPipe(source) {
 			origin.OneOff = "a config from a pipe"

@@ -1,0 +1,122 @@
+package load
+
+import (
+	"path/filepath"
+	"slices"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/fault"
+)
+
+// The flags of kubeadm join, which findings name.
+const (
+	FlagToken             = "token"
+	FlagDiscoveryToken    = "discovery-token"
+	FlagTLSBootstrapToken = "tls-bootstrap-token"
+	FlagCACertHash        = "discovery-token-ca-cert-hash"
+	FlagSkipVerification  = "discovery-token-unsafe-skip-ca-verification"
+	FlagDiscoveryFile     = "discovery-file"
+)
+
+const commandLine = "the command line"
+
+// Join is a kubeadm join command.
+type Join struct {
+	// Args should be the API server's endpoint, or nothing.
+	Args              []string `json:"args,omitempty"`
+	Token             string   `json:"token,omitempty"`
+	DiscoveryToken    string   `json:"discoveryToken,omitempty"`
+	TLSBootstrapToken string   `json:"tlsBootstrapToken,omitempty"`
+	CACertHashes      []string `json:"caCertHashes,omitempty"`
+	SkipVerification  *bool    `json:"skipVerification,omitempty"`
+	File              string   `json:"file,omitempty"`
+}
+
+func (j Join) given() bool {
+	return len(j.Args)+len(j.CACertHashes) > 0 || j.SkipVerification != nil ||
+		j.Token+j.DiscoveryToken+j.TLSBootstrapToken+j.File != ""
+}
+
+// IsZero keeps a command with empty lists out of JSON.
+func (j Join) IsZero() bool { return !j.given() }
+
+func (j Join) withoutTokens() Join {
+	for _, token := range []*string{&j.Token, &j.DiscoveryToken, &j.TLSBootstrapToken} {
+		if *token != "" {
+			*token = notKept
+		}
+	}
+	return j
+}
+
+func tokenValue(token string) config.Value {
+	if token == notKept {
+		return config.Value{File: notKeptPath}
+	}
+	return config.Literal(token)
+}
+
+// layers returns a layer for each flag, so that a finding names the flag. below is the config so
+// far, and dir the base of a relative path.
+func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, error) {
+	if len(j.Args) > 1 {
+		// The others are not shown: one may be a token that lost its flag.
+		return nil, fault.New(fault.Usage, "there are %d arguments", len(j.Args)).
+			Fix("give one API server endpoint, as HOST:PORT")
+	}
+	if len(j.Args) == 1 && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(j.Args[0])) {
+		return nil, fault.New(fault.Usage, "%s is not an API server endpoint", j.Args[0]).Fix("name a config with --config")
+	}
+	var (
+		layers  []decode.Source
+		earlier config.Discovery
+	)
+	if below != nil && below.Discovery != nil {
+		earlier = *below.Discovery
+	}
+	byToken := earlier.BootstrapToken != nil
+	add := func(name string, discovery config.Discovery) {
+		layer := decode.Layer(name, &config.NodeConfig{Discovery: &discovery})
+		layer.Dir = dir
+		layers = append(layers, layer)
+	}
+	addByToken := func(name string, section config.BootstrapTokenDiscovery) {
+		byToken = true
+		add(name, config.Discovery{BootstrapToken: &section})
+	}
+
+	if len(j.Args) == 1 {
+		addByToken(commandLine, config.BootstrapTokenDiscovery{APIServerEndpoint: j.Args[0]})
+	}
+	if len(j.CACertHashes) > 0 {
+		addByToken("--"+FlagCACertHash, config.BootstrapTokenDiscovery{CACertHashes: j.CACertHashes})
+	}
+	if skip := j.SkipVerification; skip != nil && *skip {
+		addByToken("--"+FlagSkipVerification, config.BootstrapTokenDiscovery{UnsafeSkipCAVerification: true})
+	} else if skip != nil && earlier.BootstrapToken != nil {
+		// A built layer cannot say false.
+		const verify = "discovery: {bootstrapToken: {unsafeSkipCAVerification: false}}"
+		layers = append(layers, decode.Source{Name: "--" + FlagSkipVerification, Data: []byte(verify)})
+	}
+	if j.DiscoveryToken != "" {
+		addByToken("--"+FlagDiscoveryToken, config.BootstrapTokenDiscovery{Token: tokenValue(j.DiscoveryToken)})
+	}
+	if j.File != "" {
+		add("--"+FlagDiscoveryFile, config.Discovery{File: &config.FileDiscovery{KubeConfigPath: j.File}})
+	}
+	if j.TLSBootstrapToken != "" {
+		add("--"+FlagTLSBootstrapToken, config.Discovery{TLSBootstrapToken: tokenValue(j.TLSBootstrapToken)})
+	}
+
+	hasDiscoveryToken := j.DiscoveryToken != "" || earlier.BootstrapToken != nil && earlier.BootstrapToken.Token.IsSet()
+	switch {
+	case j.Token == "":
+	case byToken && !hasDiscoveryToken:
+		// An empty TLS bootstrap token follows this one.
+		addByToken("--"+FlagToken, config.BootstrapTokenDiscovery{Token: tokenValue(j.Token)})
+	case j.TLSBootstrapToken == "" && !earlier.TLSBootstrapToken.IsSet():
+		add("--"+FlagToken, config.Discovery{TLSBootstrapToken: tokenValue(j.Token)})
+	}
+	return layers, nil
+}
