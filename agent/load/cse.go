@@ -91,6 +91,7 @@ func (r *reading) keepCSE(layers []decode.Source) error {
 		return nil
 	}
 	cfg, _ := decode.Load(layers...)
+	r.keepVariables(cfg)
 	data, err := cfg.Snapshot(nil)
 	r.Request.Kept.CSE = []layer{{Name: layers[0].Name, Data: data}}
 	return err

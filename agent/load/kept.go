@@ -15,6 +15,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/config/userdata"
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 )
 
@@ -28,7 +29,7 @@ var (
 type kept struct {
 	// Repeat is set if this process's environment and working directory are not the run's.
 	Repeat bool `json:"repeat,omitempty"`
-	// Dir is the run's working directory, for relative paths in pipes and flags.
+	// Dir is the run's working directory, for a relative --discovery-file.
 	Dir string `json:"dir,omitempty"`
 	// CSE is what aks-engine's inputs were converted to.
 	CSE       []layer          `json:"cse,omitempty"`
@@ -106,7 +107,9 @@ func isPipe(name string) bool {
 func (r *reading) readSource(name string) ([]decode.Source, error) {
 	path, configs := absolute(name), r.Request.Kept.Configs
 	earlier, known := configs[path]
-	if earlier.Once {
+	if earlier.Once && earlier.Layers == nil {
+		return nil, fault.New(fault.Usage, "the latest run could not read %s", name).Fix("run `agent run` again")
+	} else if earlier.Once {
 		return sourcesOf(earlier.Layers), nil
 	}
 	now := saved{Once: isPipe(path)}
@@ -114,15 +117,15 @@ func (r *reading) readSource(name string) ([]decode.Source, error) {
 	// A folder may have been made again, empty.
 	gone := errors.Is(err, fs.ErrNotExist) || err == nil && len(sources) == 0
 	switch {
+	case now.Once:
+		for _, source := range sources {
+			now.Layers = append(now.Layers, layer{source.Name, absolute("."), source.Data})
+		}
+		configs[path] = now
 	case gone && known && earlier.Boot != r.boot:
 		return sourcesOf(earlier.Layers), nil
 	case gone:
 		delete(configs, path)
-	case now.Once:
-		for _, source := range sources {
-			now.Layers = append(now.Layers, layer{source.Name, r.Request.Kept.Dir, source.Data})
-		}
-		configs[path] = now
 	case err == nil && lostAtReboot.MatchString(path):
 		for _, source := range sources {
 			now.Layers = append(now.Layers, layer{absolute(source.Name), absolute(source.Dir), source.Data})
@@ -137,7 +140,10 @@ func readLive(name string) ([]decode.Source, error) {
 		return decode.ReadSources(name)
 	}
 	source, err := decode.ReadSource("standard input", os.Stdin)
-	return []decode.Source{source}, err
+	if err != nil {
+		return nil, err
+	}
+	return []decode.Source{source}, nil
 }
 
 func readLocal(path string) ([]byte, error) {
@@ -206,15 +212,22 @@ func (r *reading) keepReferenced(cfg *config.NodeConfig) {
 			_, _ = r.readAndKeep(path, located, uses[config.Value{File: path}])
 		}
 	}
-	if r.given.Kept.Repeat {
-		return
-	}
+	r.keepVariables(cfg)
+}
+
+func (r *reading) keepVariables(cfg *config.NodeConfig) {
+	uses, variables := usesOf(cfg), r.Request.Kept.Variables
 	for _, reference := range cfg.References() {
-		// The resolver also knows aks-engine's variables, which may not be in the environment.
-		if name := reference.Value.Env; name != "" {
-			if content, err := (config.Resolver{}).Bytes(context.Background(), reference.Value); err == nil {
-				r.Request.Kept.Variables[name] = saved{Content: content, For: uses[config.Value{Env: name}]}
-			}
+		name := reference.Value.Env
+		variable, known := variables[name]
+		if name != "" && !known && !r.given.Kept.Repeat {
+			// The resolver also knows aks-engine's variables, which may not be in the environment.
+			content, err := config.Resolver{}.Bytes(context.Background(), reference.Value)
+			variable.Content, known = content, err == nil
+		}
+		if known {
+			variable.For = uses[config.Value{Env: name}]
+			variables[name] = variable
 		}
 	}
 }
@@ -224,9 +237,11 @@ func (k kept) dropUnused(request Request, cfg *config.NodeConfig) {
 	files, uses := append(cfg.ReferencedFiles(), request.IMDSFile), usesOf(cfg)
 	maps.DeleteFunc(k.Configs, func(name string, _ saved) bool { return !slices.Contains(request.Configs, name) })
 	maps.DeleteFunc(k.Files, func(path string, _ saved) bool { return !slices.Contains(files, path) })
-	maps.DeleteFunc(k.Variables, func(name string, _ saved) bool {
+	maps.DeleteFunc(k.Variables, func(name string, variable saved) bool {
 		_, used := uses[config.Value{Env: name}]
-		return !used
+		// A layer that hides one of aks-engine's variables may be removed again.
+		inCSE := len(k.CSE) > 0 && bytes.Contains(k.CSE[0].Data, []byte(name))
+		return !used && !inCSE && !variable.Withheld
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/sirupsen/logrus"
@@ -79,7 +78,9 @@ func (l Loader) begin(request Request) *reading {
 	r.Request.Kept = request.Kept.clone()
 	if !request.Kept.Repeat {
 		r.Request.Environment, r.Request.Kept.Repeat = networkEnvironment(), true
-		r.Request.Kept.Dir, _ = os.Getwd()
+		if request.Join.File != "" {
+			r.Request.Kept.Dir = absolute(".")
+		}
 	}
 	return r
 }

@@ -23,8 +23,8 @@ const (
 )
 
 var (
-	errNotKept = fault.New(fault.Usage, "it was not kept, because a node that has joined keeps no bootstrap token "+
-		"and no cloud credential that it did not use").Fix("`agent run` needs a new one")
+	errNotKept = fault.New(fault.Usage, "it was not kept: a node that has joined keeps no bootstrap token or "+
+		"discovery file, and no cloud credential that it does not use").Fix("give `agent run` a new one")
 
 	tokenShape = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
 	secretName = regexp.MustCompile(`(?i)secret|password|token`)
