@@ -53,7 +53,7 @@ func textNode(text string) *yaml.Node {
 }
 
 func notKeptReference() *yaml.Node {
-	content := []*yaml.Node{textNode("file"), textNode(notKeptPath)}
+	content := []*yaml.Node{{Kind: yaml.ScalarNode, Value: "file"}, {Kind: yaml.ScalarNode, Value: notKeptPath}}
 	return &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle, Content: content}
 }
 

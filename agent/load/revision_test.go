@@ -1,0 +1,211 @@
+package load
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"azure-node-agent/agent/config/decode"
+)
+
+// Each section is a line of config. A % and a letter stand for a secret: Text, Key, Certificate
+// or Bootstrap token.
+var (
+	waysIn = []string{
+		`discovery: {bootstrapToken: {apiServerEndpoint: "h:1", unsafeSkipCAVerification: true, token: %B}}`,
+		`discovery: {file: {kubeConfigPath: "https://s.test/c?sig=%t"}, tlsBootstrapToken: %B}`,
+		"cluster: {apiServer: 'https://h:1', ca: {file: /ca}}\ncredentials: {clientCert: %C, clientKey: %K}",
+		"role: control-plane\ncluster: {apiServer: 'https://h:1', ca: %C, apiServerCert: %C}\n" +
+			"controlPlane: {caKey: %K, apiServerKey: %K, admin: {cert: %C, key: %K}, " +
+			"aggregation: {enabled: true, ca: %C, cert: %C, key: %K}, etcd: {serverCert: %C, serverKey: %K, " +
+			"clientCert: %C, clientKey: %K, members: [{name: a, address: 192.0.2.1, peerCert: %C, peerKey: %K}, " +
+			"{name: b, address: 192.0.2.2, peerCert: %C, peerKey: %K}]}}",
+	}
+	sections = []string{
+		`cloudProvider: {clientCert: %T, config: {aadClientId: id, aadClientSecret: %T, mine: {deep: [%T, 1]}}}`,
+		`proxy: {http: "http://user:%t@p.test:1", https: "http://p.test:2"}`,
+		`containerd: {registries: {a.test: {username: u, password: %T}, b.test: {username: u, password: %T}}, ` +
+			`config: {x: {headers: {X-Key: [%T]}, url: "https://u:%t@x.test", n: 1.50, empty: {}}}}`,
+		`kubelet: {flags: {--manifest-url-header: %T, --v: "2"}, config: {staticPodURLHeader: {a: [%T]}, maxPods: 9}}`,
+		`files: [{path: /a, secret: %T}, {path: /b, content: %K}, {path: /c, mode: "0600", content: %T}, ` +
+			`{path: /d, content: shown}, {path: /e, secret: {keyVault: "https://v.test/secrets/e"}}]`,
+		`hooks: [{name: a, command: [x], secretEnv: {A: %T, B: %T}}, {name: b, command: [x], secretEnv: {A: %T}}]`,
+		`node: {labels: {a: "true", b: "010"}}`,
+	}
+	awkward = []string{"", " ", "\n", "\n\n", ": #", "\t'\"\\", "é😀", "\r\n", "\n  x\n"}
+)
+
+// plant fills a template with new secrets, and returns a telling part of each.
+func plant(random *rand.Rand, template string) (text string, planted []string) {
+	text = regexp.MustCompile(`%[TtKCB]`).ReplaceAllStringFunc(template, func(kind string) string {
+		mark := fmt.Sprintf("%016x", random.Uint64())
+		value := mark
+		switch kind {
+		case "%T":
+			value = awkward[random.IntN(len(awkward))] + mark + awkward[random.IntN(len(awkward))]
+		case "%K", "%C":
+			value = block(map[string]string{"%K": "PRIVATE KEY", "%C": "CERTIFICATE"}[kind], mark)
+			mark = strings.Split(value, "\n")[1]
+		case "%B":
+			value = "abcdef." + mark
+		}
+		planted = append(planted, mark)
+		if kind == "%t" {
+			return value
+		}
+		quoted, _ := json.Marshal(value)
+		return string(quoted)
+	})
+	return text, planted
+}
+
+func (m *machine) defaults(text string) Loaded {
+	m.t.Helper()
+	m.onNode(m.Host.Paths.ConfigFile, text)
+	return m.valid(Request{})
+}
+
+func (m *machine) revision(request Request, revision Revision, fallback Secrets) Loaded {
+	m.t.Helper()
+	loaded, err := m.LoadRevision(m.t.Context(), m.stored(request), revision, fallback)
+	m.check(err)
+	m.check(loaded.Findings.Err())
+	if got := revisionOf(loaded); got != revision {
+		m.t.Errorf("revision %v loads as %v", revision, got)
+	}
+	return loaded
+}
+
+func (m *machine) wantSame(got, want Loaded) {
+	m.t.Helper()
+	gotText, err := got.Config.Snapshot(nil)
+	m.check(err)
+	wantText, err := want.Config.Snapshot(nil)
+	m.check(err)
+	if string(gotText) != string(wantText) {
+		m.t.Fatalf("the config is\n%s\nwant\n%s", gotText, wantText)
+	}
+}
+
+func TestRevisionsOfDrawnConfigs(t *testing.T) {
+	m, names := newMachine(t), map[string]string{}
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		lines := []string{waysIn[random.IntN(len(waysIn))]}
+		for _, section := range sections {
+			if random.IntN(2) == 0 {
+				lines = append(lines, section)
+			}
+		}
+		template := strings.Join(lines, "\n")
+		text, planted := plant(random, header+template)
+		first := m.defaults(text)
+		revision, secrets := first.Revision()
+		for _, mark := range planted {
+			if strings.Contains(revision.Config, mark) {
+				t.Fatalf("seed %d: %s is in\n%s", seed, mark, revision.Config)
+			}
+		}
+		_, findings := decode.Load(decode.Source{Name: "revision", Data: []byte(revision.Config)})
+		m.check(findings.Err())
+		if other, seen := names[revision.Name]; seen && other != template || len(revision.Name) != 10 {
+			t.Fatalf("seed %d: %s also names\n%s", seed, revision.Name, other)
+		}
+		names[revision.Name] = template
+		m.wantSame(m.revision(first.Request, revision, nil), first)
+
+		// The same settings with new secrets, in another order and in layers.
+		random.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
+		text, _ = plant(random, header+"sysctls: {a: b}\n---\nsysctls: {a: null}\n"+strings.Join(lines, "\n---\n"))
+		rotated := m.defaults(text)
+		if got := revisionOf(rotated).Name; got != revision.Name {
+			t.Fatalf("seed %d: a rotation turns %s into %s", seed, revision.Name, got)
+		}
+		rotated.Config.Sysctls = nil
+		m.wantSame(m.revision(rotated.Request, revision, secrets), rotated)
+
+		m.onNode(m.Host.Paths.ConfigFile, text+"\nunknown: field")
+		if fromFallback := m.revision(rotated.Request, revision, secrets); first.Config.Discovery == nil {
+			m.wantSame(fromFallback, first)
+		}
+	}
+}
+
+func TestSettingsBesideSecretsMakeARevision(t *testing.T) {
+	m, names := newMachine(t), map[string]string{}
+	for _, setting := range []string{
+		"",
+		`proxy: {http: "http://u:p@a.test"}`,
+		`proxy: {http: "http://u:p@b.test"}`,
+		`files: [{path: /a, secret: x}]`,
+		`files: [{path: /a, secret: {file: /x}}]`,
+		`files: [{path: /a, secret: {file: /y}}]`,
+		fmt.Sprintf("trustedCAs: [%q]", "a comment\n"+block("CERTIFICATE", "a")),
+		fmt.Sprintf("trustedCAs: [%q]", "a comment\n"+block("CERTIFICATE", "b")),
+		`containerd: {config: {a: {}}}`,
+		`containerd: {config: {a: 1}}`,
+		`containerd: {config: {a: "1"}}`,
+	} {
+		name := revisionOf(m.defaults(joining(token) + setting)).Name
+		if other, seen := names[name]; seen {
+			t.Errorf("%q and %q are both %s", setting, other, name)
+		}
+		names[name] = setting
+	}
+}
+
+func TestASecretGoesOnlyToItsOwner(t *testing.T) {
+	m := newMachine(t)
+	revision, secrets := m.defaults(joining(token) + `
+files: [{path: /a, secret: old-a}, {path: /b, secret: old-b}]
+hooks: [{name: a, command: [x], secretEnv: {S: old-a}}, {name: b, command: [x], secretEnv: {S: old-b}}]
+containerd: {registries: {r.test: {username: a, password: old-a}}}
+cloudProvider: {config: {aadClientId: a, aadClientSecret: old-a}}`).Revision()
+	today := m.defaults(strings.Replace(joining(token), "h:1", "other:1", 1) + `
+files: [{path: /b, secret: new-b}]
+hooks: [{name: b, command: [x], secretEnv: {S: new-b}}]
+containerd: {registries: {r.test: {username: b, password: new-b}}}
+cloudProvider: {config: {aadClientId: b, aadClientSecret: new-b}}`)
+
+	back := m.revision(today.Request, revision, secrets)
+	cfg := back.Config
+	m.wantValue(back, cfg.Files[0].Secret, "old-a")
+	m.wantValue(back, cfg.Files[1].Secret, "new-b")
+	m.wantValue(back, cfg.Hooks[0].SecretEnv["S"], "old-a")
+	m.wantValue(back, cfg.Hooks[1].SecretEnv["S"], "new-b")
+	m.wantValue(back, cfg.Containerd.Registries["r.test"].Password, "old-a")
+	m.wantValue(back, cfg.CloudProvider.Config["aadClientSecret"].Value, "old-a")
+	if got, err := m.resolve(back, cfg.Discovery.BootstrapToken.Token); err == nil {
+		t.Errorf("another cluster's token %s is used", got)
+	}
+
+	_, err := m.LoadRevision(t.Context(), today.Request, revision, nil)
+	for _, field := range []string{"files[0].secret", "hooks[0].secretEnv.S", "cloudProvider.config.aadClientSecret"} {
+		if !strings.Contains(fmt.Sprint(err), field) {
+			t.Errorf("with no fallback, %v does not name %s", err, field)
+		}
+	}
+}
+
+func TestARevisionOutlivesTheRunThatGaveItsValues(t *testing.T) {
+	m := newMachine(t)
+	t.Setenv("GIVEN", "by the run")
+	file := m.inTmp("secret", "\xff\x00")
+	revision, secrets := m.piped(joining(token) +
+		"files: [{path: /a, secret: {env: GIVEN}}, {path: /b, secret: {file: " + file + "}}]").Revision()
+	m.check(os.Unsetenv("GIVEN"))
+	m.reboot()
+
+	back := m.revision(Request{}.ForDaemon(nil, ""), revision, secrets)
+	m.wantValue(back, back.Config.Files[0].Secret, "by the run")
+	m.wantValue(back, back.Config.Files[1].Secret, "\xff\x00")
+	if inputs := strings.Join(back.Inputs, " "); !strings.Contains(inputs, file) || !strings.Contains(inputs, "config.d") {
+		t.Errorf("the inputs are %s", inputs)
+	}
+	m.inTmp("secret", "rotated")
+	m.wantValue(m.revision(back.Request, revision, secrets), back.Config.Files[1].Secret, "rotated")
+}
