@@ -58,7 +58,9 @@ func (l Loaded) Revision() (Revision, Secrets) {
 
 // LoadRevision gives an earlier config with today's secrets: those that the request yields, else
 // those of fallback. If the request's config is unreadable or invalid, fallback alone serves.
-func (l Loader) LoadRevision(ctx context.Context, request Request, revision Revision, fallback Secrets) (Loaded, error) {
+func (l Loader) LoadRevision(
+	ctx context.Context, request Request, revision Revision, fallback Secrets,
+) (Loaded, error) {
 	r := l.begin(request)
 	if err := r.readInstance(); err != nil {
 		return r.finish(), err

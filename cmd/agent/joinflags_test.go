@@ -58,7 +58,8 @@ func joinedConfig(t *testing.T, below, line string) string {
 		t.Fatal(err)
 	}
 	file := filepath.Join(t.TempDir(), "below.yaml")
-	if err := os.WriteFile(file, []byte("apiVersion: "+config.APIVersion+"\nkind: NodeConfig\n"+below), 0o600); err != nil {
+	const header = "apiVersion: " + config.APIVersion + "\nkind: NodeConfig\n"
+	if err := os.WriteFile(file, []byte(header+below), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	layout := host.Local()

@@ -60,7 +60,8 @@ func (f *configFlags) origin(options steps.Options) agent.Origin {
 		origin.Inputs = append(origin.Inputs, origin.IMDSFile)
 	}
 	if cfg := options.Config; cfg != nil {
-		origin.RepairDrift, origin.Resync, origin.MetricsFile = cfg.Daemon.RepairDrift, time.Duration(cfg.Daemon.Resync), cfg.Daemon.MetricsFile
+		origin.RepairDrift, origin.MetricsFile = cfg.Daemon.RepairDrift, cfg.Daemon.MetricsFile
+		origin.Resync = time.Duration(cfg.Daemon.Resync)
 		for _, reference := range cfg.References() {
 			if path := reference.Value.File; path != "" {
 				origin.Inputs = append(origin.Inputs, path, node.Files.Locate(path))
