@@ -1,80 +1,67 @@
 package secret
 
 import (
-	"cmp"
-	"encoding/base64"
-	"encoding/json"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 )
 
-// Shorter text, such as aks-engine's placeholder "msi", would blank out ordinary words.
-const shortestRedacted = 6
+// headSize is the length of the shortest text that is ever hidden, such as "A=b".
+const headSize = 3
 
-var known struct {
-	sync.Mutex
-	spellings map[string]bool
-	replacer  *strings.Replacer
+// index holds the texts to hide. To add one costs only its own length, and to search costs a look-up for each
+// byte, however many it holds. A strings.Replacer would be rebuilt for each secret, and misses overlaps.
+type index struct {
+	mu      sync.RWMutex
+	secrets map[string]bool
+	hidden  map[string]bool
+	// lengths has, in rising order, the lengths of the hidden texts that begin with each head.
+	lengths map[string][]int
 }
+
+func newIndex() *index {
+	return &index{secrets: map[string]bool{}, hidden: map[string]bool{}, lengths: map[string][]int{}}
+}
+
+var known = newIndex()
 
 // Redact hides every secret that this process has seen. It guards text that other programs wrote,
 // such as kubelet's log or a server's error, where the type cannot.
-func Redact(text string) string {
-	known.Lock()
-	if known.replacer == nil {
-		longestFirst := slices.SortedFunc(maps.Keys(known.spellings), func(a, b string) int {
-			return cmp.Compare(len(b), len(a))
-		})
-		var pairs []string
-		for _, spelling := range longestFirst {
-			pairs = append(pairs, spelling, Mask)
+func Redact(text string) string { return known.redact(text) }
+
+func (x *index) remember(secret string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.secrets[secret] {
+		return
+	}
+	x.secrets[secret] = true
+	for _, text := range revealing(secret) {
+		x.hidden[text] = true
+		head := text[:headSize]
+		if at, found := slices.BinarySearch(x.lengths[head], len(text)); !found {
+			x.lengths[head] = slices.Insert(x.lengths[head], at, len(text))
 		}
-		known.replacer = strings.NewReplacer(pairs...)
 	}
-	replacer := known.replacer
-	known.Unlock()
-	return replacer.Replace(text)
 }
 
-func remember(value string) {
-	if len(strings.TrimSpace(value)) < shortestRedacted {
-		return
-	}
-	known.Lock()
-	defer known.Unlock()
-	if known.spellings[value] {
-		return
-	}
-	if known.spellings == nil {
-		known.spellings = map[string]bool{}
-	}
-	for _, spelling := range spellings(value) {
-		known.spellings[spelling] = true
-	}
-	known.replacer = nil
-}
-
-// spellings lists the forms in which programs repeat a value.
-func spellings(value string) []string {
-	unquote := func(quoted string) string { return quoted[1 : len(quoted)-1] }
-	inJSON, _ := json.Marshal(value)
-	forms := []string{
-		value,
-		strings.TrimSpace(value),
-		unquote(strconv.Quote(value)),
-		unquote(string(inJSON)),
-		base64.StdEncoding.EncodeToString([]byte(value)),
-	}
-	if strings.Contains(value, "PRIVATE KEY-----") {
-		// Logs and diffs break a key into lines.
-		for line := range strings.FieldsSeq(value) {
-			if len(line) >= 32 {
-				forms = append(forms, line)
+// redact gives secrets that overlap one mask, so that no end of either shows.
+func (x *index) redact(text string) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var shown strings.Builder
+	done := 0
+	for i := 0; i+headSize <= len(text); i++ {
+		for _, length := range slices.Backward(x.lengths[text[i:i+headSize]]) {
+			end := i + length
+			if end <= done || end > len(text) || !x.hidden[text[i:end]] {
+				continue
 			}
+			if i >= done {
+				shown.WriteString(text[done:i] + Mask)
+			}
+			done = end
 		}
 	}
-	return forms
+	return shown.String() + text[done:]
 }

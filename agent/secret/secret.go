@@ -20,7 +20,7 @@ func New(value string) Text {
 	if value == "" {
 		return Text{}
 	}
-	remember(value)
+	known.remember(value)
 	return Text{value: &value}
 }
 

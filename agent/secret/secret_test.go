@@ -18,7 +18,8 @@ func TestTextCannotPrintItself(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, shown := range []string{string(encoded), fmt.Sprintf("%v %+v %#v %s %q %x", holder, holder, holder, text, text, text)} {
+	for _, shown := range []string{string(encoded),
+		fmt.Sprintf("%v %+v %#v %s %q %x", holder, holder, holder, text, text, text)} {
 		if strings.Contains(shown, planted) || !strings.Contains(shown, secret.Mask) {
 			t.Errorf("shown as %s", shown)
 		}
