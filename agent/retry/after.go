@@ -15,6 +15,8 @@ type laterError struct {
 	wait time.Duration
 }
 
+func (e *laterError) Unwrap() error { return e.error }
+
 // After makes Do pause for at least wait before the next attempt. It returns nil for nil.
 func After(wait time.Duration, err error) error {
 	if err == nil || wait <= 0 {

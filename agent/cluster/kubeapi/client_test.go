@@ -32,7 +32,9 @@ func TestFailuresReadDifferently(t *testing.T) {
 	defer plain.Close()
 	otherCA, otherName := answering(t, 200, "{}"), answering(t, 200, "{}")
 	otherCA.CAData, otherName.ServerName = selfSigned(now).Cert, "other.invalid"
-	hangsUp := serve(t, selfSigned(now), tls.NoClientCert, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	hangsUp := serve(t, selfSigned(now), tls.NoClientCert, func(http.ResponseWriter, *http.Request) {
+		panic(http.ErrAbortHandler)
+	})
 	closed := must.Value(net.Listen("tcp", "127.0.0.1:0"))
 	refuses := &rest.Config{Host: "https://" + closed.Addr().String()}
 
@@ -41,24 +43,34 @@ func TestFailuresReadDifferently(t *testing.T) {
 		code   fault.Code
 		says   string
 	}{
-		"no such name":     {&rest.Config{Host: "https://api.invalid.", Dial: dialWithEmptyDNS(t)}, fault.APIServerDNS, "name api.invalid.: no such host"},
-		"closed port":      {refuses, fault.APIServerConnect, "refused"},
-		"hangs up":         {hangsUp, fault.APIServerConnect, "closed the connection"},
-		"overloaded":       {answering(t, 503, "<html>\nbusy"), fault.APIServerConnect, "request: Service Unavailable (HTTP 503)"},
-		"a web page":       {answering(t, 200, "<html>"), fault.APIServerConnect, "not the JSON of a Kubernetes API server"},
-		"plain HTTP":       {&rest.Config{Host: "https://" + plain.Listener.Addr().String()}, fault.APIServerTLS, "handshake"},
-		"another CA":       {otherCA, fault.APIServerTLS, "does not verify against the cluster's CA"},
-		"another name":     {otherName, fault.APIServerTLS, "valid for api.invalid, not other.invalid"},
-		"server too new":   {serve(t, selfSigned(now.Add(time.Hour)), tls.NoClientCert, nil), fault.Clock, "this machine's clock says"},
-		"server expired":   {serve(t, selfSigned(now.Add(-decade)), tls.NoClientCert, nil), fault.Clock, "does not fit the clock: it is valid from"},
-		"client too new":   {withClientCert(answering(t, 401, ""), now.Add(time.Hour)), fault.Clock, "this node's certificate, which is not valid yet"},
-		"client expired":   {withClientCert(answering(t, 401, ""), now.Add(-decade)), fault.APIServerAuth, "expired certificate: it is valid from"},
-		"client unknown":   {withClientCert(answering(t, 401, ""), now), fault.APIServerAuth, `rejects the certificate of "api.invalid"`},
-		"client not taken": {withClientCert(serve(t, selfSigned(now), tls.RequireAndVerifyClientCert, nil), now), fault.APIServerAuth, "rejects this node's certificate"},
-		"token unknown":    {answering(t, 401, ""), fault.APIServerAuth, "rejects this node's credentials"},
-		"forbidden":        {answering(t, 403, `{"message":"may not\nget nodes"}`), fault.APIServerAuth, "may not get nodes (HTTP 403)"},
-		"not found":        {answering(t, 404, ""), fault.Unclassified, "Not Found"},
-		"redirect":         {answering(t, 302, ""), fault.Unclassified, "HTTP 302"},
+		"no such name": {&rest.Config{Host: "https://api.invalid.", Dial: dialWithEmptyDNS(t)}, fault.APIServerDNS,
+			"name api.invalid.: no such host"},
+		"closed port": {refuses, fault.APIServerConnect, "refused"},
+		"hangs up":    {hangsUp, fault.APIServerConnect, "closed the connection"},
+		"overloaded": {answering(t, 503, "<html>\nbusy"), fault.APIServerConnect,
+			"request: Service Unavailable (HTTP 503)"},
+		"a web page": {answering(t, 200, "<html>"), fault.APIServerConnect, "not the JSON of a Kubernetes API server"},
+		"plain HTTP": {&rest.Config{Host: "https://" + plain.Listener.Addr().String()}, fault.APIServerTLS,
+			"handshake"},
+		"another CA":   {otherCA, fault.APIServerTLS, "does not verify against the cluster's CA"},
+		"another name": {otherName, fault.APIServerTLS, "valid for api.invalid, not other.invalid"},
+		"server too new": {serve(t, selfSigned(now.Add(time.Hour)), tls.NoClientCert, nil), fault.Clock,
+			"this machine's clock says"},
+		"server expired": {serve(t, selfSigned(now.Add(-decade)), tls.NoClientCert, nil), fault.Clock,
+			"does not fit the clock: it is valid from"},
+		"client too new": {withClientCert(answering(t, 401, ""), now.Add(time.Hour)), fault.Clock,
+			"this node's certificate, which is not valid yet"},
+		"client expired": {withClientCert(answering(t, 401, ""), now.Add(-decade)), fault.APIServerAuth,
+			"expired certificate: it is valid from"},
+		"client unknown": {withClientCert(answering(t, 401, ""), now), fault.APIServerAuth,
+			`rejects the certificate of "api.invalid"`},
+		"client not taken": {withClientCert(serve(t, selfSigned(now), tls.RequireAndVerifyClientCert, nil), now),
+			fault.APIServerAuth, "rejects this node's certificate"},
+		"token unknown": {answering(t, 401, ""), fault.APIServerAuth, "rejects this node's credentials"},
+		"forbidden": {answering(t, 403, status(403, "Forbidden", "may not\nget nodes")), fault.APIServerAuth,
+			"may not get nodes (HTTP 403)"},
+		"not found": {answering(t, 404, ""), fault.Unclassified, "Not Found"},
+		"redirect":  {answering(t, 302, ""), fault.Unclassified, "HTTP 302"},
 	}
 	closed.Close()
 	for name, c := range cases {
@@ -69,7 +81,8 @@ func TestFailuresReadDifferently(t *testing.T) {
 		if c.code != fault.Unclassified && fault.RemedyOf(err) == "" {
 			t.Errorf("%s has no remedy", name)
 		}
-		if IsNotFound(err) != (name == "not found") || IsForbidden(err) != (name == "forbidden") || name == "client too new" && !IsUnauthorized(err) {
+		if IsNotFound(err) != (name == "not found") || IsForbidden(err) != (name == "forbidden") ||
+			name == "client too new" && !IsUnauthorized(err) {
 			t.Errorf("%s: the status is lost in %v", name, err)
 		}
 	}
@@ -90,7 +103,8 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy.invalid:3128")
 	requests := make(chan string, 3)
 	config := serve(t, selfSigned(time.Now()), tls.NoClientCert, func(w http.ResponseWriter, r *http.Request) {
-		requests <- fmt.Sprintf("%s %s %s [%s] %s", r.Header.Get("Authorization"), r.Method, r.URL, r.Header.Get("Content-Type"), must.Value(io.ReadAll(r.Body)))
+		requests <- fmt.Sprintf("%s %s %s [%s] %s", r.Header.Get("Authorization"), r.Method, r.URL,
+			r.Header.Get("Content-Type"), must.Value(io.ReadAll(r.Body)))
 		_, _ = io.WriteString(w, `{"name":"answer"}`)
 	})
 	// Go never uses a proxy for loopback, so the server goes by a name.
@@ -105,7 +119,8 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 	client := must.Value(New(config))
 	var got, created object
 	for _, err := range []error{
-		client.Get(t.Context(), "/a?b=c", &got), client.Create(t.Context(), "/a", object{"new"}, &created), client.Patch(t.Context(), "/a/b", object{"x"}),
+		client.Get(t.Context(), "/a?b=c", &got), client.Create(t.Context(), "/a", object{"new"}, &created),
+		client.Patch(t.Context(), "/a/b", object{"x"}),
 	} {
 		if err != nil {
 			t.Fatal(err)
@@ -116,7 +131,8 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 		`Bearer token POST /prefix/a [application/json] {"name":"new"}`,
 		`Bearer token PATCH /prefix/a/b [application/merge-patch+json] {"name":"x"}`,
 	}
-	if sent := []string{<-requests, <-requests, <-requests}; !slices.Equal(sent, want) || got.Name != "answer" || created.Name != "answer" {
+	if sent := []string{<-requests, <-requests, <-requests}; !slices.Equal(sent, want) || got.Name != "answer" ||
+		created.Name != "answer" {
 		t.Errorf("sent %q, got %v and %v", sent, got, created)
 	}
 }
@@ -130,11 +146,13 @@ func TestWatch(t *testing.T) {
 		"":              "closed the connection",
 	} {
 		var seen []Event[object]
-		err := Watch(t.Context(), must.Value(New(answering(t, 200, events+ending))), "/api/v1/nodes", "vm1", func(event Event[object]) bool {
-			seen = append(seen, event)
-			return event.Object.Name == "last"
-		})
-		if !strings.Contains(fmt.Sprint(err), says) || len(seen) < 2 || seen[0] != (Event[object]{object{"a"}, false}) || !seen[1].Deleted {
+		err := Watch(t.Context(), must.Value(New(answering(t, 200, events+ending))), "/api/v1/nodes", "vm1",
+			func(event Event[object]) bool {
+				seen = append(seen, event)
+				return event.Object.Name == "last"
+			})
+		if !strings.Contains(fmt.Sprint(err), says) || len(seen) < 2 || seen[0] != (Event[object]{object{"a"}, false}) ||
+			!seen[1].Deleted {
 			t.Errorf("%s: saw %v, then %v", ending, seen, err)
 		}
 	}

@@ -30,9 +30,10 @@ func Classify(server string, err error) error {
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		// The resolver's text starts with a socket address that differs on each attempt.
-		reason := lookup.Err[strings.LastIndex(lookup.Err, ": ")+1:]
-		return fault.New(fault.APIServerDNS, "cannot resolve the API server's name %s: %s", lookup.Name, strings.TrimSpace(reason)).
-			Fix("check the name, the virtual network's DNS servers and, for a private cluster, the link to its private DNS zone")
+		reason := strings.TrimSpace(lookup.Err[strings.LastIndex(lookup.Err, ": ")+1:])
+		return fault.New(fault.APIServerDNS, "cannot resolve the API server's name %s: %s", lookup.Name, reason).
+			Fix("check the name, the virtual network's DNS servers and, for a private cluster, " +
+				"the link to its private DNS zone")
 	}
 	if classified := classifyTLS(server, err); classified != nil {
 		return classified
@@ -46,17 +47,21 @@ func classifyTLS(server string, err error) error {
 		return &clockError{server: server, cert: invalid.Cert, now: time.Now()}
 	}
 	if mismatch, ok := errors.AsType[x509.HostnameError](err); ok {
-		return fault.New(fault.APIServerTLS, "the certificate of the API server at %s is for other names: %w", server, mismatch).
+		return fault.New(fault.APIServerTLS,
+			"the certificate of the API server at %s is for other names: %w", server, mismatch).
 			Fix("use one of those names, or add this one to the API server's certificate")
 	}
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fault.New(fault.APIServerTLS, "the certificate of the API server at %s does not verify against the cluster's CA: %w", server, unverified.Err).
+		return fault.New(fault.APIServerTLS,
+			"the certificate of the API server at %s does not verify against the cluster's CA: %w", server, unverified.Err).
 			Fix("check that the CA is this cluster's, and that no firewall on the way inspects TLS")
 	}
+	// crypto/tls exports no type for the alerts of a TCP connection, so only their text tells them apart.
 	operation, _ := errors.AsType[*net.OpError](err)
 	alert := operation != nil && operation.Op == "remote error"
 	if alert && strings.Contains(operation.Err.Error(), "certificate") {
-		return fault.New(fault.APIServerAuth, "the API server at %s rejects this node's certificate: %w", server, operation.Err).
+		return fault.New(fault.APIServerAuth,
+			"the API server at %s rejects this node's certificate: %w", server, operation.Err).
 			Fix("give the node a client certificate from this cluster's CA")
 	}
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)

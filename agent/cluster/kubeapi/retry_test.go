@@ -42,7 +42,8 @@ func TestRetry(t *testing.T) {
 			log, logged := logtest.NewNullLogger()
 			start := time.Now()
 			err := Retry(ctx, log, func(context.Context) error { return c.fails(time.Since(start)) })
-			if took := time.Since(start); took < c.from || took > c.to || fault.CodeOf(err) != c.code || len(logged.Entries) != c.logs {
+			if took := time.Since(start); took < c.from || took > c.to || fault.CodeOf(err) != c.code ||
+				len(logged.Entries) != c.logs {
 				t.Errorf("%s: %v after %s and %d log lines", name, err, took, len(logged.Entries))
 			}
 		})

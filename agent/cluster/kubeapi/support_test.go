@@ -3,6 +3,8 @@ package kubeapi
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -29,7 +31,8 @@ func serve(t *testing.T, pair pki.Pair, clientAuth tls.ClientAuthType, handler h
 	t.Helper()
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{must.Value(tls.X509KeyPair(pair.Cert, pair.Key))}, ClientAuth: clientAuth, MaxVersion: tls.VersionTLS12}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{must.Value(tls.X509KeyPair(pair.Cert, pair.Key))},
+		ClientAuth: clientAuth, MaxVersion: tls.VersionTLS12}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: pair.Cert}}
@@ -39,6 +42,9 @@ func answering(t *testing.T, code int, body string) *rest.Config {
 	t.Helper()
 	return serve(t, selfSigned(time.Now()), tls.RequestClientCert, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Location", "/elsewhere")
+		if json.Valid([]byte(body)) {
+			w.Header().Set("Content-Type", "application/json")
+		}
 		w.WriteHeader(code)
 		_, _ = io.WriteString(w, body)
 	})
@@ -66,7 +72,14 @@ func dialWithEmptyDNS(t *testing.T) func(context.Context, string, string) (net.C
 			_, _ = server.WriteTo(must.Value(message.Pack()), from)
 		}
 	}()
-	return (&net.Dialer{Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+	dial := func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("udp", server.LocalAddr().String())
-	}}}).DialContext
+	}
+	return (&net.Dialer{Resolver: &net.Resolver{PreferGo: true, Dial: dial}}).DialContext
+}
+
+// status is the body of an API server's refusal.
+func status(code int, reason, message string) string {
+	const form = `{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"message":%q}`
+	return fmt.Sprintf(form, code, reason, message)
 }

@@ -3,6 +3,7 @@ package kubeapi
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"azure-node-agent/agent/fault"
 )
@@ -24,7 +26,8 @@ type busyServer struct {
 func (s *busyServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	path := request.URL.Path
 	if s.asked[path] = append(s.asked[path], time.Now()); path == "/busy" && len(s.asked[path]) <= s.refusals {
-		return &http.Response{StatusCode: s.status, Header: http.Header{"Retry-After": {s.retryAfter}}, Body: http.NoBody}, nil
+		header := http.Header{"Retry-After": {s.retryAfter}}
+		return &http.Response{StatusCode: s.status, Header: header, Body: http.NoBody}, nil
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
@@ -32,7 +35,8 @@ func (s *busyServer) RoundTrip(request *http.Request) (*http.Response, error) {
 // retry makes attempts of two requests.
 func (s *busyServer) retry(ctx context.Context) error {
 	s.asked = map[string][]time.Time{}
-	client := &Client{server: "https://api.invalid", http: &http.Client{Transport: s}}
+	server := &url.URL{Scheme: "https", Host: "api.invalid"}
+	client := &Client{server: server, http: &http.Client{Transport: guarded{s}}}
 	log, _ := logtest.NewNullLogger()
 	return Retry(ctx, log, func(ctx context.Context) error {
 		if err := client.Get(ctx, "/calm", nil); err != nil {
@@ -73,7 +77,8 @@ func TestAFleetThatIsRefusedTogetherComesBackLaterAndApart(t *testing.T) {
 			}
 			fleet.Wait()
 			slices.Sort(pauses)
-			if middleHalf := pauses[187] - pauses[62]; pauses[0] < c.earliest || pauses[249] > c.last || middleHalf < (c.last-c.earliest)/4 {
+			if middleHalf := pauses[187] - pauses[62]; pauses[0] < c.earliest || pauses[249] > c.last ||
+				middleHalf < (c.last-c.earliest)/4 {
 				t.Errorf("%+v: the pauses are %v", c, pauses)
 			}
 		})
@@ -85,7 +90,7 @@ func TestEndlessThrottlingThinsOutAndIsTheCause(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 		defer cancel()
 		server := busyServer{status: http.StatusTooManyRequests, retryAfter: "1", refusals: 1000}
-		if err := server.retry(ctx); !hasStatus(err, http.StatusTooManyRequests) || len(server.asked["/busy"]) > 100 {
+		if err := server.retry(ctx); !apierrors.IsTooManyRequests(err) || len(server.asked["/busy"]) > 100 {
 			t.Errorf("%v after %d requests", err, len(server.asked["/busy"]))
 		}
 	})

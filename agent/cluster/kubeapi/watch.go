@@ -6,6 +6,10 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 // Event is a change to a watched object.
@@ -19,27 +23,27 @@ type Event[T any] struct {
 // Retry tries again.
 func Watch[T any](ctx context.Context, c *Client, collection, name string, each func(Event[T]) (done bool)) error {
 	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
-	stream, err := c.open(ctx, http.MethodGet, collection+"?"+query.Encode(), "", nil)
+	// Not client-go's Watch, which hides why a connection failed or ended.
+	stream, err := c.request(http.MethodGet, collection+"?"+query.Encode()).Stream(quiet(ctx))
 	if err != nil {
-		return err
+		return c.explain(err)
 	}
 	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
-		var raw struct {
-			Type   string          `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
+		var raw metav1.WatchEvent
 		err := decoder.Decode(&raw)
 		if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
 			return c.notAnAPIServer(collection)
 		} else if err != nil {
-			return Classify(c.server, err)
+			return c.explain(err)
 		}
-		if raw.Type == "ERROR" {
-			return Transient(c.refusal(parseStatus(http.StatusInternalServerError, raw.Object)))
+		if raw.Type == string(watch.Error) {
+			status := metav1.Status{Code: http.StatusInternalServerError}
+			_ = json.Unmarshal(raw.Object.Raw, &status) // Any other object explains nothing.
+			return Transient(c.explain(&apierrors.StatusError{ErrStatus: status}))
 		}
-		event := Event[T]{Deleted: raw.Type == "DELETED"}
-		if err := json.Unmarshal(raw.Object, &event.Object); err != nil {
+		event := Event[T]{Deleted: raw.Type == string(watch.Deleted)}
+		if err := json.Unmarshal(raw.Object.Raw, &event.Object); err != nil {
 			return c.notAnAPIServer(collection)
 		}
 		if each(event) {
