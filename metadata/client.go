@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/netip"
@@ -15,16 +16,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata/internal/request"
 )
 
-// DefaultEndpoint is where IMDS listens on every Azure VM.
-const DefaultEndpoint = "http://169.254.169.254"
-
 const (
+	// defaultEndpoint is where IMDS listens on every Azure VM.
+	defaultEndpoint = "http://169.254.169.254"
 	// apiVersion has every field that the agent reads, and is the newest that
 	// Azure Stack Hub knows, so one request serves both.
 	apiVersion = "2021-05-01"
@@ -40,7 +41,7 @@ const (
 
 // Options configure a Client. The zero value suits an Azure VM.
 type Options struct {
-	// Endpoint is scheme://host[:port]. Empty means DefaultEndpoint.
+	// Endpoint is scheme://host[:port]. Empty means Azure's.
 	Endpoint string
 	// Timeout bounds all attempts together. Zero means five minutes.
 	Timeout time.Duration
@@ -53,43 +54,21 @@ type Options struct {
 }
 
 // Client reads IMDS. It is safe for concurrent use.
-type Client struct {
-	options Options
-	local   atomic.Pointer[netip.Addr]
-}
-
-// Error is a failure to read IMDS.
-type Error struct {
-	endpoint string
-	cause    error
-}
-
-func (e *Error) Error() string { return "IMDS at " + e.endpoint + ": " + e.cause.Error() }
-func (e *Error) Unwrap() error { return e.cause }
-
-// Remedy says what to do next.
-func (e *Error) Remedy() string {
-	if _, ok := errors.AsType[incompleteError](e.cause); ok {
-		return "run the agent again, raise imds.timeout, or set the missing values in the config"
-	}
-	if e.endpoint != DefaultEndpoint {
-		return "check that imds.endpoint names a running metadata service"
-	}
-	return "check that the primary NIC routes to 169.254.169.254 and no firewall blocks it; without IMDS, use --imds-file or imds.disabled"
-}
+type Client struct{ options Options }
 
 // incompleteError lists the fields that a 200 answer lacked.
 type incompleteError []string
 
 func (e incompleteError) Error() string { return "the answer lacks " + strings.Join(e, ", ") }
 
-// ParseEndpoint checks an IMDS endpoint. Empty means DefaultEndpoint.
+// ParseEndpoint checks an IMDS endpoint. Empty means Azure's.
 func ParseEndpoint(endpoint string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSuffix(cmp.Or(endpoint, DefaultEndpoint), "/"))
+	u, err := url.Parse(strings.TrimSuffix(cmp.Or(endpoint, defaultEndpoint), "/"))
 	// The text is not echoed, since it may hold a password.
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" ||
 		u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("the IMDS endpoint must be http://host[:port] or https://host[:port], with no path, query or user")
+		return nil, errors.New("the IMDS endpoint must be http://host[:port] or https://host[:port], " +
+			"with no path, query or user")
 	}
 	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
 		return nil, errors.New("the IMDS endpoint's port must be from 1 to 65535")
@@ -116,70 +95,75 @@ func NewClient(options Options) (*Client, error) {
 }
 
 // Instance fetches this VM's document, retrying while IMDS is unreachable,
-// restarting, throttling or lacks a needed field. Its error is an *Error.
+// restarting, throttling or lacks a needed field.
 func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: c.noteLocalAddress})
+	var askedFrom netip.Addr
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		if tcp, ok := info.Conn.LocalAddr().(*net.TCPAddr); ok {
+			askedFrom = tcp.AddrPort().Addr().Unmap()
+		}
+	}})
 
 	version := apiVersion
-	schedule := request.Schedule{First: firstPause, Longest: longestPause, OnRetry: c.options.OnRetry}
-	instance, err := request.Retry(ctx, schedule, func() (*Instance, error) {
-		status, header, body, err := c.get(ctx, version)
-		if status == http.StatusBadRequest && version == apiVersion {
+	schedule := retry.Schedule{First: firstPause, Longest: longestPause, OnRetry: c.options.OnRetry}
+	instance, err := request.Retry(ctx, schedule, func(ctx context.Context) (*Instance, error) {
+		resp, body, err := c.get(ctx, version) //nolint:bodyclose // It is in memory.
+		if err == nil && resp.StatusCode == http.StatusBadRequest && version == apiVersion {
 			version = olderVersion(body)
-			status, header, body, err = c.get(ctx, version)
+			resp, body, err = c.get(ctx, version) //nolint:bodyclose // It is in memory.
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, request.ErrTooLarge):
+			return nil, retry.Stop(err)
+		case err != nil:
 			return nil, err
+		case resp.StatusCode != http.StatusOK:
+			return nil, request.IMDSRefusal(resp, errors.New(request.Status(resp.StatusCode, parseRefusal(body).Error)))
 		}
-		if status == http.StatusOK {
-			return c.accept(body)
-		}
-		err = errors.New(request.Status(status, parseRefusal(body).Error))
-		if request.IMDSRecovers(status) {
-			err = request.Transient(err, request.RetryAfter(header))
-		}
-		return nil, err
+		return c.accept(body, askedFrom)
 	})
 	if err != nil {
-		return nil, &Error{c.options.Endpoint, err}
+		return nil, fault.New(fault.IMDS, "IMDS at %s: %w", c.options.Endpoint, err).Fix("%s", c.remedy(err))
 	}
 	return instance, nil
 }
 
-func (c *Client) get(ctx context.Context, version string) (int, http.Header, []byte, error) {
+func (c *Client) get(ctx context.Context, version string) (*http.Response, []byte, error) {
 	address := c.options.Endpoint + "/metadata/instance?api-version=" + url.QueryEscape(version)
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return 0, nil, nil, err
+		return nil, nil, retry.Stop(err)
 	}
 	req.Header.Set("Metadata", "true")
 	req.Header.Set("User-Agent", "azure-node-agent")
-	resp, body, err := request.Send(c.options.Transport, req, attemptTimeout) //nolint:bodyclose // Send closes it.
-	if errors.Is(err, request.ErrTooLarge) {
-		return 0, nil, nil, err
-	}
-	if err != nil {
-		return 0, nil, nil, request.Transient(err, 0)
-	}
-	return resp.StatusCode, resp.Header, body, nil
+	return request.Send(c.options.Transport, req, attemptTimeout)
 }
 
 // accept parses a 200 answer. Early in boot one can be partial, so every flaw
 // is worth another attempt.
-func (c *Client) accept(body []byte) (*Instance, error) {
+func (c *Client) accept(body []byte, askedFrom netip.Addr) (*Instance, error) {
 	instance, err := ParseInstance(body)
 	if err != nil {
-		return nil, request.Transient(err, 0)
+		return nil, err
 	}
-	if local := c.local.Load(); local != nil {
-		instance.askedFrom = *local
-	}
+	instance.askedFrom = askedFrom
 	if missing := instance.Missing(c.options.Need); len(missing) > 0 {
-		return nil, request.Transient(incompleteError(missing), 0)
+		return nil, incompleteError(missing)
 	}
 	return instance, nil
+}
+
+func (c *Client) remedy(cause error) string {
+	if _, ok := errors.AsType[incompleteError](cause); ok {
+		return "run the agent again, raise imds.timeout, or set the missing values in the config"
+	}
+	if c.options.Endpoint != defaultEndpoint {
+		return "check that imds.endpoint names a running metadata service"
+	}
+	return "check that the primary NIC routes to 169.254.169.254 and no firewall blocks it; " +
+		"without IMDS, use --imds-file or imds.disabled"
 }
 
 // refusal is the body of an IMDS error.

@@ -8,11 +8,11 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/metadata"
 	"azure-node-agent/test/standin"
 )
@@ -73,7 +73,8 @@ func TestStackHub(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if instance.Environment != "AzureStack" || instance.ComputerName != test.name || instance.Zone() != "0" || len(imds.Requests()) != test.requests {
+		if instance.Environment != "AzureStack" || instance.ComputerName != test.name || instance.Zone() != "0" ||
+			len(imds.Requests()) != test.requests {
 			t.Errorf("%s: got %+v after %d requests", test.newest, instance, len(imds.Requests()))
 		}
 	}
@@ -149,7 +150,8 @@ func TestFinalErrorNamesTheLastRealCause(t *testing.T) {
 		timeout      time.Duration
 		faults       []standin.Fault
 	}{
-		{"410 Gone: updating", "firewall", 0, []standin.Fault{{Status: 410, Body: `{"error":"updating\n"}`, Times: standin.Forever}}},
+		{"410 Gone: updating", "firewall", 0,
+			[]standin.Fault{{Status: 410, Body: `{"error":"updating\n"}`, Times: standin.Forever}}},
 		{"503 Service Unavailable", "firewall", 5 * time.Second, []standin.Fault{{Status: 503}, {Hang: true}}},
 		{"no answer in time", "primary NIC", time.Second, []standin.Fault{{Hang: true}}},
 		{"lacks network.interface", "imds.timeout", time.Minute, []standin.Fault{{Body: noAddress, Times: standin.Forever}}},
@@ -159,7 +161,7 @@ func TestFinalErrorNamesTheLastRealCause(t *testing.T) {
 			imds.Fail(test.faults...)
 			_, err := fetch(t, imds, metadata.Options{Timeout: test.timeout})
 			wantError(t, err, test.want, "gave up after")
-			if failure, ok := errors.AsType[*metadata.Error](err); !ok || !strings.Contains(failure.Remedy(), test.remedy) {
+			if fault.CodeOf(err) != fault.IMDS || !strings.Contains(fault.RemedyOf(err), test.remedy) {
 				t.Errorf("%v lacks the remedy %q", err, test.remedy)
 			}
 			if test.timeout == 0 {
@@ -200,7 +202,8 @@ func TestPermanentFailuresAreNotRetried(t *testing.T) {
 
 func TestOverriddenFieldsAreNotWaitedFor(t *testing.T) {
 	imds := standin.NewIMDS(standin.NewVM("node-1"))
-	if _, err := fetch(t, imds, metadata.Options{Need: metadata.NeedAll &^ metadata.NeedAddresses}); err != nil || len(imds.Requests()) != 1 {
+	if _, err := fetch(t, imds, metadata.Options{Need: metadata.NeedAll &^ metadata.NeedAddresses}); err != nil ||
+		len(imds.Requests()) != 1 {
 		t.Errorf("%v after %d requests", err, len(imds.Requests()))
 	}
 }
@@ -233,42 +236,27 @@ func TestPrimaryNICIsTheOneThatAsked(t *testing.T) {
 	vm.NICs = append(vm.NICs, standin.NIC{MAC: "000D3A000002", Addresses: []string{"192.0.2.77", "fd00::4"}})
 	server := httptest.NewServer(standin.NewIMDS(vm))
 	defer server.Close()
-	var local atomic.Value
 	client := newClient(t, metadata.Options{Endpoint: server.URL, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			from, _ := local.Load().(netip.Addr)
-			return fromAddress{conn, from}, err
+			return fromAddress{conn, netip.MustParseAddr("192.0.2.77")}, err
 		},
 	}})
 
-	local.Store(netip.MustParseAddr("192.0.2.77"))
 	instance, err := client.Instance(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	if ipv4, ipv6 := instance.PrimaryAddresses(client.LocalMAC()); ipv4.String() != "192.0.2.77" || ipv6.String() != "fd00::4" {
+	if ipv4, ipv6 := instance.PrimaryAddresses(nil); ipv4.String() != "192.0.2.77" || ipv6.String() != "fd00::4" {
 		t.Errorf("got %s and %s", ipv4, ipv6)
-	}
-
-	interfaces, _ := net.Interfaces()
-	for _, nic := range interfaces {
-		addresses, _ := nic.Addrs()
-		for _, address := range addresses {
-			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() {
-				local.Store(prefix.Addr())
-				if _, err := client.Instance(t.Context()); err != nil || client.LocalMAC().String() != nic.HardwareAddr.String() {
-					t.Errorf("from %s: MAC %s, want %s (%v)", prefix, client.LocalMAC(), nic.HardwareAddr, err)
-				}
-			}
-		}
 	}
 }
 
 func TestBadOptions(t *testing.T) {
 	for _, endpoint := range []string{
-		"localhost:80", "ftp://host", "http://", "http://host/metadata", "http://host?a=b", "http://u:hunter2@host", "http://host:99999", "http://host:x",
+		"localhost:80", "ftp://host", "http://", "http://host/metadata", "http://host?a=b", "http://u:hunter2@host",
+		"http://host:99999", "http://host:x",
 	} {
 		_, err := metadata.NewClient(metadata.Options{Endpoint: endpoint})
 		if wantError(t, err, "IMDS endpoint"); strings.Contains(err.Error(), "hunter2") {

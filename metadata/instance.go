@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"bytes"
 	"cmp"
 	"net"
 	"net/netip"
@@ -29,43 +28,30 @@ type Instance struct {
 	Environment string
 	// UserData is decoded from base64.
 	UserData []byte
-	Tags     map[string]string
 
 	hasCompute  bool
 	zone        string
 	faultDomain string
 	flexible    bool
-	nics        []nic
+	// nics holds, for each NIC, the addresses that a node can use, in IMDS's order.
+	nics [][]netip.Addr
 	// askedFrom is the local address that fetched the document, if it was fetched.
 	askedFrom netip.Addr
-}
-
-type nic struct {
-	mac net.HardwareAddr
-	// addresses holds those that a node can use, in IMDS's order.
-	addresses []netip.Addr
 }
 
 // Need is a set of facts that a document must hold. Zero means NeedAll.
 type Need uint
 
 const (
-	// NeedCompute asks only for the compute section, which holds the user data.
-	// Use it when nothing else is needed.
-	NeedCompute Need = 1 << iota
+	// needCompute asks for what no config replaces: the IDs, the placement and the cloud.
+	needCompute Need = 1 << iota
 	// NeedName asks for the computer name or, as some VMs never have one, the resource name.
 	NeedName
 	// NeedAddresses asks for an address on the primary NIC.
 	NeedAddresses
-	// NeedIdentity asks for the VM ID, resource ID, subscription and resource group.
-	NeedIdentity
-	// NeedPlacement asks for the location and size.
-	NeedPlacement
-	// NeedCloud asks for the cloud's name.
-	NeedCloud
 
 	// NeedAll asks for all of the above.
-	NeedAll = NeedCompute | NeedName | NeedAddresses | NeedIdentity | NeedPlacement | NeedCloud
+	NeedAll = needCompute | NeedName | NeedAddresses
 )
 
 // Missing names, by their IMDS paths, the needed fields that the document lacks.
@@ -80,15 +66,15 @@ func (i *Instance) Missing(need Need) []string {
 	require(NeedAll&^NeedAddresses, "compute", i.hasCompute)
 	if i.hasCompute {
 		require(NeedName, "compute.osProfile.computerName", i.ComputerName != "" || i.Name != "")
-		require(NeedIdentity, "compute.vmId", i.VMID != "")
-		require(NeedIdentity, "compute.resourceId", i.ResourceID != "")
-		require(NeedIdentity, "compute.subscriptionId", i.SubscriptionID != "")
-		require(NeedIdentity, "compute.resourceGroupName", i.ResourceGroup != "")
-		require(NeedPlacement, "compute.location", i.Location != "")
-		require(NeedPlacement, "compute.vmSize", i.Size != "")
-		require(NeedCloud, "compute.azEnvironment", i.Environment != "")
+		require(needCompute, "compute.vmId", i.VMID != "")
+		require(needCompute, "compute.resourceId", i.ResourceID != "")
+		require(needCompute, "compute.subscriptionId", i.SubscriptionID != "")
+		require(needCompute, "compute.resourceGroupName", i.ResourceGroup != "")
+		require(needCompute, "compute.location", i.Location != "")
+		require(needCompute, "compute.vmSize", i.Size != "")
+		require(needCompute, "compute.azEnvironment", i.Environment != "")
 	}
-	require(NeedAddresses, "network.interface[].ipv4.ipAddress", len(i.primaryNIC(nil).addresses) > 0)
+	require(NeedAddresses, "network.interface[].ipv4.ipAddress", len(i.primaryNIC()) > 0)
 	return missing
 }
 
@@ -151,14 +137,9 @@ func (i *Instance) VMType() string {
 	return "standard"
 }
 
-// PrimaryAddresses returns the primary NIC's first usable address of each
-// family, or the zero Addr.
-//
-// IMDS lists NICs in no fixed order. The primary is the one with primaryMAC,
-// which may be nil; else the one whose address fetched the document, since IMDS
-// answers no other; else the first.
-func (i *Instance) PrimaryAddresses(primaryMAC net.HardwareAddr) (ipv4, ipv6 netip.Addr) {
-	for _, address := range slices.Backward(i.primaryNIC(primaryMAC).addresses) {
+// PrimaryAddresses returns the primary NIC's first usable address of each family, or the zero Addr.
+func (i *Instance) PrimaryAddresses(net.HardwareAddr) (ipv4, ipv6 netip.Addr) {
+	for _, address := range slices.Backward(i.primaryNIC()) {
 		if address.Is4() {
 			ipv4 = address
 		} else {
@@ -168,19 +149,12 @@ func (i *Instance) PrimaryAddresses(primaryMAC net.HardwareAddr) (ipv4, ipv6 net
 	return ipv4, ipv6
 }
 
-func (i *Instance) primaryNIC(mac net.HardwareAddr) nic {
-	for _, candidate := range i.nics {
-		if len(mac) > 0 && bytes.Equal(candidate.mac, mac) {
-			return candidate
-		}
-	}
-	for _, candidate := range i.nics {
-		if slices.Contains(candidate.addresses, i.askedFrom) {
-			return candidate
-		}
-	}
+// primaryNIC is the one whose address fetched the document, since IMDS answers no other and lists NICs in no
+// fixed order. In a recording it is the first.
+func (i *Instance) primaryNIC() []netip.Addr {
 	if len(i.nics) == 0 {
-		return nic{}
+		return nil
 	}
-	return i.nics[0]
+	asked := slices.IndexFunc(i.nics, func(nic []netip.Addr) bool { return slices.Contains(nic, i.askedFrom) })
+	return i.nics[max(asked, 0)]
 }

@@ -1,7 +1,6 @@
 package metadata_test
 
 import (
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -27,17 +26,21 @@ func TestProviderIDAndVMType(t *testing.T) {
 		{standin.VM{ResourceGroup: "Prod-RG", Name: "Node-1"}, "virtualMachines/Node-1", "standard"},
 		{standin.VM{ResourceGroup: "Prod", Name: "Prod-Node"}, "virtualMachines/prod-Node", "standard"},
 		{standin.VM{ResourceGroup: "Compute", Name: "Node"}, "virtualMachines/Node", "standard"},
-		{standin.VM{ResourceGroup: "RG", Name: "Pool_10", ScaleSet: "Pool"}, "virtualMachineScaleSets/Pool/virtualMachines/10", "vmss"},
-		{standin.VM{ResourceGroup: "RG", Name: "Pool_1a2B3c4d", ScaleSet: "Pool", Flexible: true}, "virtualMachines/Pool_1a2B3c4d", "vmssflex"},
+		{standin.VM{ResourceGroup: "RG", Name: "Pool_10", ScaleSet: "Pool"},
+			"virtualMachineScaleSets/Pool/virtualMachines/10", "vmss"},
+		{standin.VM{ResourceGroup: "RG", Name: "Pool_1a2B3c4d", ScaleSet: "Pool", Flexible: true},
+			"virtualMachines/Pool_1a2B3c4d", "vmssflex"},
 	} {
 		test.vm.SubscriptionID = "ABC"
 		instance := parse(t, test.vm.Document())
-		want := "azure:///subscriptions/abc/resourceGroups/" + strings.ToLower(test.vm.ResourceGroup) + "/providers/Microsoft.Compute/" + test.ending
+		want := "azure:///subscriptions/abc/resourceGroups/" + strings.ToLower(test.vm.ResourceGroup) +
+			"/providers/Microsoft.Compute/" + test.ending
 		if instance.ProviderID() != want || instance.VMType() != test.vmType {
 			t.Errorf("got %s and %s, want %s and %s", instance.ProviderID(), instance.VMType(), want, test.vmType)
 		}
 	}
-	for _, id := range []string{"", "resourceId", "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/d"} {
+	for _, id := range []string{"", "resourceId",
+		"/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/d"} {
 		if got := (&metadata.Instance{ResourceID: id}).ProviderID(); got != "" {
 			t.Errorf("%q gave %q", id, got)
 		}
@@ -57,20 +60,14 @@ func TestRegionAndZone(t *testing.T) {
 }
 
 func TestPrimaryAddresses(t *testing.T) {
-	instance := parse(t, standin.VM{NICs: []standin.NIC{
-		{Addresses: []string{"10.1.0.4", "10.1.0.5"}},
-		{MAC: "000D3A000002", Addresses: []string{"", "junk", "169.254.0.9", " 10.2.0.4", "10.2.0.5", "fe80::1", "FD00::4", "fd00::5"}},
-		{MAC: "000D3A000003", Addresses: []string{"fd00::6"}},
-	}}.Document())
-	for mac, want := range map[string]string{
-		"":                  "10.1.0.4 invalid IP",
-		"00:0d:3a:ff:ff:ff": "10.1.0.4 invalid IP",
-		"00:0d:3a:00:00:02": "10.2.0.4 fd00::4",
-		"00:0d:3a:00:00:03": "invalid IP fd00::6",
+	for want, addresses := range map[string][]string{
+		"10.1.0.4 invalid IP": {"10.1.0.4", "10.1.0.5"},
+		"10.2.0.4 fd00::4":    {"", "junk", "169.254.0.9", " 10.2.0.4", "10.2.0.5", "fe80::1", "FD00::4", "fd00::5"},
+		"invalid IP fd00::6":  {"fd00::6"},
 	} {
-		primary, _ := net.ParseMAC(mac)
-		if ipv4, ipv6 := instance.PrimaryAddresses(primary); ipv4.String()+" "+ipv6.String() != want {
-			t.Errorf("%q: got %s %s, want %s", mac, ipv4, ipv6, want)
+		vm := standin.VM{NICs: []standin.NIC{{Addresses: addresses}, {Addresses: []string{"10.9.0.4", "fd09::4"}}}}
+		if ipv4, ipv6 := parse(t, vm.Document()).PrimaryAddresses(nil); ipv4.String()+" "+ipv6.String() != want {
+			t.Errorf("got %s %s, want %s", ipv4, ipv6, want)
 		}
 	}
 }
@@ -86,12 +83,14 @@ func TestMissing(t *testing.T) {
 	}{
 		{string(specialised.Document()), 0, nil},
 		{`{}`, 0, []string{"compute", address}},
-		{`{"compute":{}}`, metadata.NeedCompute, []string{"compute"}},
+		{`{"compute":{}}`, metadata.NeedName, []string{"compute"}},
 		{`{}`, metadata.NeedAddresses, []string{address}},
-		{`{"compute":{"name":"a"}}`, metadata.NeedCompute | metadata.NeedName, nil},
+		{`{"compute":{"name":"a"}}`, metadata.NeedName, nil},
 		{`{"compute":{"vmId":"a"}}`, metadata.NeedName, []string{"compute.osProfile.computerName"}},
-		{`{"compute":{"vmId":"a"}}`, metadata.NeedIdentity, []string{"compute.resourceId", "compute.subscriptionId", "compute.resourceGroupName"}},
-		{`{"compute":{"vmId":"a"}}`, metadata.NeedPlacement | metadata.NeedCloud, []string{"compute.location", "compute.vmSize", "compute.azEnvironment"}},
+		{`{"compute":{"vmId":"a"}}`, metadata.NeedAll &^ metadata.NeedName &^ metadata.NeedAddresses, []string{
+			"compute.resourceId", "compute.subscriptionId", "compute.resourceGroupName",
+			"compute.location", "compute.vmSize", "compute.azEnvironment",
+		}},
 	} {
 		if got := parse(t, []byte(test.document)).Missing(test.need); !slices.Equal(got, test.want) {
 			t.Errorf("%s, need %b: got %q, want %q", test.document, test.need, got, test.want)
@@ -102,7 +101,8 @@ func TestMissing(t *testing.T) {
 func TestLookupCloud(t *testing.T) {
 	for name, want := range map[string]string{
 		"AZUREPUBLICCLOUD": "AzurePublicCloud vault.azure.net", "AzureCloud": "AzurePublicCloud vault.azure.net",
-		"azurechinacloud": "AzureChinaCloud vault.azure.cn", "AzureUSGovernment": "AzureUSGovernmentCloud vault.usgovcloudapi.net",
+		"azurechinacloud":        "AzureChinaCloud vault.azure.cn",
+		"AzureUSGovernment":      "AzureUSGovernmentCloud vault.usgovcloudapi.net",
 		"AzureUSGovernmentCloud": "AzureUSGovernmentCloud vault.usgovcloudapi.net",
 		"AzureStack":             "AzureStackCloud ", "AzureStackCloud": "AzureStackCloud ",
 	} {

@@ -1,16 +1,9 @@
 package metadata
 
-import (
-	"errors"
-	"strings"
-)
+import "strings"
 
 // azureAssetTag is the chassis asset tag of every Azure VM.
 const azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
-
-// ErrNotAzure is for callers to return when OnAzure is false and nothing stands
-// in for IMDS.
-var ErrNotAzure = errors.New("this machine is not an Azure VM; use --imds-file, or set imds.endpoint or imds.disabled")
 
 // OnAzure reports whether the firmware says that this is an Azure VM. It sends
 // nothing. Linux reads sysfs through readFile; Windows asks the system instead.

@@ -20,7 +20,8 @@ func dmiFile(name, content string) func(string) ([]byte, error) {
 }
 
 func TestOnAzure(t *testing.T) {
-	for tag, want := range map[string]bool{"7783-7084-3265-9085-8269-3286-77\n": true, "No Asset Tag\n": false, "": false} {
+	for tag, want := range map[string]bool{"7783-7084-3265-9085-8269-3286-77\n": true, "No Asset Tag\n": false,
+		"": false} {
 		if got := metadata.OnAzure(dmiFile("chassis_asset_tag", tag)); got != want {
 			t.Errorf("%q: got %t", tag, got)
 		}

@@ -2,8 +2,8 @@ package metadata
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,9 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/metadata/internal/request"
 )
 
@@ -40,7 +38,6 @@ type computeDocument struct {
 	ScaleSetName   text `json:"vmScaleSetName"`
 	Size           text `json:"vmSize"`
 	SubscriptionID text `json:"subscriptionId"`
-	Tags           text `json:"tags"`
 	UserData       text `json:"userData"`
 	VMID           text `json:"vmId"`
 	Zone           text `json:"zone"`
@@ -50,14 +47,9 @@ type computeDocument struct {
 	FlexibleSet struct {
 		ID text `json:"id"`
 	} `json:"virtualMachineScaleSet"`
-	TagsList []struct {
-		Name  text `json:"name"`
-		Value text `json:"value"`
-	} `json:"tagsList"`
 }
 
 type nicDocument struct {
-	MAC  text           `json:"macAddress"`
 	IPv4 familyDocument `json:"ipv4"`
 	IPv6 familyDocument `json:"ipv6"`
 }
@@ -88,9 +80,9 @@ func (t text) word() string { return strings.TrimSpace(string(t)) }
 // ParseInstance reads a /metadata/instance document as IMDS sends it or as a
 // shell saves it. An incomplete document parses; see Instance.Missing.
 func ParseInstance(data []byte) (*Instance, error) {
-	data, err := toUTF8(data)
+	data, err := plaintext.Decode(data)
 	if err != nil {
-		return nil, fmt.Errorf("the instance document is not text: %w", err)
+		return nil, fmt.Errorf("the instance document: %w", err)
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("the instance document is empty")
@@ -115,23 +107,9 @@ func ParseInstance(data []byte) (*Instance, error) {
 		}
 	}
 	for _, listed := range doc.Network.Interfaces {
-		instance.nics = append(instance.nics, listed.nic())
+		instance.nics = append(instance.nics, listed.usableAddresses())
 	}
 	return instance, nil
-}
-
-// toUTF8 undoes a byte-order mark and UTF-16. JSON starts with an ASCII
-// character, so a zero byte gives away UTF-16 that has no mark.
-func toUTF8(data []byte) ([]byte, error) {
-	encoding := unicode.UTF8
-	switch bytes.IndexByte(data, 0) {
-	case 0:
-		encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case 1:
-		encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
-	return data, err
 }
 
 func decode[T any](data []byte, into *T) error {
@@ -147,7 +125,8 @@ func decode[T any](data []byte, into *T) error {
 	case mismatch.Field == "":
 		return errors.New("the instance document is not a JSON object")
 	case mismatch.Value == "string":
-		return fmt.Errorf("the instance document has text in place of the structure at %s; if PowerShell saved it, use ConvertTo-Json -Depth 64", mismatch.Field)
+		return fmt.Errorf("the instance document has text in place of the structure at %s; "+
+			"if PowerShell saved it, use ConvertTo-Json -Depth 64", mismatch.Field)
 	}
 	return fmt.Errorf("the instance document has an unexpected %s at %s", mismatch.Value, mismatch.Field)
 }
@@ -164,8 +143,7 @@ func (c *computeDocument) instance() (*Instance, error) {
 		ResourceGroup:  c.ResourceGroup.word(),
 		ScaleSetName:   c.ScaleSetName.word(),
 		Environment:    c.Environment.word(),
-		Tags:           c.tags(),
-		hasCompute:     c.Name != "" || c.VMID != "" || c.Location != "" || c.OSProfile.ComputerName != "" || c.UserData != "",
+		hasCompute:     cmp.Or(c.Name, c.VMID, c.Location, c.OSProfile.ComputerName, c.UserData) != "",
 		zone:           c.Zone.word(),
 		faultDomain:    c.FaultDomain.word(),
 		flexible:       c.FlexibleSet.ID != "",
@@ -175,40 +153,20 @@ func (c *computeDocument) instance() (*Instance, error) {
 	}
 	if c.UserData != "" {
 		var err error
-		if instance.UserData, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(string(c.UserData), "=\r\n")); err != nil {
+		unpadded := strings.TrimRight(string(c.UserData), "=\r\n")
+		if instance.UserData, err = base64.RawStdEncoding.DecodeString(unpadded); err != nil {
 			return nil, fmt.Errorf("the instance document's compute.userData is not base64: %w", err)
 		}
 	}
 	return instance, nil
 }
 
-// tags prefers tagsList: the older "k:v;k:v" form is ambiguous.
-func (c *computeDocument) tags() map[string]string {
-	tags := map[string]string{}
-	for _, tag := range c.TagsList {
-		tags[string(tag.Name)] = string(tag.Value)
-	}
-	if len(tags) > 0 {
-		return tags
-	}
-	for pair := range strings.SplitSeq(string(c.Tags), ";") {
-		if name, value, _ := strings.Cut(pair, ":"); name != "" {
-			tags[name] = value
-		}
-	}
-	return tags
-}
-
-func (n *nicDocument) nic() nic {
-	var parsed nic
-	if mac, err := hex.DecodeString(strings.NewReplacer(":", "", "-", "").Replace(string(n.MAC))); err == nil {
-		parsed.mac = mac
-	}
+func (n *nicDocument) usableAddresses() (usable []netip.Addr) {
 	for _, listed := range slices.Concat(n.IPv4.Addresses, n.IPv6.Addresses) {
-		address, err := netip.ParseAddr(strings.TrimSpace(string(listed.Private)))
+		address, err := netip.ParseAddr(listed.Private.word())
 		if address = address.Unmap(); err == nil && address.IsGlobalUnicast() && address.Zone() == "" {
-			parsed.addresses = append(parsed.addresses, address)
+			usable = append(usable, address)
 		}
 	}
-	return parsed
+	return usable
 }

@@ -3,7 +3,6 @@ package metadata_test
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -27,15 +26,15 @@ const cleanDocument = `{
 
 func TestSavedFormsMatchTheCleanOne(t *testing.T) {
 	want := parse(t, []byte(cleanDocument))
-	if want.Name != "007" || want.Zone() != "westeurope-1" || string(want.UserData) != "hi" || want.Tags["é"] != "true" {
+	if want.Name != "007" || want.Zone() != "westeurope-1" || string(want.UserData) != "hi" {
 		t.Fatalf("got %+v", want)
 	}
 	untidy := strings.NewReplacer("\n", "\r\n", `"1"`, "1", `"0"`, "0", `"true"`, "true", `"1.10"`, "1.10",
-		`"123456789012"`, "123456789012", `""`, "null", `"location"`, `"Location"`, "aGk=", "aGk", "westeurope", " westeurope ").Replace(cleanDocument)
+		`"123456789012"`, "123456789012", `""`, "null", `"location"`, `"Location"`, "aGk=", "aGk",
+		"westeurope", " westeurope ").Replace(cleanDocument)
 	for _, saved := range []encoding.Encoding{
 		unicode.UTF8, unicode.UTF8BOM,
 		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 	} {
 		data, err := saved.NewEncoder().Bytes([]byte(untidy))
 		if err != nil {
@@ -53,19 +52,10 @@ func TestComputeSectionAlone(t *testing.T) {
 	}
 }
 
-func TestTags(t *testing.T) {
-	want := map[string]string{"a:b": "c;d:e"}
-	if got := parse(t, standin.VM{Tags: want}.Document()).Tags; !maps.Equal(got, want) {
-		t.Errorf("from tagsList: %v", got)
-	}
-	if got := parse(t, []byte(`{"compute":{"tags":"a:b:c;d:"}}`)).Tags; !maps.Equal(got, map[string]string{"a": "b:c", "d": ""}) {
-		t.Errorf("from tags: %v", got)
-	}
-}
-
 func TestBadDocuments(t *testing.T) {
 	for document, want := range map[string]string{
 		" \r\n":                            "is empty",
+		"{\x00}\x00":                       "line 1 is not text; save the file as UTF-8",
 		"<html>":                           "not JSON: line 1",
 		"{\n\"compute\": {,":               "not JSON: line 2",
 		"[]":                               "not a JSON object",
@@ -100,10 +90,12 @@ func FuzzParseInstance(f *testing.F) {
 		if ipv4.Is6() || ipv6.Is4() || ipv4.IsLinkLocalUnicast() || ipv6.IsLinkLocalUnicast() {
 			t.Errorf("addresses %s and %s", ipv4, ipv6)
 		}
-		if found, missing := ipv4.IsValid() || ipv6.IsValid(), instance.Missing(metadata.NeedAddresses); found == (len(missing) > 0) {
+		missing := instance.Missing(metadata.NeedAddresses)
+		if found := ipv4.IsValid() || ipv6.IsValid(); found == (len(missing) > 0) {
 			t.Errorf("addresses %s and %s, missing %q", ipv4, ipv6, missing)
 		}
-		if id := instance.ProviderID(); id != "" && (!strings.HasPrefix(id, "azure:///subscriptions/") || strings.ContainsAny(id, " \n\x00")) {
+		if id := instance.ProviderID(); id != "" &&
+			(!strings.HasPrefix(id, "azure:///subscriptions/") || strings.ContainsAny(id, " \n\x00")) {
 			t.Errorf("provider ID %q", id)
 		}
 	})

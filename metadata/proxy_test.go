@@ -19,7 +19,8 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 		if proxy, _ := http.ProxyFromEnvironment(req); proxy == nil {
 			t.Fatal("an ordinary client would not use the proxy either")
 		}
-		if _, err := newClient(t, metadata.Options{Endpoint: endpoint, Timeout: time.Minute}).Instance(t.Context()); err != nil {
+		client := newClient(t, metadata.Options{Endpoint: endpoint, Timeout: time.Minute})
+		if _, err := client.Instance(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		return

@@ -2,6 +2,7 @@
 package keyvault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/metadata"
 )
 
@@ -29,7 +31,7 @@ const (
 type Options struct {
 	// Cloud is the node's, from metadata.LookupCloud.
 	Cloud metadata.Cloud
-	// IMDSEndpoint is scheme://host[:port]. Empty means metadata.DefaultEndpoint,
+	// IMDSEndpoint is scheme://host[:port]. Empty means Azure's,
 	// for which callers should ask metadata.OnAzure first.
 	IMDSEndpoint string
 	// Identity is a user-assigned identity's client ID or resource ID. Empty means
@@ -57,7 +59,7 @@ type Client struct {
 
 	mu      sync.Mutex
 	vaults  map[string]*azsecrets.Client
-	secrets map[SecretURL]*shared[string]
+	secrets map[secretURL]*shared[string]
 }
 
 // New checks options and sends nothing.
@@ -65,9 +67,7 @@ func New(options Options) (*Client, error) {
 	if options.Cloud.Name == "" {
 		return nil, errors.New("the node's cloud must be known before Key Vault is used")
 	}
-	if options.Transport == nil {
-		options.Transport = http.DefaultTransport
-	}
+	options.Transport = cmp.Or(options.Transport, http.DefaultTransport)
 	trust, err := newTrust(options.Cloud.VaultSuffix, options.AllowedHosts)
 	if err != nil {
 		return nil, err
@@ -78,54 +78,56 @@ func New(options Options) (*Client, error) {
 	}
 	return &Client{
 		options: options, trust: trust, identity: identity,
-		vaults: map[string]*azsecrets.Client{}, secrets: map[SecretURL]*shared[string]{},
+		vaults: map[string]*azsecrets.Client{}, secrets: map[secretURL]*shared[string]{},
 	}, nil
 }
 
 // Secret returns the value of the secret at url. It retries throttling, server
-// errors and network faults until ctx ends. Its error is an *Error.
+// errors and network faults until ctx ends.
 func (c *Client) Secret(ctx context.Context, url string) (string, error) {
-	secret, err := ParseURL(url)
+	secret, err := parseURL(url)
 	if err != nil {
-		return "", &Error{cause: &problem{err.Error(), "copy the secret's identifier from the vault"}}
+		return "", problem(err.Error(), "copy the secret's identifier from the vault")
 	}
 	value, err := c.fetch(ctx, secret)
 	if err != nil {
-		return "", &Error{secret.String(), err}
+		remedy := cmp.Or(fault.RemedyOf(err), "run the agent again, with a longer --timeout if it ran out of time")
+		return "", fault.New(fault.KeyVault, "Key Vault secret %s: %w", secret, err).Fix("%s", remedy)
 	}
 	return value, nil
 }
 
 // Forget makes the next request for the secret at url ask the vault again.
 func (c *Client) Forget(url string) {
-	if secret, err := ParseURL(url); err == nil {
+	if secret, err := parseURL(url); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.secrets, secret)
 	}
 }
 
-func (c *Client) fetch(ctx context.Context, secret SecretURL) (string, error) {
+func (c *Client) fetch(ctx context.Context, secret secretURL) (string, error) {
 	cloud := c.options.Cloud
 	if cloud.VaultSuffix == "" {
-		return "", &problem{cloud.Name + " has no managed identity to read it with", "give the value as {file: ...} or {env: ...}"}
+		return "", problem(cloud.Name+" has no managed identity to read it with",
+			"give the value as {file: ...} or {env: ...}")
 	}
 	if !c.trust.allows(secret) {
-		return "", &problem{secret.Host + " is not a vault of " + cloud.Name + ", so it is sent no token",
-			"use a vault under " + cloud.VaultSuffix + ", or add this host to the allowed Key Vault hosts in the config"}
+		return "", problem(secret.Host+" is not a vault of "+cloud.Name+", so it is sent no token",
+			"use a vault under "+cloud.VaultSuffix+", or add this host to the allowed Key Vault hosts in the config")
 	}
 	vault, value, err := c.prepare(secret)
 	if err != nil {
 		return "", err
 	}
 	// Waiting for the token inside the SDK would ignore ctx.
-	if _, err := c.identity.GetToken(ctx, policy.TokenRequestOptions{}); err != nil {
+	if _, err := c.identity.vaultToken(ctx); err != nil {
 		return "", err
 	}
-	return value.get(ctx, func() (string, error) { return getSecret(ctx, vault, secret) })
+	return value.get(ctx, func(ctx context.Context) (string, error) { return getSecret(ctx, vault, secret) })
 }
 
-func (c *Client) prepare(secret SecretURL) (*azsecrets.Client, *shared[string], error) {
+func (c *Client) prepare(secret secretURL) (*azsecrets.Client, *shared[string], error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.vaults[secret.Host] == nil {
@@ -147,9 +149,9 @@ func (c *Client) prepare(secret SecretURL) (*azsecrets.Client, *shared[string], 
 	return c.vaults[secret.Host], c.secrets[secret], nil
 }
 
-func getSecret(ctx context.Context, vault *azsecrets.Client, secret SecretURL) (string, error) {
+func getSecret(ctx context.Context, vault *azsecrets.Client, secret secretURL) (string, error) {
 	resp, err := vault.GetSecret(ctx, secret.Name, secret.Version, nil)
-	if _, explained := errors.AsType[*problem](err); explained {
+	if fault.CodeOf(err) == fault.KeyVault {
 		return "", err
 	}
 	if err != nil && ctx.Err() != nil {

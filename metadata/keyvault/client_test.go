@@ -27,7 +27,8 @@ func (a *azure) serve(t *testing.T) string {
 	t.Cleanup(vault.Close)
 
 	host := vault.Listener.Addr().String()
-	a.options.IMDSEndpoint, a.options.AllowedHosts, a.options.Transport = imds.URL, []string{host}, a.vault.ClientTransport()
+	a.options.IMDSEndpoint, a.options.AllowedHosts = imds.URL, []string{host}
+	a.options.Transport = a.vault.ClientTransport()
 	// Should the endpoint ever be ignored, fail without dialling.
 	a.options.IMDSTransport = onlyTo{t, imds}
 	return "https://" + host + "/secrets/key"
@@ -50,7 +51,8 @@ func TestChallengeFlowOverTLS(t *testing.T) {
 	url := a.serve(t)
 	wantSecret(t, a.client(t), url, theValue)
 	requests := a.vault.Requests()
-	if len(requests) != 2 || requests[0].Status != 401 || requests[0].Header.Get("Authorization") != "" || requests[1].Status != 200 {
+	if len(requests) != 2 || requests[0].Status != 401 || requests[0].Header.Get("Authorization") != "" ||
+		requests[1].Status != 200 {
 		t.Errorf("vault requests: %+v", requests)
 	}
 
@@ -76,7 +78,8 @@ func TestEachSecretOnceAndOneToken(t *testing.T) {
 		group.Go(func() { wantSecret(t, client, "https://second.vault.azure.net/secrets/other", "2") })
 	}
 	group.Wait()
-	if reads, tokens := count(a.vault.Requests(), 200), a.imds.Requests(); reads != 2 || len(tokens) != 1 || tokens[0].Host != "169.254.169.254" {
+	if reads, tokens := count(a.vault.Requests(), 200), a.imds.Requests(); reads != 2 || len(tokens) != 1 ||
+		tokens[0].Host != "169.254.169.254" {
 		t.Errorf("%d reads, token requests %+v", reads, tokens)
 	}
 }
@@ -105,7 +108,9 @@ func TestUserAssignedIdentity(t *testing.T) {
 }
 
 func TestSovereignClouds(t *testing.T) {
-	for name, suffix := range map[string]string{metadata.ChinaCloud: "vault.azure.cn", metadata.USGovernmentCloud: "vault.usgovcloudapi.net"} {
+	for name, suffix := range map[string]string{
+		"AzureChinaCloud": "vault.azure.cn", "AzureUSGovernmentCloud": "vault.usgovcloudapi.net",
+	} {
 		a := newAzure(t)
 		a.options.Cloud = cloud(t, name)
 		a.vault.SetResource("https://" + suffix)
@@ -114,7 +119,9 @@ func TestSovereignClouds(t *testing.T) {
 }
 
 func TestEnvironmentDoesNotRedirectTokens(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the environment's endpoint was asked") }))
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the environment's endpoint was asked")
+	}))
 	defer elsewhere.Close()
 	for _, names := range []string{
 		"MSI_ENDPOINT", "MSI_ENDPOINT MSI_SECRET", "IDENTITY_ENDPOINT IDENTITY_HEADER", "IDENTITY_ENDPOINT IMDS_ENDPOINT",
@@ -141,7 +148,8 @@ func TestRefusalsSayWhatToFix(t *testing.T) {
 		cause, remedy string
 		arrange       func(*azure)
 	}{
-		{"system-assigned identity may not read it (403", "Key Vault Secrets User", func(a *azure) { a.vault.SetForbidden("key", true) }},
+		{"system-assigned identity may not read it (403", "Key Vault Secrets User",
+			func(a *azure) { a.vault.SetForbidden("key", true) }},
 		{"the secret is disabled", "enable", func(a *azure) { a.vault.SetDisabled("key", true) }},
 		{"firewall", "network rules", func(a *azure) { a.vault.SetFirewall(true) }},
 		{"no such secret", "create the secret", func(a *azure) {
@@ -229,17 +237,24 @@ func TestChallenges(t *testing.T) {
 }
 
 func TestParseURL(t *testing.T) {
-	got, err := keyvault.ParseURL(" https://Example.vault.azure.net:443/secrets/My-Key/0A1b/\r\n")
-	if want := (keyvault.SecretURL{Host: "example.vault.azure.net", Name: "my-key", Version: "0a1b"}); got != want || err != nil {
-		t.Errorf("got %+v, %v", got, err)
-	}
 	client := newAzure(t).client(t)
+	_, err := client.Secret(t.Context(), " https://Example.vault.azure.net:443/secrets/My-Key/0A1b/\r\n")
+	wantFailure(t, err, "secret https://example.vault.azure.net/secrets/my-key/0a1b: the vault has no such", "URL")
 	for url, cause := range map[string]string{
-		"": "no valid host", "hush": "no valid host", "https://v:0/secrets/a": "no valid host", "https://v:/secrets/a": "no valid host",
-		"http://v/secrets/a": "must start with https", "https://u:hush@v/secrets/a": "no user", "https://v/secrets/a?hush": "query",
-		"https://v": "names no secret", "https://v/secrets/": "names no secret", "https://v/keys/a": "names no secret",
-		"https://v/certificates/a": "names a certificate", "https://v/secrets/a_b": "hyphens", "https://v/secrets/../a": "hyphens",
-		"https://v/secrets/a/b/c": "version",
+		"":                           "no valid host",
+		"hush":                       "no valid host",
+		"https://v:0/secrets/a":      "no valid host",
+		"https://v:/secrets/a":       "no valid host",
+		"http://v/secrets/a":         "must start with https",
+		"https://u:hush@v/secrets/a": "no user",
+		"https://v/secrets/a?hush":   "query",
+		"https://v":                  "names no secret",
+		"https://v/secrets/":         "names no secret",
+		"https://v/keys/a":           "names no secret",
+		"https://v/certificates/a":   "names a certificate",
+		"https://v/secrets/a_b":      "hyphens",
+		"https://v/secrets/../a":     "hyphens",
+		"https://v/secrets/a/b/c":    "version",
 	} {
 		_, err := client.Secret(t.Context(), url)
 		wantFailure(t, err, cause, "identifier")

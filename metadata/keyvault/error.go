@@ -2,44 +2,20 @@ package keyvault
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata/internal/request"
 )
 
-// Error is a failure to read a secret. It holds no secret and no token.
-type Error struct {
-	// URL is the secret's, or empty if that was malformed.
-	URL   string
-	cause error
+// problem is a cause with its remedy. Neither may hold a secret or a token.
+func problem(cause, remedy string) error {
+	return fault.New(fault.KeyVault, "%s", cause).Fix("%s", remedy)
 }
 
-// Error returns the cause in one line.
-func (e *Error) Error() string {
-	if e.URL == "" {
-		return e.cause.Error()
-	}
-	return "Key Vault secret " + e.URL + ": " + e.cause.Error()
-}
-
-func (e *Error) Unwrap() error { return e.cause }
-
-// Remedy says what to grant or fix.
-func (e *Error) Remedy() string {
-	if known, ok := errors.AsType[*problem](e.cause); ok {
-		return known.remedy
-	}
-	return "run the agent again, with a longer --timeout if it ran out of time"
-}
-
-// problem is a cause with its remedy.
-type problem struct{ cause, remedy string }
-
-func (p *problem) Error() string { return p.cause }
-
-// vaultRefusal explains a vault's answer other than 200, and marks it if it is
-// transient. identity names who asked.
+// vaultRefusal explains a vault's answer other than 200, and stops the retries unless it passes.
+// identity names who asked.
 func vaultRefusal(resp *http.Response, body []byte, identity string) error {
 	var parsed struct {
 		Error struct {
@@ -53,29 +29,39 @@ func vaultRefusal(resp *http.Response, body []byte, identity string) error {
 	code, reason := resp.StatusCode, parsed.Error.Inner.Code
 	brief, full := request.Status(code, reason), request.Status(code, parsed.Error.Message)
 
+	var err error
 	switch {
-	case reason == "SecretDisabled":
-		return &problem{"the secret is disabled (" + brief + ")", "enable the secret in the vault, or name a version that is enabled"}
-	case reason == "ForbiddenByFirewall" || reason == "ForbiddenByConnection":
-		return &problem{"the vault's firewall refuses this VM (" + brief + ")",
-			"allow the VM's subnet or outbound address in the vault's network rules, or reach the vault through a private endpoint"}
-	case code == http.StatusForbidden:
-		return &problem{identity + " may not read it (" + brief + ")",
-			"grant that identity the Key Vault Secrets User role on the secret or the vault, or the Get secret permission in an access policy; a new grant can take minutes to apply"}
-	case code == http.StatusNotFound:
-		return &problem{"the vault has no such secret or version (" + brief + ")", "correct the URL, or create the secret, or recover it if it was deleted"}
-	case code == http.StatusUnauthorized:
-		return &problem{"the vault rejects the token (" + full + ")", "use a vault in the same Microsoft Entra tenant and cloud as the VM's identity"}
 	case code == http.StatusTooManyRequests:
-		return request.Transient(&problem{"the vault is throttling (" + brief + ")",
-			"raise --timeout, start fewer nodes at once, or spread them over more vaults"}, request.RetryAfter(resp.Header))
+		return retry.After(retry.Asked(resp.Header), problem("the vault is throttling ("+brief+")",
+			"raise --timeout, start fewer nodes at once, or spread them over more vaults"))
 	case code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
-		return request.Transient(&problem{"the vault is failing (" + full + ")",
-			"check the vault's health in Azure, then run the agent again"}, request.RetryAfter(resp.Header))
+		return retry.After(retry.Asked(resp.Header), problem("the vault is failing ("+full+")",
+			"check the vault's health in Azure, then run the agent again"))
+	case reason == "SecretDisabled":
+		err = problem("the secret is disabled ("+brief+")",
+			"enable the secret in the vault, or name a version that is enabled")
+	case reason == "ForbiddenByFirewall" || reason == "ForbiddenByConnection":
+		err = problem("the vault's firewall refuses this VM ("+brief+")",
+			"allow the VM's subnet or outbound address in the vault's network rules, "+
+				"or reach the vault through a private endpoint")
+	case code == http.StatusForbidden:
+		err = problem(identity+" may not read it ("+brief+")",
+			"grant that identity the Key Vault Secrets User role on the secret or the vault, "+
+				"or the Get secret permission in an access policy; a new grant can take minutes to apply")
+	case code == http.StatusNotFound:
+		err = problem("the vault has no such secret or version ("+brief+")",
+			"correct the URL, or create the secret, or recover it if it was deleted")
+	case code == http.StatusUnauthorized:
+		err = problem("the vault rejects the token ("+full+")",
+			"use a vault in the same Microsoft Entra tenant and cloud as the VM's identity")
+	default:
+		return notAVault("unexpected answer (" + full + ")")
 	}
-	return notAVault("unexpected answer (" + full + ")")
+	return retry.Stop(err)
 }
 
+// notAVault stops the retries too.
 func notAVault(cause string) error {
-	return &problem{cause, "check that the URL names a key vault of this cloud, and that no proxy answers in its place"}
+	return retry.Stop(problem(cause,
+		"check that the URL names a key vault of this cloud, and that no proxy answers in its place"))
 }

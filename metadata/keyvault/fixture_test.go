@@ -1,11 +1,11 @@
 package keyvault_test
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 	"testing"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/metadata"
 	"azure-node-agent/metadata/keyvault"
 	"azure-node-agent/test/standin"
@@ -64,17 +64,16 @@ func wantSecret(t *testing.T, client *keyvault.Client, url, want string) {
 
 func wantFailure(t *testing.T, err error, cause, remedy string) {
 	t.Helper()
-	failure, ok := errors.AsType[*keyvault.Error](err)
-	if !ok {
-		t.Errorf("got %v, want an *Error with %q", err, cause)
+	if fault.CodeOf(err) != fault.KeyVault {
+		t.Errorf("got %v, want a failure of Key Vault with %q", err, cause)
 		return
 	}
-	if !strings.Contains(failure.Error(), cause) || !strings.Contains(failure.Remedy(), remedy) {
-		t.Errorf("got %q and %q, want %q and %q", failure, failure.Remedy(), cause, remedy)
+	if !strings.Contains(err.Error(), cause) || !strings.Contains(fault.RemedyOf(err), remedy) {
+		t.Errorf("got %q and %q, want %q and %q", err, fault.RemedyOf(err), cause, remedy)
 	}
 	for _, banned := range []string{"\n", "\r", "hush", standin.TokenPrefix} {
-		if strings.Contains(failure.Error()+failure.Remedy(), banned) {
-			t.Errorf("%q holds %q", failure, banned)
+		if strings.Contains(err.Error()+fault.RemedyOf(err), banned) {
+			t.Errorf("%q holds %q", err, banned)
 		}
 	}
 }

@@ -1,13 +1,11 @@
 package keyvault
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -19,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata"
 	"azure-node-agent/metadata/internal/request"
 )
@@ -54,13 +53,10 @@ func newIdentity(options Options) (*identity, error) {
 		name:      "the VM's system-assigned identity",
 		resource:  "https://" + options.Cloud.VaultSuffix,
 		endpoint:  endpoint,
-		transport: options.IMDSTransport,
+		transport: cmp.Or(options.IMDSTransport, request.Direct()),
 		token:     newShared[azcore.AccessToken](firstTokenPause, longestTokenPause, options.OnRetry),
 	}
 	i.token.stale = func(token azcore.AccessToken) bool { return time.Until(token.ExpiresOn) < tokenMargin }
-	if i.transport == nil {
-		i.transport = request.Direct()
-	}
 	sdkOptions := azidentity.ManagedIdentityCredentialOptions{ClientOptions: clientOptions(i)}
 	if id := strings.TrimSpace(options.Identity); id != "" {
 		i.name = "identity " + request.OneLine(id)
@@ -79,7 +75,7 @@ var environmentMu sync.Mutex
 
 // newIMDSCredential hides the variables that make azidentity speak App Service's
 // or Cloud Shell's protocol. It has no option for that, and chooses only here.
-func newIMDSCredential(options *azidentity.ManagedIdentityCredentialOptions) (*azidentity.ManagedIdentityCredential, error) {
+func newIMDSCredential(options *azidentity.ManagedIdentityCredentialOptions) (azcore.TokenCredential, error) {
 	environmentMu.Lock()
 	defer environmentMu.Unlock()
 	for _, name := range []string{"IDENTITY_ENDPOINT", "MSI_ENDPOINT"} {
@@ -96,16 +92,23 @@ func newIMDSCredential(options *azidentity.ManagedIdentityCredentialOptions) (*a
 // GetToken implements azcore.TokenCredential. It ignores the scope asked for,
 // which comes from a server's challenge.
 func (i *identity) GetToken(ctx context.Context, _ policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	return i.token.get(ctx, func() (azcore.AccessToken, error) {
+	token, err := i.vaultToken(ctx)
+	// That has had its retries, so the request that needs the token has none to add.
+	return token, retry.Stop(err)
+}
+
+func (i *identity) vaultToken(ctx context.Context) (azcore.AccessToken, error) {
+	return i.token.get(ctx, func(ctx context.Context) (azcore.AccessToken, error) {
 		i.failure = nil
 		// Any claims bypass azidentity's process-wide cache, which would keep a
 		// daemon on an identity that the VM no longer has. IMDS never sees them.
-		token, err := i.credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{i.resource + "/.default"}, Claims: "{}"})
+		uncached := policy.TokenRequestOptions{Scopes: []string{i.resource + "/.default"}, Claims: "{}"}
+		token, err := i.credential.GetToken(ctx, uncached)
 		if err == nil || i.failure != nil {
 			return token, i.failure
 		}
 		// The SDK's words are left out, since they may quote the token.
-		return token, request.Transient(i.unavailable("its answer holds no token"), 0)
+		return token, i.unavailable("its answer holds no token")
 	})
 }
 
@@ -117,13 +120,12 @@ func (i *identity) Do(req *http.Request) (*http.Response, error) {
 	resp, body, err := request.Send(i.transport, req, attemptTimeout)
 	switch {
 	case errors.Is(err, request.ErrTooLarge):
-		i.failure = i.unavailable(err.Error())
+		i.failure = retry.Stop(i.unavailable(err.Error()))
 	case err != nil:
-		i.failure = request.Transient(i.unavailable(err.Error()), 0)
+		i.failure = i.unavailable(err.Error())
 	case resp.StatusCode != http.StatusOK:
-		i.failure = i.refusal(resp, body)
+		i.failure = request.IMDSRefusal(resp, i.refusal(resp, body))
 	default:
-		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, nil
 	}
 	return nil, i.failure
@@ -136,17 +138,14 @@ func (i *identity) refusal(resp *http.Response, body []byte) error {
 	}
 	_ = json.Unmarshal(body, &parsed) // Any other body explains nothing.
 	status := request.Status(resp.StatusCode, cmp.Or(parsed.Description, parsed.Error))
-	switch {
-	case request.IMDSRecovers(resp.StatusCode):
-		return request.Transient(i.unavailable(status), request.RetryAfter(resp.Header))
-	case resp.StatusCode == http.StatusBadRequest:
-		return &problem{"IMDS has no token for " + i.name + " (" + status + ")",
-			"assign that identity to the VM or its scale set, or name a user-assigned identity that it has by client ID or resource ID"}
+	if resp.StatusCode == http.StatusBadRequest {
+		return problem("IMDS has no token for "+i.name+" ("+status+")", "assign that identity to the VM or its scale set, "+
+			"or name a user-assigned identity that it has by client ID or resource ID")
 	}
 	return i.unavailable(status)
 }
 
 func (i *identity) unavailable(detail string) error {
-	return &problem{"no token from IMDS at " + i.endpoint.String() + ": " + detail,
-		"check that the VM reaches IMDS at that address and has a managed identity"}
+	return problem("no token from IMDS at "+i.endpoint.String()+": "+detail,
+		"check that the VM reaches IMDS at that address and has a managed identity")
 }

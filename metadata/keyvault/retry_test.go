@@ -13,13 +13,15 @@ import (
 
 func TestOutlastsFaults(t *testing.T) {
 	for name, fault := range map[string]standin.Fault{
-		"429": {Status: 429, RetryAfter: 3 * time.Second}, "500": {Status: 500}, "503": {Status: 503}, "drop": {Drop: true}, "hang": {Hang: true},
+		"429": {Status: 429, RetryAfter: 3 * time.Second}, "500": {Status: 500}, "503": {Status: 503}, "drop": {Drop: true},
+		"hang": {Hang: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				a, started := newAzure(t), time.Now()
 				fault.Times = standin.Forever
-				a.imds.FailToken(standin.Fault{Status: 404}, standin.Fault{Status: 410}, standin.Fault{Body: "{}"}, standin.Fault{Body: "<"}, fault)
+				a.imds.FailToken(standin.Fault{Status: 404}, standin.Fault{Status: 410}, standin.Fault{Body: "{}"},
+					standin.Fault{Body: "<"}, fault)
 				a.vault.Fail(fault)
 				time.AfterFunc(3*time.Minute, a.imds.ClearFaults)
 				time.AfterFunc(10*time.Minute, a.vault.ClearFaults)

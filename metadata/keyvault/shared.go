@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata/internal/request"
 )
 
@@ -14,7 +15,7 @@ import (
 // permanent failure is shared too. If the fetcher's context ends, the next
 // caller takes over.
 type shared[T any] struct {
-	schedule request.Schedule
+	schedule retry.Schedule
 	// stale, if set, says when a value must be fetched again.
 	stale func(T) bool
 
@@ -29,17 +30,11 @@ type shared[T any] struct {
 }
 
 func newShared[T any](first, longest time.Duration, onRetry func(error, time.Duration)) *shared[T] {
-	s := &shared[T]{turn: make(chan struct{}, 1)}
-	s.schedule = request.Schedule{First: first, Longest: longest, OnRetry: func(err error, wait time.Duration) {
-		s.lastFailure.Store(&err)
-		if onRetry != nil {
-			onRetry(err, wait)
-		}
-	}}
-	return s
+	schedule := retry.Schedule{First: first, Longest: longest, OnRetry: onRetry}
+	return &shared[T]{schedule: schedule, turn: make(chan struct{}, 1)}
 }
 
-func (s *shared[T]) get(ctx context.Context, attempt func() (T, error)) (T, error) {
+func (s *shared[T]) get(ctx context.Context, attempt func(context.Context) (T, error)) (T, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -52,7 +47,8 @@ func (s *shared[T]) get(ctx context.Context, attempt func() (T, error)) (T, erro
 		return *new(T), err
 	}
 	if !s.settled || (s.err == nil && s.stale != nil && s.stale(s.value)) {
-		s.value, s.err = request.Retry(ctx, s.schedule, attempt)
+		noting := retry.Notify(ctx, func(cause error) { s.lastFailure.Store(&cause) })
+		s.value, s.err = request.Retry(noting, s.schedule, attempt)
 		s.settled = s.err == nil || ctx.Err() == nil || !errors.Is(s.err, ctx.Err())
 		if s.err == nil {
 			s.lastFailure.Store(nil)

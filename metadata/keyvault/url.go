@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// SecretURL names a secret, in lower case since Key Vault ignores case.
-type SecretURL struct {
+// secretURL names a secret, in lower case since Key Vault ignores case.
+type secretURL struct {
 	// Host is host or host:port. Port 443 is left out.
 	Host string
 	Name string
@@ -18,15 +18,16 @@ type SecretURL struct {
 	Version string
 }
 
-func (u SecretURL) String() string {
+func (u secretURL) String() string {
 	return strings.TrimSuffix("https://"+u.Host+"/secrets/"+u.Name+"/"+u.Version, "/")
 }
 
-// ParseURL checks the form of a secret's URL and sends nothing. Its errors do
+// parseURL checks the form of a secret's URL and sends nothing. Its errors do
 // not repeat the text, which may be a secret pasted in the wrong place.
-func ParseURL(text string) (SecretURL, error) {
-	invalid := func(reason string) (SecretURL, error) {
-		return SecretURL{}, errors.New("the Key Vault URL " + reason + "; use https://VAULT.vault.azure.net/secrets/NAME[/VERSION]")
+func parseURL(text string) (secretURL, error) {
+	invalid := func(reason string) (secretURL, error) {
+		return secretURL{}, errors.New("the Key Vault URL " + reason +
+			"; use https://VAULT.vault.azure.net/secrets/NAME[/VERSION]")
 	}
 	u, err := url.Parse(strings.ToLower(strings.TrimSpace(text)))
 	switch {
@@ -49,7 +50,7 @@ func ParseURL(text string) (SecretURL, error) {
 	case strings.Trim(version, alphanumeric) != "":
 		return invalid("needs a version of letters and digits")
 	}
-	return SecretURL{Host: strings.TrimSuffix(u.Host, ":443"), Name: name, Version: version}, nil
+	return secretURL{Host: strings.TrimSuffix(u.Host, ":443"), Name: name, Version: version}, nil
 }
 
 const alphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
@@ -82,14 +83,15 @@ func newTrust(suffix string, allowedHosts []string) (trust, error) {
 		}
 		u, err := url.Parse("https://" + host)
 		if err != nil || u.Host != host || !validHost(u) {
-			return trust{}, fmt.Errorf("the allowed Key Vault host %q must be host or host:port, with no scheme, path or wildcard", entry)
+			return trust{}, fmt.Errorf("the allowed Key Vault host %q must be host or host:port, "+
+				"with no scheme, path or wildcard", entry)
 		}
 		t.allowed = append(t.allowed, u)
 	}
 	return t, nil
 }
 
-func (t trust) allows(secret SecretURL) bool {
+func (t trust) allows(secret secretURL) bool {
 	if strings.HasSuffix(secret.Host, "."+t.suffix) {
 		return true
 	}

@@ -1,15 +1,14 @@
 package keyvault
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata/internal/request"
 )
 
@@ -33,7 +32,6 @@ func (v vaultTransport) Do(req *http.Request) (*http.Response, error) {
 	case resp.StatusCode != http.StatusOK:
 		return nil, vaultRefusal(resp, body, v.identity.name)
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
 }
 
@@ -43,7 +41,7 @@ func (v vaultTransport) Do(req *http.Request) (*http.Response, error) {
 func (v vaultTransport) vetChallenge(header http.Header) error {
 	want := v.identity.resource
 	found := false
-	for _, word := range strings.FieldsFunc(header.Get("WWW-Authenticate"), func(r rune) bool { return r == ' ' || r == ',' }) {
+	for _, word := range strings.Fields(strings.ReplaceAll(header.Get("WWW-Authenticate"), ",", " ")) {
 		key, value, _ := strings.Cut(word, "=")
 		if key != "resource" && key != "scope" {
 			continue
@@ -63,19 +61,18 @@ func (v vaultTransport) vetChallenge(header http.Header) error {
 
 func unreachable(err error) error {
 	detail := request.OneLine(err.Error())
-	if errors.Is(err, request.ErrTooLarge) || errors.Is(err, http.ErrSchemeMismatch) {
-		return notAVault(detail)
-	}
-	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	if notTLS || errors.Is(err, request.ErrTooLarge) {
 		return notAVault(detail)
 	}
 	// Early in boot the clock may be yet to be set.
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return request.Transient(&problem{detail, "check the VM's clock"}, 0)
+		return problem(detail, "check the VM's clock")
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &problem{detail, "check the vault's name; if a proxy inspects TLS, add its CA to those that the node trusts"}
+		return retry.Stop(problem(detail,
+			"check the vault's name; if a proxy inspects TLS, add its CA to those that the node trusts"))
 	}
-	return request.Transient(&problem{"cannot reach the vault: " + detail,
-		"check the vault's name, and the VM's DNS, proxy and outbound network rules"}, 0)
+	return problem("cannot reach the vault: "+detail,
+		"check the vault's name, and the VM's DNS, proxy and outbound network rules")
 }

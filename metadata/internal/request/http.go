@@ -1,13 +1,13 @@
 package request
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 	"unicode"
@@ -30,8 +30,8 @@ func Direct() http.RoundTripper {
 	}
 }
 
-// Send makes one request, follows no redirect, and reads the answer in full
-// within timeout. The response's own Body is closed.
+// Send makes one request, follows no redirect, and reads the answer in full within timeout. The response's Body
+// then reads from memory, and need not be closed.
 func Send(transport http.RoundTripper, req *http.Request, timeout time.Duration) (*http.Response, []byte, error) {
 	ctx, cancel := context.WithTimeout(req.Context(), timeout)
 	defer cancel()
@@ -39,7 +39,7 @@ func Send(transport http.RoundTripper, req *http.Request, timeout time.Duration)
 	if err != nil {
 		return nil, nil, explain(ctx, err)
 	}
-	defer func() { _ = resp.Body.Close() }()
+	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBody+1))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the answer broke off: %w", explain(ctx, err))
@@ -47,15 +47,13 @@ func Send(transport http.RoundTripper, req *http.Request, timeout time.Duration)
 	if len(body) > maxBody {
 		return nil, nil, ErrTooLarge
 	}
+	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, body, nil
 }
 
 func explain(ctx context.Context, err error) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return errors.New("no answer in time")
-	}
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return urlErr.Err
 	}
 	return err
 }
@@ -77,13 +75,4 @@ func OneLine(text string) string {
 		return string(line[:maxDetail]) + "..."
 	}
 	return strings.TrimSuffix(string(line), ".")
-}
-
-// IMDSRecovers reports whether IMDS documents a status as one that passes.
-func IMDSRecovers(code int) bool {
-	switch code {
-	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
-		return true
-	}
-	return code >= http.StatusInternalServerError
 }

@@ -58,5 +58,6 @@ func Parse(raw []byte) Facts {
 // formatUUID follows SMBIOS, which stores the first three groups little-endian.
 func formatUUID(id []byte) string {
 	order := binary.LittleEndian
-	return fmt.Sprintf("%08x-%04x-%04x-%x-%x", order.Uint32(id), order.Uint16(id[4:]), order.Uint16(id[6:]), id[8:10], id[10:])
+	return fmt.Sprintf("%08x-%04x-%04x-%x-%x",
+		order.Uint32(id), order.Uint16(id[4:]), order.Uint16(id[6:]), id[8:10], id[10:])
 }
