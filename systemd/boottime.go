@@ -14,7 +14,8 @@ func bootTime(conn *dbus.Conn) (time.Time, error) {
 	wall, wallErr := managerStamp(conn, "UserspaceTimestamp")
 	started, startedErr := managerStamp(conn, "UserspaceTimestampMonotonic")
 	monotonic, clockErr := monotonicClock()
-	return earliestStart(time.Unix(0, int64(wall)), monotonic-started, time.Now()), errors.Join(wallErr, startedErr, clockErr)
+	booted := earliestStart(time.Unix(0, int64(wall)), monotonic-started, time.Now())
+	return booted, errors.Join(wallErr, startedErr, clockErr)
 }
 
 // earliestStart dates a start by the clock as it was then and as it is now, and takes the earlier.

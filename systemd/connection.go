@@ -1,17 +1,16 @@
 package systemd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/coreos/go-systemd/v22/dbus"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/retry"
 )
 
 // How long systemd may be away, as it is while it re-executes itself during an upgrade.
@@ -83,43 +82,30 @@ func (m *Manager) call(ctx context.Context, request func(*dbus.Conn) error) erro
 	if !isRunning() {
 		return errors.New("systemd is not running on this machine")
 	}
-	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.MaxInterval = 10*time.Millisecond, time.Second
-	var (
-		lost   error
-		giveUp time.Time
-	)
-	for {
+	// Only the pauses count: the time spent waiting for a job is not time that systemd was away.
+	var awayFor time.Duration
+	schedule := retry.Schedule{First: 10 * time.Millisecond, Longest: time.Second}
+	schedule.OnRetry = func(_ error, pause time.Duration) { awayFor += pause }
+	return retry.Do(ctx, schedule, func(ctx context.Context) error {
 		c := m.current()
 		select {
 		case <-c.dialled:
 		case <-ctx.Done():
 		}
-		switch began := time.Now(); {
-		case !c.isDialled():
-			return away(cmp.Or(lost, errors.New("it does not answer")))
-		case c.err != nil:
-			lost = c.err
-		default:
-			if lost = request(c.conn); lost == nil || c.conn.Connected() && !errors.Is(lost, errNoAnswer) {
-				return lost
-			}
-			// The time spent waiting for a job is not time that systemd was away.
-			if !giveUp.IsZero() {
-				giveUp = giveUp.Add(time.Since(began))
+		if !c.isDialled() {
+			return away(errors.New("it does not answer"))
+		}
+		err := c.err
+		if err == nil {
+			if err = request(c.conn); err == nil || c.conn.Connected() && !errors.Is(err, errNoAnswer) {
+				return retry.Stop(err)
 			}
 		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(reconnectFor)
-		} else if time.Now().After(giveUp) {
-			return away(lost)
+		if awayFor > reconnectFor {
+			return retry.Stop(away(err))
 		}
-		select {
-		case <-ctx.Done():
-			return away(lost)
-		case <-time.After(policy.NextBackOff()):
-		}
-	}
+		return away(err)
+	})
 }
 
 func away(cause error) error {

@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,8 +39,9 @@ func (m *Manager) launch(ctx context.Context, name string, submit submitJob) err
 		if err != nil {
 			return err
 		}
+		var reloadDue bool
 		if u.inMemory {
-			if err := m.refresh(ctx, conn, u); err != nil {
+			if reloadDue, err = refresh(ctx, conn, u); err != nil {
 				return err
 			}
 			// Clears the count of starts too. It fails only for a unit that is no longer loaded.
@@ -50,6 +52,9 @@ func (m *Manager) launch(ctx context.Context, name string, submit submitJob) err
 			submit = (*dbus.Conn).RestartUnitContext
 		}
 		err = runJob(ctx, conn, name, submit)
+		if reloadDue {
+			err = cmp.Or(err, m.putOffReload(ctx, conn))
+		}
 		switch {
 		case isBusError(err, "org.freedesktop.systemd1.NoSuchUnit"):
 			return fault.New(fault.Unclassified, "%w", err).Fix("install it in the image; the agent installs no software")

@@ -4,17 +4,16 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // Enough to reach past the usage text that an old kubelet prints after its fatal line.
-const logLines = 2000
+const logLines = "2000"
 
 // Log implements host.ServiceReader. The journal has no reader but its C library, hence journalctl.
 func (*Manager) Log(ctx context.Context, name string, since time.Time) ([]string, error) {
-	args := []string{"--unit", unitName(name), "--output=cat", "--no-pager", "--quiet", "--lines", strconv.Itoa(logLines)}
+	args := []string{"--unit", unitName(name), "--output=cat", "--no-pager", "--quiet", "--lines", logLines}
 	if !since.IsZero() {
 		args = append(args, fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
 	}

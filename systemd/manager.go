@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -35,7 +34,8 @@ func (m *Manager) Close() {
 }
 
 func unitName(name string) string {
-	if slices.Contains([]string{".service", ".timer", ".mount", ".socket", ".slice", ".path", ".target"}, filepath.Ext(name)) {
+	switch filepath.Ext(name) {
+	case ".service", ".timer", ".mount", ".socket", ".slice", ".path", ".target":
 		return name
 	}
 	return name + ".service"

@@ -32,14 +32,16 @@ func startsTheSame(ctx context.Context, conn *dbus.Conn, u *unit) bool {
 		commands     []execCommand
 		environments []environmentFile
 	)
-	if !u.store("ExecStart", &commands) || len(commands) != 1 || !u.store("EnvironmentFiles", &environments) || len(environments) == 0 {
+	if !u.store("ExecStart", &commands) || len(commands) != 1 ||
+		!u.store("EnvironmentFiles", &environments) || len(environments) == 0 {
 		return false
 	}
 	// The last file wins, as the drop-in's would.
 	environment := environments[len(environments)-1].Path
 	variables, _ := os.ReadFile(environment)
 	dropIn, _ := os.ReadFile(filepath.Join(host.UnitDir, u.Name+".d", programDropIn))
-	if !slices.Equal(setting(dropIn, "EnvironmentFile"), []string{environment}) || !sameCommand(commands[0], setting(dropIn, "ExecStart"), variables) {
+	if !slices.Equal(setting(dropIn, "EnvironmentFile"), []string{environment}) ||
+		!sameCommand(commands[0], setting(dropIn, "ExecStart"), variables) {
 		return false
 	}
 	return u.err == nil && !slices.ContainsFunc(setting(dropIn, "Wants"), func(name string) bool {
@@ -88,7 +90,8 @@ func onlyOwnDropInsAreNew(conn *dbus.Conn, u *unit) bool {
 		for _, path := range slices.Concat(paths, forAll, []string{filepath.Join(dir, u.Name)}) {
 			info, err := os.Stat(path)
 			isLoaded := func(other os.FileInfo) bool { return os.SameFile(info, other) }
-			if name := filepath.Base(path); err == nil && name != programDropIn && name != guardDropIn && !slices.ContainsFunc(loadedFiles, isLoaded) {
+			isOwn := filepath.Base(path) == programDropIn || filepath.Base(path) == guardDropIn
+			if err == nil && !isOwn && !slices.ContainsFunc(loadedFiles, isLoaded) {
 				return false
 			}
 		}
@@ -108,7 +111,8 @@ func setting(unitFile []byte, key string) (words []string) {
 
 // sameCommand compares two command lines that are each a program and then only $VARIABLES.
 func sameCommand(loaded execCommand, wanted []string, variables []byte) bool {
-	if loaded.IgnoreFailure || len(wanted) == 0 || len(loaded.Argv) == 0 || loaded.Path != wanted[0] || loaded.Argv[0] != wanted[0] {
+	if loaded.IgnoreFailure || len(wanted) == 0 || len(loaded.Argv) == 0 ||
+		loaded.Path != wanted[0] || loaded.Argv[0] != wanted[0] {
 		return false
 	}
 	have, known := expand(loaded.Argv[1:], variables)

@@ -24,7 +24,8 @@ func TestSameCommand(t *testing.T) {
 		"/bin/nice /bin/kubelet -- $EMPTY": false,
 	} {
 		argv := strings.Fields(loaded)
-		if got := sameCommand(execCommand{Path: argv[0], Argv: argv}, []string{"/bin/kubelet", "$OURS"}, variables); got != want {
+		got := sameCommand(execCommand{Path: argv[0], Argv: argv}, []string{"/bin/kubelet", "$OURS"}, variables)
+		if got != want {
 			t.Errorf("%s: same = %t, want %t", loaded, got, want)
 		}
 	}

@@ -105,7 +105,8 @@ func (u *unit) status() host.ServiceStatus {
 			status.Detail += fmt.Sprintf(", %s %d", result, property[int32](u, "Service", "ExecMainStatus"))
 		}
 	}
-	if !status.Running && property[uint64](u, "Unit", "ConditionTimestamp") != 0 && !property[bool](u, "Unit", "ConditionResult") {
+	if !status.Running && property[uint64](u, "Unit", "ConditionTimestamp") != 0 &&
+		!property[bool](u, "Unit", "ConditionResult") {
 		status.Detail += ", because a Condition of its unit is not met"
 	}
 	return status
