@@ -45,7 +45,8 @@ func (f *fleet) testCalm(t *testing.T) {
 		var got counts
 		// The API server may log a request after it has answered.
 		lab.Eventually(t, "the audit log", func() error {
-			got = counts{f.imdsLog().since(start).count(peer), f.vaultLog().since(start).count(peer), f.apiLog(t).since(start).count(peer)}
+			got = counts{f.imdsLog().since(start).count(peer), f.vaultLog().since(start).count(peer),
+				f.apiLog(t).since(start).count(peer)}
 			if got.api < want.api {
 				return fmt.Errorf("%s made %+v requests, want %+v", what, got, want)
 			}
@@ -59,7 +60,8 @@ func (f *fleet) testCalm(t *testing.T) {
 	f.assertFiles(t, "calm", peer)
 	expect("a re-run before kubelet has its certificate", counts{imds: 2, vault: 2, api: 5})
 
-	pair, pem := f.cluster.NodeCertificate(t, peer.Name), f.path("calm", peer.Name, "var/lib/kubelet/pki/kubelet-client-current.pem")
+	pair := f.cluster.NodeCertificate(t, peer.Name)
+	pem := f.path("calm", peer.Name, "var/lib/kubelet/pki/kubelet-client-current.pem")
 	must.Succeed(t, os.MkdirAll(filepath.Dir(pem), 0o755))
 	must.Succeed(t, os.WriteFile(pem, []byte(pair.Cert+pair.Key), 0o600))
 	expect("the run that finds kubelet's certificate", counts{imds: 1})
@@ -79,7 +81,8 @@ func (f *fleet) testStorm(t *testing.T) {
 
 	f.untilAll(t, "to be throttled by the vault", 1, func() func(*lab.Peer) int { return f.vaultLog().throttled })
 	f.vault.Throttle(max(len(f.peers)/3, 1), window)
-	f.untilAll(t, "to be throttled twice by the API server", 2, func() func(*lab.Peer) int { return f.apiLog(t).throttled })
+	f.untilAll(t, "to be throttled twice by the API server", 2,
+		func() func(*lab.Peer) int { return f.apiLog(t).throttled })
 
 	failedBefore := map[*lab.Peer]int{}
 	for _, peer := range f.peers {
@@ -107,7 +110,8 @@ func (f *fleet) testStorm(t *testing.T) {
 		}
 		f.assertFiles(t, "storm", peer)
 	}
-	t.Logf("%d agents; the API server was killed after %.1f s and ready %.1f s later; the last agent ended %.1f s after that",
+	t.Logf("%d agents; the API server was killed after %.1f s and ready %.1f s later; "+
+		"the last agent ended %.1f s after that",
 		len(f.peers), killed.Sub(start).Seconds(), ready.Sub(killed).Seconds(), time.Since(ready).Seconds())
 
 	imds, vault, api := f.imdsLog().since(start), f.vaultLog().since(start), f.apiLog(t).since(start)
@@ -139,7 +143,9 @@ func (f *fleet) assertPatientAndSpread(t *testing.T, server string, logged reque
 		for i, refusal := range logged[peer.IP] {
 			// Requests for other paths were in flight already, but for the one that begins a new attempt.
 			later := logged[peer.IP][i+1:]
-			next := slices.IndexFunc(later, func(r standin.Request) bool { return r.Path == refusal.Path || r.Path == clusterInfoPath })
+			next := slices.IndexFunc(later, func(r standin.Request) bool {
+				return r.Path == refusal.Path || r.Path == clusterInfoPath
+			})
 			if !isThrottled(refusal) || next < 0 {
 				continue
 			}
@@ -157,7 +163,8 @@ func (f *fleet) assertPatientAndSpread(t *testing.T, server string, logged reque
 	}
 	slices.Sort(firstPauses)
 	early, late := firstPauses[len(firstPauses)/10], firstPauses[len(firstPauses)*9/10]
-	t.Logf("%s: the first pause was %.2f times Retry-After at least, %.2f at the 10th percentile, %.2f at the 90th", server, firstPauses[0], early, late)
+	t.Logf("%s: the first pause was %.2f times Retry-After at least, %.2f at the 10th percentile, %.2f at the 90th",
+		server, firstPauses[0], early, late)
 	if late-early < 0.2 {
 		t.Errorf("the fleet came back to %s in step", server)
 	}
@@ -166,10 +173,11 @@ func (f *fleet) assertPatientAndSpread(t *testing.T, server string, logged reque
 func (f *fleet) assertFiles(t *testing.T, root string, peer *lab.Peer) {
 	t.Helper()
 	for path, texts := range map[string][]string{
-		"etc/kubernetes/certs/ca.crt":          {f.cluster.CA},
-		"etc/kubernetes/azure.json":            {peer.VM.SubscriptionID},
-		"etc/default/kubelet":                  {"--node-ip=" + peer.IP + " ", peer.Name + " "},
-		"var/lib/kubelet/bootstrap-kubeconfig": {"server: " + lab.APIServer, "token: " + f.token, base64.StdEncoding.EncodeToString([]byte(f.cluster.CA))},
+		"etc/kubernetes/certs/ca.crt": {f.cluster.CA},
+		"etc/kubernetes/azure.json":   {peer.VM.SubscriptionID},
+		"etc/default/kubelet":         {"--node-ip=" + peer.IP + " ", peer.Name + " "},
+		"var/lib/kubelet/bootstrap-kubeconfig": {"server: " + lab.APIServer, "token: " + f.token,
+			base64.StdEncoding.EncodeToString([]byte(f.cluster.CA))},
 		// Only the cluster's kubelet-config has these.
 		"etc/kubernetes/discovery.json":        {`"kubeletConfig"`, "10.0.0.10"},
 		"var/lib/kubelet/config.yaml":          {"10.0.0.10"},

@@ -59,7 +59,8 @@ func newFleet(t *testing.T, size int) *fleet {
 	}
 	must.Succeed(t, os.WriteFile(f.path("audit.yaml"), []byte(auditPolicy), 0o600))
 	f.cluster = lab.NewClusterWith(t, "--audit-policy-file="+f.path("audit.yaml"), "--audit-log-path="+f.path("audit.log"),
-		"--enable-priority-and-fairness=false", "--max-requests-inflight=20", "--max-mutating-requests-inflight=1", "--request-timeout=15m")
+		"--enable-priority-and-fairness=false", "--max-requests-inflight=20", "--max-mutating-requests-inflight=1",
+		"--request-timeout=15m")
 	join := f.cluster.JoinCommand(t)
 	f.token = join[4]
 
@@ -81,7 +82,10 @@ imds: {endpoint: %q}
 keyVault: {allowedHosts: [%[2]q]}
 trustedCAs: [%[3]q]
 discovery:
-  bootstrapToken: {apiServerEndpoint: %[4]q, caCertHashes: [%[5]q], token: {keyVault: "https://%[2]s/secrets/join-token"}}
+  bootstrapToken:
+    apiServerEndpoint: %[4]q
+    caCertHashes: [%[5]q]
+    token: {keyVault: "https://%[2]s/secrets/join-token"}
 kubelet: {version: %[6]s}
 cloudProvider: {config: {useManagedIdentityExtension: true}}
 `, lab.IMDSEndpoint, server.Listener.Addr(), f.vault.CAPEM(), join[2], join[6], lab.KubernetesVersion), 0o600))
@@ -114,7 +118,8 @@ func (f *fleet) throttleAPIServer(t *testing.T) {
 		conn := tls.Client(tcp, &tls.Config{RootCAs: roots, ServerName: lab.HostIP})
 		t.Cleanup(func() { _ = conn.Close() })
 		must.Succeed(t, conn.SetDeadline(time.Now().Add(time.Minute)))
-		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"+
+			"Content-Type: application/json\r\n"+
 			"Content-Length: 2\r\nExpect: 100-continue\r\n\r\n", reviewPath, address, f.token)
 		must.Succeed(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -168,7 +173,8 @@ func (f *fleet) apiLog(t *testing.T) requests {
 		if json.Unmarshal(line, &event) != nil {
 			continue
 		}
-		request := standin.Request{Time: event.RequestReceivedTimestamp, Path: event.RequestURI, Status: event.ResponseStatus.Code}
+		request := standin.Request{Time: event.RequestReceivedTimestamp, Path: event.RequestURI,
+			Status: event.ResponseStatus.Code}
 		if isThrottled(request) {
 			request.RetryAfter = apiRetryAfter
 		}
@@ -185,7 +191,8 @@ func isThrottled(request standin.Request) bool { return request.Status == http.S
 func (r requests) since(start time.Time) requests {
 	later := requests{}
 	for ip, ofOne := range r {
-		later[ip] = slices.DeleteFunc(slices.Clone(ofOne), func(request standin.Request) bool { return request.Time.Before(start) })
+		later[ip] = slices.DeleteFunc(slices.Clone(ofOne),
+			func(request standin.Request) bool { return request.Time.Before(start) })
 	}
 	return later
 }

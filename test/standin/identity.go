@@ -68,7 +68,8 @@ func (m *IMDS) token(query url.Values) answer {
 		return refuse("Identity not found")
 	}
 	if len(matches) > 1 {
-		return refuse("Multiple user assigned identities exist, please specify the clientId / resourceId of the identity in the token request")
+		return refuse("Multiple user assigned identities exist, " +
+			"please specify the clientId / resourceId of the identity in the token request")
 	}
 	const lifetime = 86399
 	now := time.Now().Unix()
@@ -93,7 +94,8 @@ func (m *IMDS) matchIdentities(clientID, resourceID string) []Identity {
 	if clientID != "" {
 		return keep(func(i Identity) bool { return strings.EqualFold(i.ClientID, clientID) })
 	}
-	if matches := keep(func(i Identity) bool { return strings.EqualFold(i.ResourceID, resourceID) }); len(matches) > 0 || resourceID != "" {
+	matches := keep(func(i Identity) bool { return strings.EqualFold(i.ResourceID, resourceID) })
+	if len(matches) > 0 || resourceID != "" {
 		return matches
 	}
 	return m.identities

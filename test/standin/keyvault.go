@@ -47,7 +47,8 @@ func NewKeyVault(hosts ...string) (*KeyVault, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &KeyVault{certificate: certificate, caPEM: caPEM, resource: "https://vault.azure.net", secrets: map[string]*secret{}}, nil
+	return &KeyVault{certificate: certificate, caPEM: caPEM, resource: "https://vault.azure.net",
+		secrets: map[string]*secret{}}, nil
 }
 
 // CAPEM returns the CA that clients must trust.
@@ -168,7 +169,9 @@ func (v *KeyVault) respond(r *http.Request) answer {
 		return v.challenge("AKV10022: Invalid audience. Expected " + v.resource + ", found: " + token.Audience + ".")
 	}
 	if wait := v.throttled(); wait > 0 {
-		reply := vaultError(http.StatusTooManyRequests, "Throttled", "", "Request was not processed because too many requests were received. Reason: VaultRequestTypeLimitReached")
+		reply := vaultError(http.StatusTooManyRequests, "Throttled", "",
+			"Request was not processed because too many requests were received. "+
+				"Reason: VaultRequestTypeLimitReached")
 		reply.RetryAfter = wait
 		return reply
 	}
@@ -199,11 +202,14 @@ func (v *KeyVault) read(host, name, version, clientID string) answer {
 	caller := "\r\nCaller: appid=" + clientID + "\r\nVault: " + host
 	switch {
 	case v.firewall:
-		return vaultError(http.StatusForbidden, "Forbidden", "ForbiddenByFirewall", "Client address is not authorized and caller is not a trusted service."+caller)
+		return vaultError(http.StatusForbidden, "Forbidden", "ForbiddenByFirewall",
+			"Client address is not authorized and caller is not a trusted service."+caller)
 	case s.forbidden || (len(v.readers) > 0 && !slices.Contains(v.readers, clientID)):
-		return vaultError(http.StatusForbidden, "Forbidden", "ForbiddenByRbac", "Caller is not authorized to perform action on resource."+caller)
+		return vaultError(http.StatusForbidden, "Forbidden", "ForbiddenByRbac",
+			"Caller is not authorized to perform action on resource."+caller)
 	case s.disabled:
-		return vaultError(http.StatusForbidden, "Forbidden", "SecretDisabled", "Operation get is not allowed on a disabled secret.")
+		return vaultError(http.StatusForbidden, "Forbidden", "SecretDisabled",
+			"Operation get is not allowed on a disabled secret.")
 	}
 	for i, value := range slices.Backward(s.values) {
 		if version == "" || version == versionName(i+1) {
@@ -214,5 +220,6 @@ func (v *KeyVault) read(host, name, version, clientID string) answer {
 			})
 		}
 	}
-	return vaultError(http.StatusNotFound, "SecretNotFound", "", "A secret with (name/id) "+name+" was not found in this key vault.")
+	return vaultError(http.StatusNotFound, "SecretNotFound", "",
+		"A secret with (name/id) "+name+" was not found in this key vault.")
 }

@@ -63,16 +63,20 @@ func (s *Stack) login(r *http.Request) answer {
 	case r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/oauth2/token"):
 		return answer{Fault: Fault{Status: http.StatusNotFound}}
 	case r.PostFormValue("client_id") != StackClientID || r.PostFormValue("client_secret") != s.secret:
-		return jsonAnswer(http.StatusBadRequest, map[string]string{"error": "invalid_client", "error_description": "MSIS9622: Client authentication failed."})
+		return jsonAnswer(http.StatusBadRequest,
+			map[string]string{"error": "invalid_client", "error_description": "MSIS9622: Client authentication failed."})
 	case !slices.Contains(strings.Fields(r.PostFormValue("scope")), stackAudience+"/.default"):
-		return jsonAnswer(http.StatusBadRequest, map[string]string{"error": "invalid_resource", "error_description": "MSIS9602: The resource is not registered."})
+		return jsonAnswer(http.StatusBadRequest,
+			map[string]string{"error": "invalid_resource", "error_description": "MSIS9602: The resource is not registered."})
 	}
-	return answer{Fault: Fault{Body: fmt.Sprintf(`{"access_token": "%sstack", "token_type": "bearer", "expires_in": 3600}`, TokenPrefix)}}
+	token := fmt.Sprintf(`{"access_token": "%sstack", "token_type": "bearer", "expires_in": 3600}`, TokenPrefix)
+	return answer{Fault: Fault{Body: token}}
 }
 
 func (s *Stack) resource(r *http.Request) answer {
 	refuse := func(status int, code string) answer {
-		return answer{Fault: Fault{Status: status, Body: fmt.Sprintf(`{"error": {"code": %q, "message": "See the code."}}`, code)}}
+		return answer{Fault: Fault{Status: status,
+			Body: fmt.Sprintf(`{"error": {"code": %q, "message": "See the code."}}`, code)}}
 	}
 	version := r.URL.Query().Get("api-version")
 	switch {
@@ -81,7 +85,8 @@ func (s *Stack) resource(r *http.Request) answer {
 	case version == "" || version > "2018-11-01":
 		return refuse(http.StatusBadRequest, "NoRegisteredProviderFound")
 	case r.URL.Path == stackSubnet:
-		return answer{Fault: Fault{Body: fmt.Sprintf(`{"id": %q, "properties": {"addressPrefix": %q}}`, stackSubnet, StackPrefix)}}
+		return answer{Fault: Fault{Body: fmt.Sprintf(`{"id": %q, "properties": {"addressPrefix": %q}}`, stackSubnet,
+			StackPrefix)}}
 	case !strings.HasSuffix(r.URL.Path, "/networkInterfaces"):
 		return refuse(http.StatusNotFound, "ResourceNotFound")
 	}
@@ -100,11 +105,13 @@ func (n StackNIC) document() string {
 	var configurations []string
 	for i, address := range n.Addresses {
 		configurations = append(configurations, fmt.Sprintf(
-			`{"name": "ipconfig%d", "properties": {"privateIPAddress": %q, "primary": %t, "subnet": {"id": %q}}}`, i+1, address, i == 0, stackSubnet))
+			`{"name": "ipconfig%d", "properties": {"privateIPAddress": %q, "primary": %t, "subnet": {"id": %q}}}`, i+1, address,
+			i == 0, stackSubnet))
 	}
 	attached := ""
 	if n.MAC != "" {
 		attached = fmt.Sprintf(`"macAddress": %q, "primary": true, `, n.MAC)
 	}
-	return fmt.Sprintf(`{"type": "Microsoft.Network/networkInterfaces", "properties": {%s"ipConfigurations": [%s]}}`, attached, strings.Join(configurations, ", "))
+	return fmt.Sprintf(`{"type": "Microsoft.Network/networkInterfaces", "properties": {%s"ipConfigurations": [%s]}}`,
+		attached, strings.Join(configurations, ", "))
 }

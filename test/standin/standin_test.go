@@ -60,9 +60,11 @@ func TestKeyVaultChallengesWithoutAGoodToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	vault.SetSecret("key", "value")
-	for _, header := range []string{"Accept: */*", "Authorization: Bearer junk", "Authorization: Bearer " + standin.TokenPrefix + "e30"} {
+	for _, header := range []string{"Accept: */*", "Authorization: Bearer junk",
+		"Authorization: Bearer " + standin.TokenPrefix + "e30"} {
 		got := get(t, vault, "/secrets/key?api-version=7.4", header)
-		if got.Code != http.StatusUnauthorized || !strings.Contains(got.Header().Get("WWW-Authenticate"), `resource="https://vault.azure.net"`) {
+		if got.Code != http.StatusUnauthorized ||
+			!strings.Contains(got.Header().Get("WWW-Authenticate"), `resource="https://vault.azure.net"`) {
 			t.Errorf("%s: got %d %v", header, got.Code, got.Header())
 		}
 	}

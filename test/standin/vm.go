@@ -72,7 +72,8 @@ func (vm VM) ResourceID() string {
 }
 
 func (vm VM) computeID(rest string) string {
-	return "/subscriptions/" + vm.SubscriptionID + "/resourceGroups/" + vm.ResourceGroup + "/providers/Microsoft.Compute/" + rest
+	return "/subscriptions/" + vm.SubscriptionID + "/resourceGroups/" + vm.ResourceGroup +
+		"/providers/Microsoft.Compute/" + rest
 }
 
 // Document returns the newest form of /metadata/instance, fit for --imds-file.
@@ -98,7 +99,8 @@ func (vm VM) document(version string) []byte {
 			"name": vm.Name, "location": vm.Location, "vmId": vm.VMID, "vmSize": vm.Size,
 			"osType": cmp.Or(vm.OSType, "Linux"), "platformFaultDomain": vm.FaultDomain, "platformUpdateDomain": "0",
 		},
-		"2017-08-01": {"subscriptionId": vm.SubscriptionID, "resourceGroupName": vm.ResourceGroup, "tags": strings.Join(tags, ";")},
+		"2017-08-01": {"subscriptionId": vm.SubscriptionID, "resourceGroupName": vm.ResourceGroup,
+			"tags": strings.Join(tags, ";")},
 		"2017-12-01": {"vmScaleSetName": vm.ScaleSet, "zone": vm.Zone},
 		"2018-10-01": {"azEnvironment": vm.Environment, "provider": "Microsoft.Compute"},
 		"2019-03-11": {"resourceId": vm.ResourceID(), "customData": ""},
