@@ -26,6 +26,7 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
@@ -132,7 +133,7 @@ func (n joinNode) run(layers ...string) agent.Report {
 	layout := host.LayoutOf(host.Linux)
 	report := agent.Run(n.Context(), agent.Options{
 		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}},
-		Log:  newInputs(Options{}).Log,
+		Log:  facts.New(Options{}).Log,
 		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
 			cfg, findings := decode.Load(sources...)
 			options := Options{Config: cfg, Host: node}

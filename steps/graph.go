@@ -1,67 +1,73 @@
-// Package steps says what makes a Kubernetes node. Each step has a file, and a line in graph.
+// Package steps says what makes a Kubernetes node. Each step has a file in its subject's package, and a line in graph.
 package steps
 
-import "azure-node-agent/agent/config"
-
-// The steps that others place themselves by.
-const (
-	stepMetadata      = "metadata"
-	stepPreflight     = "preflight"
-	stepCertificates  = "certificates"
-	stepContainerd    = "containerd"
-	stepKubeletConfig = "kubelet-config"
-	stepKubelet       = "kubelet"
+import (
+	"azure-node-agent/steps/cloud"
+	"azure-node-agent/steps/controlplane"
+	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/join"
+	"azure-node-agent/steps/kubelet"
+	"azure-node-agent/steps/runtime"
+	"azure-node-agent/steps/step"
+	"azure-node-agent/steps/system"
 )
 
 // graph lists the steps in the order that reports show them. What each needs decides when it runs.
-func graph(cfg *config.NodeConfig) []step {
-	return append([]step{
-		metadataStep(),
-		identityStep(),
-		preflightStep(),
+func graph(run *facts.Run) []step.Step {
+	system := &system.Steps{Given: run.Given, Facts: run}
+	runtime := &runtime.Steps{Given: run.Given, Facts: run}
+	cloud := &cloud.Steps{Given: run.Given, Facts: run}
+	join := &join.Steps{Given: run.Given, Facts: run}
+	kubelet := &kubelet.Steps{Given: run.Given, Facts: run}
+	controlPlane := &controlplane.Steps{Given: run.Given, Facts: run}
 
-		filesStep(),
-		kernelStep(),
-		adminAccountStep(),
-		chronyStep(),
-		auditdStep(),
-		rpcStep(),
-		mtuStep(),
-		dhcpv6Step(),
-		azureCNIStep(),
-		bpfMountStep(),
-		trustedCAsStep(),
-		proxyStep(),
-		containerdStep(),
-		dockerStep(),
-		rebootStep(),
-		gpuStep(),
-		reserveStep(),
+	return append([]step.Step{
+		cloud.Metadata(),
+		join.Identity(),
+		kubelet.Preflight(),
 
-		azureJSONStep(),
-		acrStep(),
-		discoveryStep(),
-		certificatesStep(),
-		servingCertificateStep(),
-		kubeconfigStep(),
-		kubeletConfigStep(),
-		identityGuardStep(),
+		system.Files(),
+		system.Kernel(),
+		system.AdminAccount(),
+		system.Chrony(),
+		system.Auditd(),
+		system.RPC(),
+		system.MTU(),
+		system.DHCPv6(),
+		cloud.AzureCNI(),
+		system.BPFMount(),
+		system.TrustedCAs(),
+		system.Proxy(),
+		runtime.Containerd(),
+		runtime.Docker(),
+		system.Reboot(),
+		system.GPU(),
+		kubelet.Reserve(),
 
-		controlPlaneKeysStep(),
-		etcdStep(),
-		aggregationStep(),
-		addonsStep(),
-		kmsStep(),
+		cloud.AzureJSON(),
+		cloud.ACR(),
+		join.Discovery(),
+		join.Certificates(),
+		kubelet.ServingCertificate(),
+		join.Kubeconfig(),
+		kubelet.ConfigFiles(),
+		join.IdentityGuard(),
 
-		kubeletStep(),
-		journaldStep(),
-		tlsBootstrapStep(),
-		nodeManagerStep(),
-		apiServerStep(),
-		cloudSecretStep(),
-		controlPlaneStep(),
-		podNetworkStep(),
-		monitorsStep(),
-		successMarkerStep(),
-	}, hookSteps(cfg)...)
+		controlPlane.Keys(),
+		controlPlane.Etcd(),
+		controlPlane.Aggregation(),
+		controlPlane.Addons(),
+		controlPlane.KMS(),
+
+		kubelet.Service(),
+		system.Journald(),
+		join.TLSBootstrap(),
+		join.NodeManager(),
+		controlPlane.APIServer(),
+		cloud.CloudSecret(),
+		controlPlane.Finish(),
+		runtime.PodNetwork(),
+		system.Monitors(),
+		join.SuccessMarker(),
+	}, system.Hooks()...)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/step"
 )
 
 var update = flag.Bool("update", false, "rewrite the manual's table of steps")
@@ -23,8 +25,8 @@ func TestTheManualListsEveryStep(t *testing.T) {
 		t.Fatal(err)
 	}
 	table := []byte("| Step | Does |\n|---|---|\n")
-	for _, s := range graph(&config.NodeConfig{}) {
-		table = fmt.Appendf(table, "| `%s` | %s |\n", s.name, s.summary)
+	for _, s := range graph(facts.New(Options{})) {
+		table = fmt.Appendf(table, "| `%s` | %s |\n", s.Name, s.Summary)
 	}
 	listed := regexp.MustCompile(`(?m)^\| Step \| Does \|\n(\|.*\n)+`).Find(page)
 	if *update && listed != nil {
@@ -39,8 +41,8 @@ func TestTheManualListsEveryStep(t *testing.T) {
 func TestTrustAndIdentityComeBeforeTheServices(t *testing.T) {
 	needs := workerNeeds()
 	for later, earlier := range map[string][]string{
-		stepContainerd: {"trusted-cas", "proxy"},
-		stepKubelet:    {"trusted-cas", "proxy", "identity", "identity-guard", stepCertificates, stepKubeconfig, stepKubeletConfig, stepContainerd, stepKernel},
+		step.Containerd: {"trusted-cas", "proxy"},
+		step.Kubelet:    {"trusted-cas", "proxy", "identity", "identity-guard", step.Certificates, step.Kubeconfig, step.KubeletConfig, step.Containerd, step.Kernel},
 	} {
 		for _, name := range earlier {
 			if pathTo(later, name, needs, map[string]bool{}) == nil {

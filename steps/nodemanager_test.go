@@ -21,6 +21,8 @@ import (
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/pki"
+	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/step"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
 )
@@ -30,7 +32,7 @@ type windowsNode struct{ joinNode }
 
 func (n windowsNode) options() agent.Options {
 	layout := host.LayoutOf(host.Windows)
-	return agent.Options{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: newInputs(Options{}).Log}
+	return agent.Options{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: facts.New(Options{}).Log}
 }
 
 func (n windowsNode) provision(layer string) agent.Report {
@@ -160,7 +162,7 @@ func TestWindowsJoinWaitsForReadyAfterThePodHasItsKubeconfig(t *testing.T) {
 	assertWaitsIn("node-manager")
 	n.assertPodHas(cert)
 	// From now on a restart that leaves the node unready is kubelet's failure, and is rolled back.
-	assertWaitsIn(stepKubelet)
+	assertWaitsIn(step.Kubelet)
 }
 
 func TestWindowsFailureReachesTheClusterBeforeThePodHasItsKubeconfig(t *testing.T) {

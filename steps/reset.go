@@ -5,6 +5,9 @@ import (
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/join"
+	"azure-node-agent/steps/step"
+	"azure-node-agent/steps/system"
 )
 
 // Reset returns the graph that takes a node apart. It asks for no file, so the engine then removes
@@ -13,10 +16,10 @@ func Reset(node host.View) []resource.Step {
 	stop := func(context.Context) (resource.Plan, error) {
 		// The daemon would provision the node again at once. It stays enabled for the next boot.
 		plan := resource.Want(resource.Service{Name: "azure-node-agent", State: resource.Stopped})
-		for _, name := range []string{kubeletService, "etcd", host.GuardService} {
+		for _, name := range []string{step.KubeletService, "etcd", host.GuardService} {
 			if node.Wrote(node.ServiceDefinition(name)) {
 				plan.Add(resource.Service{Name: name, State: resource.Disabled})
-			} else if name == kubeletService {
+			} else if name == step.KubeletService {
 				plan.Add(resource.Service{Name: name, State: resource.Stopped})
 			}
 		}
@@ -27,8 +30,8 @@ func Reset(node host.View) []resource.Step {
 		{
 			Name: "remove-identity", Summary: "Remove the certificates that kubelet got for itself", Needs: []string{"stop"},
 			Plan: func(context.Context) (resource.Plan, error) {
-				untrust, err := rootStoreChanges(node, nil)
-				return resource.Want(append(nodeIdentity(node), untrust...)...), err
+				untrust, err := system.RootStoreChanges(node, nil)
+				return resource.Want(append(join.IdentityRemovals(node), untrust...)...), err
 			},
 		},
 	}

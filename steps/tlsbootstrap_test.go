@@ -3,15 +3,18 @@
 package steps
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/join"
 	"azure-node-agent/test/must"
 )
 
@@ -36,6 +39,13 @@ func TestDiscoveryWaitsForALateSignature(t *testing.T) {
 	node.assertHolds(joinBootstrap, joinToken)
 }
 
+// runningServices says of every service that it runs.
+type runningServices struct{ host.ServiceReader }
+
+func (runningServices) Status(context.Context, string) (host.ServiceStatus, error) {
+	return host.ServiceStatus{Running: true}, nil
+}
+
 // With a short kubelet.waitFor, the wait for the certificate is the one that meets the dead token.
 func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 	const tlsToken = "second.0123456789abcdef"
@@ -50,17 +60,21 @@ func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 	if err := findings.Err(); err != nil {
 		t.Fatal(err)
 	}
-	running := &scriptedKubelet{states: []host.ServiceStatus{{Running: true, PID: 1, Since: time.Now()}}}
-	in := newInputs(Options{Config: cfg, Host: host.View{Layout: layout, Files: host.Disk{Layout: layout, Root: t.TempDir()}, Services: running}})
-	must.Value(in.membership(t.Context()))
-	if err := in.awaitCertificate(t.Context(), "vm1"); fault.CodeOf(err) != fault.NodeNotReady {
+	node := newJoinNode(t)
+	node.write(joinBootstrap, "")
+	view := host.View{Layout: layout, Files: host.Disk{Layout: layout, Root: node.root}, Services: runningServices{}}
+	run := facts.New(Options{Config: cfg, Host: view})
+	must.Value(run.Membership(t.Context()))
+	plan := must.Value((&join.Steps{Given: run.Given, Facts: run}).TLSBootstrap().Plan(t.Context()))
+	wait := plan.Resources[0].(resource.Check).Run
+	if err := wait(t.Context()); fault.CodeOf(err) != fault.NodeNotReady {
 		t.Errorf("with a good token: %v", err)
 	}
 
 	s.mu.Lock()
 	s.onRequest = nil
 	s.mu.Unlock()
-	err := in.awaitCertificate(t.Context(), "vm1")
+	err := wait(t.Context())
 	if fault.CodeOf(err) != fault.APIServerAuth || !strings.Contains(err.Error(), "rejects TLS bootstrap token second: it is unknown or has expired") ||
 		!strings.Contains(fault.RemedyOf(err), "kubeadm token create") {
 		t.Errorf("with an expired token: %v", err)

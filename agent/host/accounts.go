@@ -25,7 +25,7 @@ func (ShadowAccounts) Lookup(name string) (Account, error) {
 	uid, uidErr := strconv.Atoi(found.Uid)
 	gid, gidErr := strconv.Atoi(found.Gid)
 	groupIDs, groupsErr := found.GroupIds()
-	account := Account{UID: uid, GID: gid, Expires: expires(name)}
+	account := Account{UID: uid, GID: gid, Home: found.HomeDir, Expires: expires(name)}
 	for _, id := range groupIDs {
 		if group, err := user.LookupGroupId(id); err == nil {
 			account.Groups = append(account.Groups, group.Name)

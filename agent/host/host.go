@@ -4,6 +4,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 	"time"
 )
@@ -26,9 +28,9 @@ type System struct {
 // View is what a step may see of the machine. It has no way to write.
 type View struct {
 	Layout
-	Files FileReader
-	// Services is nil unless the view is Live.
+	Files    FileReader
 	Services ServiceReader
+	Accounts AccountReader
 	// Managed lists, sorted, the files that earlier runs left in the agent's care. It is set only
 	// during a run.
 	Managed []string
@@ -36,16 +38,12 @@ type View struct {
 
 // View returns the read-only side of the host.
 func (h Host) View() View {
-	view := View{Layout: h.Layout, Files: h.Files}
+	view := View{Layout: h.Layout, Files: h.Files, Services: folder{}, Accounts: folder{}}
 	if h.System != nil {
-		view.Services = h.System.Services
+		view.Services, view.Accounts = h.System.Services, h.System.Accounts
 	}
 	return view
 }
-
-// Live reports whether the files are those of the running machine, so that its programs may be
-// run and its services asked.
-func (v View) Live() bool { return v.Services != nil }
 
 // Wrote reports whether an earlier run wrote the file.
 func (v View) Wrote(path string) bool { return slices.Contains(v.Managed, path) }
@@ -55,6 +53,18 @@ func (v View) Exists(path string) bool {
 	_, err := v.Files.Stat(path)
 	return err == nil
 }
+
+// ReadIfPresent takes a missing file for an empty one.
+func (v View) ReadIfPresent(path string) ([]byte, error) {
+	content, err := v.Files.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
+
+// ErrManagerAway marks a failure to talk to the service manager, which says nothing about the service.
+var ErrManagerAway = errors.New("cannot reach the service manager")
 
 // ServiceStatus is a service's state at one moment.
 type ServiceStatus struct {
@@ -105,14 +115,20 @@ type Kernel interface {
 type Account struct {
 	UID, GID int
 	Groups   []string
+	Home     string
 	// Expires is set if the account or its password has an expiry.
 	Expires bool
 }
 
-// Accounts is the local user database.
-type Accounts interface {
+// AccountReader looks at local users.
+type AccountReader interface {
 	// Lookup returns fs.ErrNotExist for an unknown user.
 	Lookup(name string) (Account, error)
+}
+
+// Accounts is the local user database.
+type Accounts interface {
+	AccountReader
 	// AddSystemUser creates a user that cannot log in, with a group of the same name.
 	AddSystemUser(ctx context.Context, name string) error
 	AddToGroup(ctx context.Context, name, group string) error

@@ -3,9 +3,7 @@ package host
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"regexp"
@@ -78,15 +76,10 @@ func (v View) ServiceEnv(ctx context.Context, name, environmentFile string) (map
 		maps.Copy(variables, program.Env)
 		return variables, nil
 	}
-	if v.Live() {
-		if status, err := v.Services.Status(ctx, name); err == nil && status.Running {
-			environmentFile = fmt.Sprintf("/proc/%d/environ", status.PID)
-		}
+	if status, err := v.Services.Status(ctx, name); err == nil && status.Running {
+		environmentFile = fmt.Sprintf("/proc/%d/environ", status.PID)
 	}
-	content, err := v.Files.ReadFile(environmentFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
+	content, err := v.ReadIfPresent(environmentFile)
 	for _, match := range variable.FindAllStringSubmatch(string(content), -1) {
 		variables[match[1]] = match[2]
 	}

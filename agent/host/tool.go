@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -10,7 +11,7 @@ import (
 
 // RunTool runs one of the system's own tools. Its error is one line, with what the tool printed.
 func RunTool(ctx context.Context, name string, args ...string) error {
-	command := exec.CommandContext(ctx, findTool(name), args...)
+	command := exec.CommandContext(ctx, cmp.Or(findProgram(name), name), args...)
 	command.WaitDelay = time.Second
 	output, err := command.CombinedOutput()
 	if err == nil {
@@ -20,14 +21,4 @@ func RunTool(ctx context.Context, name string, args ...string) error {
 		return fmt.Errorf("%s: %s (%w)", name, said, err)
 	}
 	return fmt.Errorf("%s: %w", name, err)
-}
-
-// findTool also looks where a bare PATH, such as cron's or a VM extension's, does not.
-func findTool(name string) string {
-	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name, "/usr/bin/" + name} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	return name
 }

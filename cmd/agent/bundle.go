@@ -17,6 +17,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/cmd/agent/internal/bundle"
 	"azure-node-agent/steps"
+	"azure-node-agent/steps/doctor"
 )
 
 // partTimeout keeps a service that is down from holding up the bundle that would show it.
@@ -84,22 +85,22 @@ func checkDestination(file string) error {
 // collect copies no file of the node's: each part is printed afresh.
 func collect(ctx context.Context, node host.Host, sources *configFlags) *bundle.Bundle {
 	parts := &bundle.Bundle{}
-	patient, managed := sources.patient(ctx, node)
+	examined, managed := sources.doctorTarget(ctx, node)
 	ctx, cancel := context.WithTimeout(ctx, partTimeout)
 	defer cancel()
 	var group sync.WaitGroup
 	group.Go(func() {
-		for _, err := range steps.LearnSecrets(ctx, patient.Options, managed) {
+		for _, err := range doctor.LearnSecrets(ctx, examined.Options, managed) {
 			parts.Note("a secret could not be read, so logs are cleared of it only if the node's files hold it or by its shape: %v", err)
 		}
 	})
 	group.Go(func() {
-		report := diagnose(ctx, patient)
+		report := diagnose(ctx, examined)
 		addJSON(parts, "doctor.json", report, nil)
 		parts.Add("doctor.txt", report.text(), nil)
 	})
 	group.Go(func() { collectStatus(ctx, parts, node) })
-	group.Go(func() { collectPlan(ctx, parts, node, patient) })
+	group.Go(func() { collectPlan(ctx, parts, node, examined) })
 	group.Go(func() { collectUnits(ctx, parts, node.View()) })
 	addJSON(parts, "version.json", buildVersion(), nil)
 	group.Wait()
@@ -120,10 +121,10 @@ func collectStatus(ctx context.Context, parts *bundle.Bundle, node host.Host) {
 	addJSON(parts, "status.json", statusOf(ctx, node, report), nil)
 }
 
-func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, patient steps.Patient) {
-	err := patient.ConfigError
-	if patient.OneOff != "" {
-		err = fmt.Errorf("the latest run used %s, which cannot be read again; give the same config to this command", patient.OneOff)
+func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, examined doctor.Target) {
+	err := examined.ConfigError
+	if examined.OneOff != "" {
+		err = fmt.Errorf("the latest run used %s, which cannot be read again; give the same config to this command", examined.OneOff)
 	}
 	if err != nil {
 		// A secret under a misspelt key would not be masked.
@@ -131,10 +132,10 @@ func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, pati
 		parts.Add("plan.json", nil, err)
 		return
 	}
-	view, err := patient.Config.View().YAML()
+	view, err := examined.Config.View().YAML()
 	parts.Add("config.yaml", view, err)
 	load := func(_ context.Context, view host.View) (agent.Graph, error) {
-		options := patient.Options
+		options := examined.Options
 		options.Host = view
 		return agent.Graph{Steps: steps.Graph(options)}, nil
 	}

@@ -15,6 +15,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/cmd/agent/internal/bundle"
 	"azure-node-agent/steps"
+	"azure-node-agent/steps/doctor"
 )
 
 // loadTimeout bounds the wait for a config in user data: IMDS may be what is wrong.
@@ -24,7 +25,7 @@ const loadTimeout = 4 * time.Second
 type doctorReport struct {
 	Result   agent.Result      `json:"result"`
 	ExitCode fault.Code        `json:"exitCode"`
-	Checks   []steps.Diagnosis `json:"checks"`
+	Checks   []doctor.Diagnosis `json:"checks"`
 }
 
 func doctorCommand() *cobra.Command {
@@ -52,10 +53,10 @@ the sources of the latest run. The exit code is that of the first failure.`,
 			return err
 		}
 		defer done()
-		patient, managed := sources.patient(ctx, node)
+		examined, managed := sources.doctorTarget(ctx, node)
 		// Kubelet's log is quoted. The node's files tell its secrets without a call to Key Vault.
-		steps.LearnSecrets(ctx, steps.Options{Host: patient.Host}, managed)
-		report := diagnose(ctx, patient)
+		doctor.LearnSecrets(ctx, steps.Options{Host: examined.Host}, managed)
+		report := diagnose(ctx, examined)
 		if output.value == formatJSON {
 			err = printJSON(os.Stdout, report)
 		} else {
@@ -69,16 +70,16 @@ the sources of the latest run. The exit code is that of the first failure.`,
 	return command
 }
 
-// patient loads as much of the config as it can: the flags' sources, or else the latest run's.
+// doctorTarget loads as much of the config as it can: the flags' sources, or else the latest run's.
 // It also returns the files that the agent manages.
-func (f *configFlags) patient(ctx context.Context, node host.Host) (patient steps.Patient, managed []string) {
+func (f *configFlags) doctorTarget(ctx context.Context, node host.Host) (examined doctor.Target, managed []string) {
 	standing, err := agent.ReadStanding(ctx, agent.Options{Host: node, Log: log})
 	if err != nil {
 		log.Warnf("cannot tell what the latest run read: %v", err)
 	}
 	origin := standing.Origin
 	if len(f.sources) == 0 && !f.cse.enabled && f.cse.envFile == "" {
-		f.imdsFile, patient.OneOff = cmp.Or(f.imdsFile, origin.IMDSFile), origin.OneOff
+		f.imdsFile, examined.OneOff = cmp.Or(f.imdsFile, origin.IMDSFile), origin.OneOff
 		f.sources = slices.DeleteFunc(origin.Configs, func(source string) bool {
 			_, gone := os.Stat(source)
 			return origin.OneOff != "" && source != userDataSource && (isPipe(source) || gone != nil)
@@ -90,18 +91,18 @@ func (f *configFlags) patient(ctx context.Context, node host.Host) (patient step
 	if err == nil {
 		err = findings.Err()
 	}
-	patient.Options, patient.ConfigError = options, err
+	examined.Options, examined.ConfigError = options, err
 	for _, certificate := range agent.Certificates(node.View()) {
-		patient.Certificates = append(patient.Certificates, certificate.Path)
+		examined.Certificates = append(examined.Certificates, certificate.Path)
 	}
-	return patient, standing.Managed
+	return examined, standing.Managed
 }
 
-func diagnose(ctx context.Context, patient steps.Patient) doctorReport {
-	report := doctorReport{Result: agent.ResultSucceeded, Checks: steps.Diagnose(ctx, patient)}
+func diagnose(ctx context.Context, examined doctor.Target) doctorReport {
+	report := doctorReport{Result: agent.ResultSucceeded, Checks: doctor.Diagnose(ctx, examined)}
 	for i, check := range report.Checks {
 		report.Checks[i].Message = bundle.Scrub(check.Message)
-		if check.Status == steps.VerdictFailed && report.ExitCode == fault.OK {
+		if check.Status == doctor.VerdictFailed && report.ExitCode == fault.OK {
 			report.Result, report.ExitCode = agent.ResultFailed, check.ExitCode
 		}
 	}
@@ -109,7 +110,7 @@ func diagnose(ctx context.Context, patient steps.Patient) doctorReport {
 }
 
 func (r doctorReport) text() (text []byte) {
-	count := map[steps.Verdict]int{}
+	count := map[doctor.Verdict]int{}
 	for _, check := range r.Checks {
 		count[check.Status]++
 		text = fmt.Appendf(text, "%-7s  %-13s  %s\n", check.Status, check.Name, check.Message)
@@ -118,5 +119,5 @@ func (r doctorReport) text() (text []byte) {
 		}
 	}
 	return fmt.Appendf(text, "\nok: %d, warnings: %d, failed: %d, skipped: %d (exit %d)\n",
-		count[steps.VerdictOK], count[steps.VerdictWarning], count[steps.VerdictFailed], count[steps.VerdictSkipped], r.ExitCode)
+		count[doctor.VerdictOK], count[doctor.VerdictWarning], count[doctor.VerdictFailed], count[doctor.VerdictSkipped], r.ExitCode)
 }

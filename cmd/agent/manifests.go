@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/steps"
+	"azure-node-agent/steps/cloud"
 )
 
 func manifestsCommand() *cobra.Command {
@@ -15,11 +16,11 @@ func manifestsCommand() *cobra.Command {
   agent manifests --config windows.yaml --os windows | kubectl apply -f -`)
 	command.Long = `Print the objects that this config needs in the cluster: the grants to read the
 Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of --os.`
-	var wanted steps.ManifestOptions
+	var wanted cloud.ManifestOptions
 	command.Flags().BoolVar(&wanted.Secret, "secret", false, "also print that Secret, with the config's cloud credentials")
 	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "", "cloud-node-manager's `IMAGE` (default: the release for kubelet's version)")
 	command.Flags().StringSliceVar(&wanted.NodeManagerPullSecrets, "node-manager-pull-secret", nil, "the `NAME` of a Secret in kube-system with which to pull that image; repeatable")
-	command.Flags().StringVar((*string)(&wanted.NodeManagerAuth), "node-manager-auth", "",
+	command.Flags().StringVar(&wanted.NodeManagerAuth, "node-manager-auth", "",
 		"`HOW` it signs in on Windows: kubeconfig or service-account (default: service-account with discovery, else kubeconfig)")
 	command.RunE = withConfig(target, sources, func(ctx context.Context, options steps.Options) error {
 		documents, err := steps.Manifests(ctx, options, wanted)

@@ -15,6 +15,9 @@ import (
 	"azure-node-agent/agent/secret"
 )
 
+// File holds the services' variables, for root alone. Any user could read the password in a unit's Environment=.
+const File = "/etc/default/azure-node-agent-proxy"
+
 // Settings says which requests go through which proxy.
 type Settings struct {
 	// HTTP and HTTPS are URLs from ParseURL, or empty. They may hold a password.

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"azure-node-agent/agent/cluster/kubeapi"
+)
+
+const nodes = "/api/v1/nodes"
+
+// NodeState is what the API server says of a Node at one moment.
+type NodeState struct {
+	Exists bool
+	// Ready is the condition of that type. It is zero until kubelet has reported.
+	Ready corev1.NodeCondition
+}
+
+// IsReady reports whether the Node may be given pods.
+func (s NodeState) IsReady() bool { return s.Exists && s.Ready.Status == corev1.ConditionTrue }
+
+// WhyNotReady is kubelet's own account.
+func (s NodeState) WhyNotReady() string {
+	return cmp.Or(s.Ready.Message, "kubelet has not reported its status")
+}
+
+// nodeObject is the part of a Node that NodeState needs.
+type nodeObject struct {
+	Status struct{ Conditions []corev1.NodeCondition }
+}
+
+func (n nodeObject) state(exists bool) NodeState {
+	for _, condition := range n.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return NodeState{Exists: exists, Ready: condition}
+		}
+	}
+	return NodeState{Exists: exists}
+}
+
+// GetNode takes a Node that is not registered for no error.
+func GetNode(ctx context.Context, client *kubeapi.Client, name string) (NodeState, error) {
+	var node nodeObject
+	err := client.Get(ctx, nodes+"/"+url.PathEscape(name), &node)
+	if kubeapi.IsNotFound(err) {
+		return NodeState{}, nil
+	}
+	return node.state(err == nil), err
+}
+
+// WatchNode passes each state of the Node on, until each returns true.
+func WatchNode(ctx context.Context, client *kubeapi.Client, name string, each func(NodeState) (done bool)) error {
+	return kubeapi.Watch(ctx, client, nodes, name, func(event kubeapi.Event[nodeObject]) bool {
+		return each(event.Object.state(!event.Deleted))
+	})
+}
+
+// RecordWarning records an Event on the Node.
+func RecordWarning(ctx context.Context, client *kubeapi.Client, name, reason, message string) error {
+	const longest = 1024
+	now := metav1.Now()
+	return client.Create(ctx, "/api/v1/namespaces/default/events", corev1.Event{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: name + ".agent-"},
+		// The name as the UID is how kubelet's own events reach `kubectl describe node`.
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: name, UID: types.UID(name)},
+		Type:           corev1.EventTypeWarning, Reason: reason,
+		Message:        strings.ToValidUTF8(message[:min(len(message), longest)], ""),
+		Source:         corev1.EventSource{Component: "azure-node-agent", Host: name},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, nil)
+}

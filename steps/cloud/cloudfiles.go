@@ -1,0 +1,166 @@
+package cloud
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/kubeletconfig"
+	"azure-node-agent/steps/step"
+)
+
+var (
+	fieldCloudEnvironment = config.Field{"cloudProvider", "environment"}
+	fieldCloudClientCert  = config.Field{"cloudProvider", "clientCert"}
+)
+
+// cloudContent is azure.json and the files that it names.
+type cloudContent struct {
+	document   cloudconfig.Document
+	cloud      metadata.Cloud
+	clientCert []byte
+	// source says where the keys came from, if that is not simply the config.
+	source   string
+	warnings []string
+}
+
+// cloudContent lays overrides over the config's keys and what IMDS knows. It reads no value that
+// would not be used.
+func (s *Steps) cloudContent(ctx context.Context, credentials bool, overrides cloudconfig.Document) (content cloudContent, err error) {
+	vm, err := s.VM(ctx)
+	if err != nil {
+		return content, err
+	}
+	cloud, err := s.Cloud(ctx)
+	if err != nil {
+		return content, err
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		content.document, err = s.cloudSettings(ctx, func(name string, setting config.CloudSetting) bool {
+			return !overrides.Has(name) && (credentials || !cloudconfig.IsCredential(name, setting))
+		})
+		return err
+	})
+	if credentials {
+		group.Go(func() (err error) {
+			content.clientCert, err = s.cloudClientCert(ctx)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return content, err
+	}
+	if content.clientCert != nil {
+		if err := content.document.SetText(cloudconfig.KeyCertPath, s.Paths.CloudClientCert); err != nil {
+			return content, err
+		}
+	}
+	content.document.FillFrom(vm, cloud)
+	maps.Copy(content.document, overrides)
+	if !credentials && !s.IMDSDisabled() && !content.document.PreferIMDS() {
+		content.warnings = append(content.warnings, "with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
+	}
+	content.document.SettleVMType(vm)
+	content.cloud, err = content.document.SettleCloud()
+	return content, fault.Default(fault.CloudConfig, err)
+}
+
+func (s *Steps) cloudClientCert(ctx context.Context) ([]byte, error) {
+	value := s.Config.CloudProvider.ClientCert
+	if !value.IsSet() {
+		return nil, nil
+	}
+	content, err := s.Bytes(ctx, value, fieldCloudClientCert...)
+	if err != nil {
+		return nil, err
+	}
+	content, err = cloudconfig.ParseClientCert(content)
+	return content, s.ValueError(fieldCloudClientCert, err)
+}
+
+// cloudEnvironment is the config's, else the one on the node. Without either it has no content.
+func (s *Steps) cloudEnvironment(ctx context.Context) (cloudconfig.Environment, error) {
+	value := s.Config.CloudProvider.Environment
+	if !value.IsSet() {
+		if !s.Host.Exists(s.Paths.CloudEnvironment) {
+			return cloudconfig.Environment{}, nil
+		}
+		value = config.Value{File: s.Paths.CloudEnvironment}
+	}
+	content, err := s.Bytes(ctx, value, fieldCloudEnvironment...)
+	if err != nil {
+		return cloudconfig.Environment{}, err
+	}
+	environment, err := cloudconfig.ParseEnvironment(content)
+	if err != nil {
+		return environment, fault.New(fault.Usage, "%s: %s %w", fieldCloudEnvironment, value, err).Fix("give the stamp's azurestackcloud.json")
+	}
+	return environment, nil
+}
+
+// cloudConfigsRead returns which of azure.json and the in-tree file this kubelet reads.
+func (s *Steps) cloudConfigsRead(ctx context.Context) ([]string, error) {
+	return s.configsRead.Get(func() ([]string, error) {
+		version, err := s.KubeletVersion(ctx)
+		if err != nil {
+			return nil, err
+		}
+		settings, err := kubeletconfig.Render(kubeletconfig.Input{
+			Config: s.Config, Version: version, Windows: s.IsWindows(),
+			Paths: kubeletconfig.Paths{CloudConfig: s.Paths.CloudConfig, InTreeCloudConfig: s.Paths.InTreeCloudConfig},
+		})
+		return settings.Reads, err
+	})
+}
+
+// cloudFiles lists azure.json last, so that whoever finds it finds the files that it names too.
+func (s *Steps) cloudFiles(ctx context.Context, content cloudContent) ([]resource.File, error) {
+	read, err := s.cloudConfigsRead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	restartIf := func(isRead bool) []string {
+		if isRead {
+			return []string{step.KubeletService}
+		}
+		return nil
+	}
+	var files []resource.File
+	if content.cloud.Name == metadata.StackHubCloud {
+		environment, err := s.cloudEnvironment(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case environment.Content != nil:
+			files = append(files, resource.File{
+				Path: s.Paths.CloudEnvironment, Content: environment.Content, Mode: 0o644,
+				Keep: !s.Config.CloudProvider.Environment.IsSet(), Restarts: restartIf(len(read) > 0),
+			})
+		case content.document.Text(cloudconfig.KeyARMEndpoint) == "":
+			return nil, fault.New(fault.Usage, "the cloud is %s, and nothing gives its endpoints", metadata.StackHubCloud).
+				Fix("set %s to the stamp's azurestackcloud.json", fieldCloudEnvironment)
+		}
+	}
+	if content.clientCert != nil {
+		files = append(files, resource.File{Path: s.Paths.CloudClientCert, Content: content.clientCert, Mode: 0o600, Restarts: restartIf(len(read) > 0)})
+	}
+	add := func(path string, document cloudconfig.Document) {
+		files = append(files, resource.File{
+			Path: path, Content: document.Encode(), Mode: 0o600,
+			Show: cloudconfig.Show, Restarts: restartIf(slices.Contains(read, path)),
+		})
+	}
+	if slices.Contains(read, s.Paths.InTreeCloudConfig) {
+		add(s.Paths.InTreeCloudConfig, content.document.InTree())
+	}
+	add(s.Paths.CloudConfig, content.document)
+	return files, nil
+}

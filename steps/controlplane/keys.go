@@ -1,0 +1,99 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"azure-node-agent/agent/pki"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/step"
+)
+
+const stepControlPlaneKeys = "control-plane-keys"
+
+func (s *Steps) Keys() step.Step {
+	return step.Step{
+		Name:    stepControlPlaneKeys,
+		Summary: "Write the keys of the CA, the API server and etcd, and the admin's kubeconfig",
+		Needs:   []string{step.Files},
+		Before:  []string{step.Kubelet},
+		Only:    step.OnControlPlane,
+		Plan:    s.planControlPlaneKeys,
+	}
+}
+
+func (s *Steps) planControlPlaneKeys(ctx context.Context) (resource.Plan, error) {
+	keys, err := s.controlPlaneKeys(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	var plan resource.Plan
+	add := func(name string, pair keyPair, keyOwner string) {
+		if pair.isSet() {
+			plan.Add(resource.File{Path: s.CertPath(name + ".key"), Content: pair.key, Mode: 0o600, Owner: keyOwner},
+				resource.File{Path: s.CertPath(name + ".crt"), Content: pair.cert, Mode: 0o644, Show: pki.DescribeFully})
+		}
+	}
+	// Their certificates belong to the certificates step.
+	if keys.ca.isSet() {
+		plan.Add(resource.File{Path: s.CertPath("ca.key"), Content: keys.ca.key, Mode: 0o600})
+	}
+	if keys.apiServer.isSet() {
+		plan.Add(resource.File{Path: s.CertPath("apiserver.key"), Content: keys.apiServer.key, Mode: 0o600})
+	}
+
+	cluster, owner := s.Config.ControlPlane.Etcd, ""
+	if cluster.IsLocal() {
+		owner = etcdUser
+		plan.Add(resource.User{Name: etcdUser, System: true, NeverExpires: true})
+		add(keys.peerName, keys.etcdPeer, owner)
+	}
+	// Etcd reads its own certificates anew for each connection, and its CA only when it starts.
+	add("etcdserver", keys.etcdServer, owner)
+	add("etcdclient", keys.etcdClient, "")
+	switch ca := (resource.File{Path: s.CertPath(etcdCAFile), Content: keys.etcdCA, Mode: 0o644, Show: pki.DescribeFully}); {
+	case cluster.IsLocal() && !cluster.Unmanaged:
+		ca.Restarts = []string{etcdService}
+		plan.Add(ca)
+	case cluster.CA.IsSet():
+		plan.Add(ca)
+	}
+
+	if err := s.addAdminKubeconfig(ctx, keys, &plan); err != nil {
+		return resource.Plan{}, err
+	}
+	if len(plan.Resources) == 0 {
+		return resource.Skip("controlPlane gives no key to write"), nil
+	}
+	return plan, nil
+}
+
+func (s *Steps) addAdminKubeconfig(ctx context.Context, keys *controlPlaneKeys, plan *resource.Plan) error {
+	admin, account := s.Config.ControlPlane.Admin, s.Config.Host.AdminUser
+	if account == "" || !keys.admin.isSet() {
+		return nil
+	}
+	server, err := s.ownAPIServer(ctx)
+	if err != nil {
+		return err
+	}
+	name, dir := cmp.Or(admin.ClusterName, "kubernetes"), s.Host.Join(s.homeOf(account), ".kube")
+	file, err := step.KubeconfigFile(dir+"/config", name, name+"-admin",
+		clientcmdapi.Cluster{Server: cmp.Or(admin.Server, server), CertificateAuthorityData: keys.ca.cert},
+		clientcmdapi.AuthInfo{ClientCertificateData: keys.admin.cert, ClientKeyData: keys.admin.key})
+	file.Owner = account
+	plan.Add(resource.Directory{Path: dir, Mode: 0o700, Owner: account}, file)
+	return err
+}
+
+func (s *Steps) homeOf(name string) string {
+	if account, _ := s.Host.Accounts.Lookup(name); s.Host.IsAbs(account.Home) {
+		return account.Home
+	}
+	if name == "root" {
+		return "/root"
+	}
+	return "/home/" + name
+}

@@ -1,0 +1,125 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/pki"
+	"azure-node-agent/steps/facts"
+)
+
+// keyPair is a certificate and its key as PEM, known to match. A CA may come without its key.
+type keyPair struct {
+	cert, key []byte
+	parsed    tls.Certificate
+}
+
+func (p keyPair) isSet() bool { return p.key != nil }
+
+type controlPlaneKeys struct {
+	ca, apiServer, admin, proxy      keyPair
+	etcdServer, etcdClient, etcdPeer keyPair
+	etcdCA, proxyCA                  []byte
+	// peerName is the peer certificate's file name, without its extension.
+	peerName string
+}
+
+// pemSetting is a value and its place in the config.
+type pemSetting struct {
+	value config.Value
+	field config.Field
+}
+
+// controlPlaneKeys reads all the keys at once, since each may take a call to Key Vault.
+func (s *Steps) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error) {
+	return s.keys.Get(func() (*controlPlaneKeys, error) {
+		cfg, keys := s.Config.ControlPlane, &controlPlaneKeys{}
+		own := func(value config.Value, field ...string) pemSetting {
+			return pemSetting{value, config.Field{"controlPlane"}.Child(field...)}
+		}
+		type source struct {
+			into      *keyPair
+			cert, key pemSetting
+		}
+		var etcdCA, proxyCA keyPair
+		sources := []source{
+			{&keys.ca, pemSetting{s.Config.Cluster.CA, facts.CAField()}, own(cfg.CAKey, "caKey")},
+			{&keys.apiServer, pemSetting{s.Config.Cluster.APIServerCert, config.Field{"cluster", "apiServerCert"}}, own(cfg.APIServerKey, "apiServerKey")},
+			{&keys.admin, own(cfg.Admin.Cert, "admin", "cert"), own(cfg.Admin.Key, "admin", "key")},
+			{&keys.etcdServer, own(cfg.Etcd.ServerCert, "etcd", "serverCert"), own(cfg.Etcd.ServerKey, "etcd", "serverKey")},
+			{&keys.etcdClient, own(cfg.Etcd.ClientCert, "etcd", "clientCert"), own(cfg.Etcd.ClientKey, "etcd", "clientKey")},
+			{into: &etcdCA, cert: own(cfg.Etcd.CA, "etcd", "ca")},
+		}
+		if cfg.Aggregation.Enabled {
+			sources = append(sources, source{into: &proxyCA, cert: own(cfg.Aggregation.CA, "aggregation", "ca")},
+				source{&keys.proxy, own(cfg.Aggregation.Cert, "aggregation", "cert"), own(cfg.Aggregation.Key, "aggregation", "key")})
+		}
+		if cfg.Etcd.IsLocal() {
+			member, err := s.etcdMember(ctx)
+			if err != nil {
+				return nil, err
+			}
+			listed, index := cfg.Etcd.Members[member.Index], fmt.Sprint(member.Index)
+			peer := source{&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"), own(listed.PeerKey, "etcd", "members", index, "peerKey")}
+			if !listed.PeerCert.IsSet() {
+				return nil, s.FieldError(peer.cert.field, "is required, since this node is that member")
+			}
+			sources, keys.peerName = append(sources, peer), "etcdpeer"+index
+		}
+
+		failures := make([]error, len(sources))
+		var reads sync.WaitGroup
+		for i, from := range sources {
+			reads.Go(func() { *from.into, failures[i] = s.readKeyPair(ctx, from.cert, from.key) })
+		}
+		reads.Wait()
+		if err := cmp.Or(failures...); err != nil {
+			return nil, err
+		}
+		keys.etcdCA, keys.proxyCA = etcdCA.cert, proxyCA.cert
+		if keys.etcdCA == nil {
+			keys.etcdCA = keys.ca.cert
+		}
+		return keys, nil
+	})
+}
+
+func (s *Steps) readKeyPair(ctx context.Context, cert, key pemSetting) (pair keyPair, err error) {
+	if !cert.value.IsSet() {
+		return pair, nil
+	}
+	chain, err := s.ReadCertificates(ctx, cert.value, cert.field)
+	if err != nil {
+		return pair, err
+	}
+	if pair.cert = pki.EncodeCertificates(chain...); !key.value.IsSet() {
+		return pair, nil
+	}
+	if pair.key, err = s.PEM(ctx, key.value, key.field...); err != nil {
+		return pair, err
+	}
+	signer, err := pki.ParseKey(pair.key)
+	if err != nil {
+		return pair, s.CertificateError(key.field, err)
+	}
+	// During a rotation, the CA that has this key may be anywhere in its bundle.
+	first := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return pki.KeyMatches(c, signer) })
+	if first < 0 || first > 0 && !chain[0].IsCA {
+		return pair, s.CertificateError(key.field, fmt.Errorf("is not the key of %s (%q)", cert.field, chain[0].Subject.String()))
+	}
+	pair.parsed = tls.Certificate{Leaf: chain[first], PrivateKey: signer}
+	for _, link := range chain[first:] {
+		pair.parsed.Certificate = append(pair.parsed.Certificate, link.Raw)
+	}
+	if _, err := pki.CheckDates(chain[first], time.Now()); err != nil {
+		return pair, s.CertificateError(cert.field, err)
+	}
+	return pair, nil
+}

@@ -1,0 +1,134 @@
+package controlplane
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+
+	"azure-node-agent/agent/cluster/kubeapi"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/facts"
+)
+
+// roleLabels leaves out what node.labels sets.
+func (s *Steps) roleLabels() map[string]string {
+	labels := maps.Clone(s.Config.ControlPlane.RoleLabels)
+	if len(labels) == 0 {
+		labels = map[string]string{
+			"node-role.kubernetes.io/control-plane":                   "",
+			"node.kubernetes.io/exclude-from-external-load-balancers": "true",
+			"node.kubernetes.io/exclude-disruption":                   "true",
+			"kubernetes.azure.com/role":                               "master",
+		}
+	}
+	for key := range s.Config.Node.Labels {
+		delete(labels, key)
+	}
+	return labels
+}
+
+func kubeletMaySet(label string) bool {
+	domain, _, qualified := strings.Cut("."+label, "/")
+	reserved := qualified && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"))
+	return !reserved || kubeletapis.IsKubeletLabel(label)
+}
+
+func (s *Steps) tellKubeletOfRole(_ context.Context, told *facts.KubeletSetup) error {
+	if !s.IsControlPlane() {
+		return nil
+	}
+	for key, value := range s.roleLabels() {
+		if kubeletMaySet(key) {
+			told.ExtraLabels[key] = value
+		}
+	}
+	return nil
+}
+
+func (s *Steps) addLabels(ctx context.Context, plan *resource.Plan) error {
+	if reason := s.whyNoAPI(); reason != "" {
+		plan.Reason = "no label is set through the API: " + reason
+		return nil
+	}
+	if !s.Config.ControlPlane.Admin.Cert.IsSet() {
+		plan.Reason = "no label is set through the API: controlPlane.admin has no certificate"
+		return nil
+	}
+	node, err := s.Node(ctx)
+	if err != nil {
+		return err
+	}
+	settings, err := s.KubeletSettings(ctx)
+	if err != nil {
+		return err
+	}
+	if settings.RegistersNode && s.kubeletHasAPI() {
+		s.label(ctx, plan, "node", node.Name, s.roleLabels())
+	}
+	if s.Config.ControlPlane.Addons.AzurePolicy {
+		s.label(ctx, plan, "namespace", "kube-system", map[string]string{"control-plane": "controller-manager"})
+	}
+	return nil
+}
+
+type labelled struct {
+	Metadata struct {
+		Labels map[string]string `json:"labels"`
+	} `json:"metadata"`
+}
+
+// label asks for the labels unless the object is seen to have them.
+func (s *Steps) label(ctx context.Context, plan *resource.Plan, kind, name string, labels map[string]string) {
+	path := "/api/v1/" + kind + "s/" + name
+	if len(labels) == 0 || s.hasLabels(ctx, path, labels) {
+		return
+	}
+	var patch labelled
+	patch.Metadata.Labels = labels
+	what := "label " + kind + " " + name + " with " + strings.Join(slices.Sorted(maps.Keys(labels)), ", ")
+	plan.Add(resource.Action{Name: what, Run: func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, s.controlPlaneTimeout())
+		defer cancel()
+		client, err := s.adminClient(ctx)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		err = kubeapi.Retry(ctx, s.Log, func(ctx context.Context) error {
+			err := client.Patch(ctx, path, patch)
+			if kubeapi.IsNotFound(err) {
+				return kubeapi.Transient(err)
+			}
+			return err
+		})
+		switch {
+		case kubeapi.IsForbidden(err):
+			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err).Fix("give controlPlane.admin a certificate in the group system:masters")
+		case err != nil:
+			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err)
+		}
+		return nil
+	}})
+}
+
+func (s *Steps) hasLabels(ctx context.Context, path string, labels map[string]string) bool {
+	client, err := s.adminClient(ctx)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	var object labelled
+	if client.Get(ctx, path, &object) != nil {
+		return false
+	}
+	for key, want := range labels {
+		if got, set := object.Metadata.Labels[key]; !set || got != want {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,209 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"azure-node-agent/agent/cluster"
+	"azure-node-agent/agent/cluster/kubeapi"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/pki"
+	"azure-node-agent/steps/internal/kubeletwait"
+	"azure-node-agent/steps/step"
+)
+
+const (
+	// noticeableSkew is well past what a Date header's whole seconds and a slow answer explain.
+	noticeableSkew = 30 * time.Second
+	// harmfulSkew is how far back the cluster dates the certificates that it issues.
+	harmfulSkew = 5 * time.Minute
+
+	restoreFiles = "run `agent run` to write it again"
+)
+
+// apiAccess is how kubelet reaches the API server. Whatever is unknown is empty. Without a kubeconfig, and so
+// without a Path, the server and its CA come from the config.
+type apiAccess struct {
+	cluster.Access
+	server *url.URL
+	// err is why the kubeconfig, or a file that it names, cannot be used.
+	err error
+}
+
+func (d *doctor) findAccess(ctx context.Context) apiAccess {
+	flags := d.installed.Config.Kubelet.Flags
+	var access apiAccess
+	for _, path := range []string{cmp.Or(flags["--kubeconfig"], d.wanted.Paths.Kubeconfig), flags["--bootstrap-kubeconfig"]} {
+		if path != "" && d.Host.Exists(path) {
+			access.Access, access.err = d.installed.AccessOf(path)
+			access.server = serverURL(access.Cluster.Server)
+			break
+		}
+	}
+	if access.Path == "" && flags["--kubeconfig"] != "" {
+		access.err = fmt.Errorf("kubelet's kubeconfig, %s, is missing", flags["--kubeconfig"])
+	}
+	if access.server != nil {
+		return access
+	}
+	cfg := d.wanted.Config
+	server := cfg.Cluster.APIServer
+	if cfg.Discovery != nil && cfg.Discovery.BootstrapToken != nil {
+		server = "https://" + cfg.Discovery.BootstrapToken.APIServerEndpoint
+	}
+	access.server = serverURL(server)
+	if cfg.Cluster.CA.IsSet() && cfg.Cluster.CA.KeyVault == "" {
+		access.Cluster.CertificateAuthorityData, _ = d.wanted.PEM(ctx, cfg.Cluster.CA)
+	}
+	return access
+}
+
+func serverURL(text string) *url.URL {
+	if server, err := url.Parse(text); err == nil && server.Hostname() != "" {
+		return server
+	}
+	return nil
+}
+
+func unusableFile(err error) Diagnosis {
+	if errors.Is(err, fs.ErrPermission) {
+		return unsoundOr(err, fault.Usage, "run this as "+host.Superuser())
+	}
+	return unsoundOr(err, fault.Certificate, restoreFiles)
+}
+
+func (d *doctor) unreachable(err error) Diagnosis {
+	return unsound(kubeapi.Classify(d.access.server.String(), err))
+}
+
+func (d *doctor) checkDNS(ctx context.Context) Diagnosis {
+	if d.access.server == nil {
+		return notChecked("neither a kubeconfig nor the config names an API server")
+	}
+	name := d.access.server.Hostname()
+	if net.ParseIP(name) != nil {
+		return sound("%s is an address, and needs no DNS", name)
+	}
+	addresses, err := net.DefaultResolver.LookupHost(ctx, name)
+	if err != nil {
+		return d.unreachable(err)
+	}
+	return sound("%s is %s", name, strings.Join(addresses, ", "))
+}
+
+func (d *doctor) checkTCP(ctx context.Context) Diagnosis {
+	address := net.JoinHostPort(d.access.server.Hostname(), cmp.Or(d.access.server.Port(), "443"))
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return d.unreachable(err)
+	}
+	_ = connection.Close()
+	return sound("%s accepts connections", address)
+}
+
+func (d *doctor) checkTLS(ctx context.Context) Diagnosis {
+	if _, err := pki.ParseCertificates(d.access.Cluster.CertificateAuthorityData); err != nil {
+		return notChecked("the node has no usable CA for the cluster")
+	}
+	client, err := kubeapi.New(&rest.Config{
+		Host: d.access.server.String(), TLSClientConfig: rest.TLSClientConfig{CAData: d.access.Cluster.CertificateAuthorityData, ServerName: d.access.Cluster.TLSServerName},
+	})
+	if err != nil {
+		return unusableFile(err)
+	}
+	defer client.Close()
+	// A server that refuses a stranger has finished the handshake.
+	if err := client.Get(ctx, "/version", nil); err != nil && fault.CodeOf(err) != fault.APIServerAuth {
+		return unsound(err)
+	}
+	return sound("the API server's certificate verifies against the cluster's CA")
+}
+
+func (d *doctor) ownNode(ctx context.Context) (cluster.NodeState, error) {
+	return d.node.Get(func() (cluster.NodeState, error) {
+		client, err := d.access.Client()
+		if err != nil {
+			return cluster.NodeState{}, fault.New(fault.Certificate, "%w", err).Fix(restoreFiles)
+		}
+		defer client.Close()
+		return cluster.GetNode(ctx, client, d.installed.RegisteredName())
+	})
+}
+
+func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
+	switch {
+	case d.access.err != nil:
+		return unusableFile(d.access.err)
+	case d.access.Path == "":
+		return notChecked("kubelet has no kubeconfig")
+	}
+	_, err := d.ownNode(ctx)
+	name := d.installed.RegisteredName()
+	if d.access.Path == d.installed.Config.Kubelet.Flags["--bootstrap-kubeconfig"] && (err == nil || kubeapi.IsForbidden(err)) {
+		return unsound(fault.New(fault.NodeNotReady, "the API server accepts the bootstrap credentials, but kubelet's TLS bootstrap has not finished").
+			Fix("see whether `kubectl get csr` shows its request approved and issued"))
+	}
+	if err != nil {
+		return unsound(err)
+	}
+	return sound("kubelet's credentials may read node %s", name)
+}
+
+func (d *doctor) checkNode(ctx context.Context) Diagnosis {
+	seen, _ := d.ownNode(ctx)
+	name := d.installed.RegisteredName()
+	switch {
+	case !seen.Exists && d.kubeletSetting("register-node", "registerNode") == "false":
+		return notChecked("this kubelet does not register")
+	case !seen.Exists:
+		return unsound(fault.New(fault.NodeNotReady, "node %s is not registered%s", name, kubeletwait.Complaint(ctx, d.Host, time.Now().Add(-recentLog), "register node")).
+			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
+	case !seen.IsReady():
+		return unsound(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, seen.WhyNotReady()).
+			Fix("check that the pod network is installed; otherwise %s", d.Host.Advice(step.KubeletService).ReadLog))
+	}
+	return sound("node %s is Ready", name)
+}
+
+func (d *doctor) checkClock(ctx context.Context) Diagnosis {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.access.server.JoinPath("version").String(), nil)
+	if err != nil {
+		return unsound(err)
+	}
+	// A wrong clock is what makes verification fail. Nothing is sent, and only the date is read.
+	unverified := &tls.Config{InsecureSkipVerify: true, ServerName: d.access.Cluster.TLSServerName} //nolint:gosec // See above.
+	response, err := (&http.Transport{TLSClientConfig: unverified, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return notChecked("the API server does not answer")
+	}
+	_ = response.Body.Close()
+	theirs, err := http.ParseTime(response.Header.Get("Date"))
+	if err != nil {
+		return notChecked("the API server does not tell its time")
+	}
+	skew, way := time.Since(theirs).Truncate(time.Second), "ahead of"
+	if skew < 0 {
+		way = "behind"
+	}
+	message := fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs(), way)
+	remedy := d.Host.Advice("").SetTime
+	switch {
+	case skew.Abs() >= harmfulSkew:
+		return unsoundOr(errors.New(message), fault.Clock, remedy)
+	case skew.Abs() >= noticeableSkew:
+		return doubtful(message, remedy)
+	}
+	return sound("within %s of the API server's", noticeableSkew)
+}

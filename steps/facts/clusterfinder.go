@@ -1,0 +1,213 @@
+package facts
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+	"time"
+
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/internal/discovery"
+)
+
+// clusterFinder follows the config's discovery section. It reads a token only when one is needed.
+type clusterFinder struct {
+	run *Run
+	*config.Discovery
+	// caPins are those of cluster.ca, which the discovered CA must match as well.
+	caPins []string
+	// knownCA is what a node with a good certificate trusts already.
+	knownCA string
+
+	token, tlsToken tokenSource
+	// file is as the latest attempt read it.
+	file discovery.Kubeconfig
+}
+
+func (r *Run) newClusterFinder(ctx context.Context) (*clusterFinder, error) {
+	f := &clusterFinder{run: r, Discovery: r.Config.Discovery}
+	f.tlsToken = tokenSource{run: r, value: f.TLSBootstrapToken, field: config.Field{"discovery", "tlsBootstrapToken"}}
+	if f.BootstrapToken != nil {
+		f.token = tokenSource{run: r, value: f.BootstrapToken.Token, field: config.Field{"discovery", "bootstrapToken", "token"}}
+	}
+	if !r.Config.Cluster.CA.IsSet() {
+		return f, nil
+	}
+	ca, err := r.PEM(ctx, r.Config.Cluster.CA, CAField()...)
+	if f.caPins = discovery.Pins(string(ca)); err == nil && len(f.caPins) == 0 {
+		err = r.FieldError(CAField(), "holds no certificate")
+	}
+	return f, err
+}
+
+func (f *clusterFinder) source() string {
+	if f.File != nil {
+		return discovery.Shown(f.File.KubeConfigPath)
+	}
+	return f.BootstrapToken.APIServerEndpoint
+}
+
+func (f *clusterFinder) trusts(found discovery.Cluster) bool {
+	return (f.caPins == nil || found.Matches(f.caPins)) &&
+		(f.BootstrapToken == nil || len(f.BootstrapToken.CACertHashes) == 0 || found.Matches(f.BootstrapToken.CACertHashes))
+}
+
+// stillNames reports, without the network, whether the config still means the recorded cluster.
+func (f *clusterFinder) stillNames(record discovery.Record) bool {
+	if record.Source != f.source() || !f.trusts(record.Cluster) {
+		return false
+	}
+	if f.File == nil || discovery.IsURL(f.File.KubeConfigPath) {
+		return true
+	}
+	// The file may have been only for the first boot.
+	content, err := f.run.Host.ReadReferenced(f.File.KubeConfigPath)
+	if err != nil {
+		return true
+	}
+	inFile, err := f.parseFile(content)
+	return err != nil || inFile.Digest() == record.FileDigest
+}
+
+// find makes one attempt.
+func (f *clusterFinder) find(ctx context.Context) (record discovery.Record, err error) {
+	record.Source = f.source()
+	if f.File != nil {
+		record.Cluster, err = f.byFile(ctx)
+		record.FileDigest = record.Digest()
+	} else {
+		record.Cluster, err = f.byToken(ctx)
+	}
+	if err == nil && !f.trusts(record.Cluster) {
+		err = fault.New(fault.Discovery, "the CA that %s names is not cluster.ca", record.Source).
+			Fix("correct or remove %s", f.run.PlaceOf(CAField()))
+	}
+	return record, err
+}
+
+func (f *clusterFinder) byToken(ctx context.Context) (discovery.Cluster, error) {
+	if f.knownCA != "" {
+		found, err := discovery.ByKnownCA(ctx, f.source(), f.knownCA)
+		isAnother := fault.CodeOf(err) == fault.APIServerTLS || err == nil && !f.trusts(found)
+		if !isAnother {
+			return found, err
+		}
+	}
+	token, err := f.token.read(ctx)
+	if err != nil {
+		return discovery.Cluster{}, err
+	}
+	return discovery.ByToken(ctx, f.source(), token, f.BootstrapToken.CACertHashes)
+}
+
+func (f *clusterFinder) byFile(ctx context.Context) (discovery.Cluster, error) {
+	content, err := f.readFile(ctx)
+	if err != nil {
+		return discovery.Cluster{}, err
+	}
+	found, err := f.parseFile(content)
+	if err != nil {
+		return found, fault.New(fault.Discovery, "cannot use the discovery file %s: %w", f.source(), err).
+			Fix("give it one cluster with a server and a CA, as in the ConfigMap kube-public/cluster-info")
+	}
+	return found, nil
+}
+
+func (f *clusterFinder) readFile(ctx context.Context) ([]byte, error) {
+	location := f.File.KubeConfigPath
+	if !discovery.IsURL(location) {
+		return f.run.Bytes(ctx, config.Value{File: location}, "discovery", "file", "kubeConfigPath")
+	}
+	transport, err := f.run.Transport(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer transport.CloseIdleConnections()
+	return discovery.Download(ctx, transport, location)
+}
+
+func (f *clusterFinder) parseFile(content []byte) (_ discovery.Cluster, err error) {
+	var read func(path string) ([]byte, error)
+	if location := f.File.KubeConfigPath; !discovery.IsURL(location) {
+		read = func(path string) ([]byte, error) {
+			if !f.run.Host.IsAbs(path) && !filepath.IsAbs(path) {
+				path = filepath.Join(filepath.Dir(location), path)
+			}
+			return f.run.resolver().Bytes(context.Background(), config.Value{File: path})
+		}
+	}
+	if f.file, err = discovery.ParseKubeconfig(content, read); err != nil {
+		return discovery.Cluster{}, err
+	}
+	return f.file.Cluster()
+}
+
+// bootstrapCredentials are for the attempt that find began.
+func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials discovery.Credentials, err error) {
+	switch {
+	case f.TLSBootstrapToken.IsSet():
+		credentials.Token, err = f.tlsToken.read(ctx)
+	case f.BootstrapToken != nil:
+		credentials.Token, err = f.token.read(ctx)
+	default:
+		if credentials, err = f.file.Credentials(); err != nil {
+			err = fault.New(fault.Usage, "kubelet cannot join with the discovery file %s: %w", f.source(), err).
+				Fix("set discovery.tlsBootstrapToken, or pass --tls-bootstrap-token")
+		}
+	}
+	return credentials, err
+}
+
+// noteOutcome is told how each attempt ended.
+func (f *clusterFinder) noteOutcome(err error) {
+	refused := fault.CodeOf(err) == fault.APIServerAuth
+	f.token.doubted, f.tlsToken.doubted = refused, refused
+}
+
+// A fleet that waits for a new token must not have its vault throttle it.
+const longestVaultPause = 15 * time.Second
+
+// tokenSource follows a token that may be replaced while discovery retries.
+type tokenSource struct {
+	run   *Run
+	value config.Value
+	field config.Field
+
+	latest              secret.Text
+	firstRead, lastRead time.Time
+	// doubted is set while the cluster refuses the node. Its being down or busy is no reason to ask the vault.
+	doubted bool
+}
+
+func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
+	if s.latest.IsEmpty() {
+		s.firstRead = time.Now()
+		err := s.readWith(ctx, s.run.Secret)
+		return s.latest, err
+	}
+	if s.value.KeyVault == "" || s.doubted && time.Since(s.lastRead) >= min(time.Second+time.Since(s.firstRead)/4, longestVaultPause) {
+		// A source that is being replaced may be empty for a moment.
+		if err := s.readWith(ctx, s.run.rereadSecret); err != nil {
+			s.run.Log.Debugf("keeping the earlier token: %v", err)
+		}
+	}
+	return s.latest, nil
+}
+
+func (s *tokenSource) readWith(ctx context.Context, read func(context.Context, config.Value, ...string) (secret.Text, error)) error {
+	text, err := read(ctx, s.value, s.field...)
+	s.lastRead = time.Now()
+	if err != nil {
+		return err
+	}
+	token := strings.TrimSpace(text.Reveal())
+	if !bootstraputil.IsValidBootstrapToken(token) {
+		return s.run.FieldError(s.field, "%s is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more", s.value)
+	}
+	s.latest = secret.New(token)
+	return nil
+}

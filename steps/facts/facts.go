@@ -1,0 +1,77 @@
+// Package facts holds what several subjects share: this node, its cluster, its kubelet and the config's values.
+// A step asks for a fact, and never relies on another step having run, so any selection of steps works.
+package facts
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/metadata"
+	"azure-node-agent/metadata/keyvault"
+	"azure-node-agent/steps/internal/kubeletconfig"
+)
+
+// Options is everything that the steps plan from.
+type Options struct {
+	Config *config.NodeConfig
+	Host   host.View
+	// Instance, if set, is used in place of IMDS.
+	Instance *metadata.Instance
+	// RunFlags repeat this run's choices other than its config, for a run that resumes it.
+	RunFlags []string
+	// Log takes progress, such as retries. Warnings belong in a step's plan.
+	Log logrus.FieldLogger
+}
+
+// Run fetches the facts of one run, each when a step first asks. Its methods may be called concurrently.
+// A subject sees it through an interface that names the facts it takes.
+type Run struct {
+	Given
+
+	vm                     Once[*metadata.Instance]
+	node                   Once[Node]
+	cloud                  Once[metadata.Cloud]
+	vault                  Once[*keyvault.Client]
+	cluster                Once[Cluster]
+	clientCredentials      Once[ClientCredentials]
+	membership             Once[Membership]
+	kubeletVersion         Once[kubeletconfig.Version]
+	kubeletSetup           Once[*KubeletSetup]
+	kubeletSettings        Once[kubeletconfig.Settings]
+	nodeManagerAwaitsReady Once[bool]
+
+	kubeletTellers []func(context.Context, *KubeletSetup) error
+	// paddedFiles are the secrets' files whose white space has been warned of.
+	paddedFiles sync.Map
+}
+
+// New fetches nothing yet.
+func New(options Options) *Run {
+	if options.Log == nil {
+		quiet := logrus.New()
+		quiet.SetOutput(io.Discard)
+		options.Log = quiet
+	}
+	paths := options.Host.Paths
+	if options.Config != nil && options.Config.Discovery != nil {
+		paths.Kubeconfig = paths.JoinedKubeconfig
+	}
+	return &Run{Given: Given{Options: options, Paths: paths}}
+}
+
+// Once is a fact that is fetched once. Concurrent callers share the result, or the error.
+type Once[T any] struct {
+	first sync.Once
+	get   func() (T, error)
+}
+
+// Get calls the fetch of its first caller.
+func (o *Once[T]) Get(fetch func() (T, error)) (T, error) {
+	o.first.Do(func() { o.get = sync.OnceValues(fetch) })
+	return o.get()
+}

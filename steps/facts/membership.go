@@ -1,0 +1,148 @@
+package facts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"azure-node-agent/agent/cluster/kubeapi"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/steps/internal/discovery"
+)
+
+const defaultDiscoveryTimeout = 5 * time.Minute
+
+// Membership is where the node stands with the cluster that discovery names.
+type Membership struct {
+	Record discovery.Record
+	// Cluster is the record's, at cluster.apiServer if that is set.
+	Cluster  discovery.Cluster
+	Identity discovery.Identity
+	// Flaw is why kubelet must bootstrap, which it does with the credentials. It is nil once joined.
+	Flaw        error
+	Credentials discovery.Credentials
+}
+
+// hasLapsed reports whether the node has a certificate that no longer serves.
+func (m Membership) hasLapsed() bool {
+	return m.Flaw != nil && !errors.Is(m.Flaw, discovery.ErrNoCertificate)
+}
+
+func (r *Run) Membership(ctx context.Context) (Membership, error) {
+	return r.membership.Get(func() (Membership, error) {
+		node, err := r.Node(ctx)
+		if err != nil {
+			return Membership{}, err
+		}
+		identity, err := r.KubeletIdentity()
+		if err != nil {
+			return Membership{}, err
+		}
+		finder, err := r.newClusterFinder(ctx)
+		if err != nil {
+			return Membership{}, err
+		}
+		content, _ := r.Host.Files.ReadFile(r.DiscoveryRecordPath())
+		onDisk := Membership{Record: discovery.ParseRecord(content), Identity: identity, Flaw: identity.Check(node.Name, time.Now())}
+		if onDisk.Flaw == nil && finder.stillNames(onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
+			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
+			return onDisk, nil
+		}
+		return r.discover(ctx, finder, node, onDisk)
+	})
+}
+
+func (r *Run) discover(ctx context.Context, finder *clusterFinder, node Node, onDisk Membership) (member Membership, err error) {
+	if onDisk.hasLapsed() {
+		r.Log.Warnf("%v; joining again", onDisk.Flaw)
+	}
+	if onDisk.Flaw == nil {
+		inUse, _ := onDisk.Identity.Kubeconfig.Cluster()
+		finder.knownCA = cmp.Or(onDisk.Record.CA, inUse.CA)
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Config.Discovery.Timeout.Or(defaultDiscoveryTimeout))
+	defer cancel()
+	err = kubeapi.Retry(ctx, r.Log, func(ctx context.Context) (err error) {
+		defer func() { finder.noteOutcome(err) }()
+		member = onDisk
+		if member.Record, err = finder.find(ctx); err != nil {
+			return err
+		}
+		member.Cluster = r.atConfiguredServer(member.Record.Cluster)
+		if member.Flaw == nil && !member.Identity.IsFrom(member.Cluster) {
+			member.Flaw = errors.New("kubelet's client certificate is from another cluster's CA")
+		}
+		if member.Flaw == nil {
+			member.Credentials = member.Identity.Credentials()
+		} else if member.Credentials, err = finder.bootstrapCredentials(ctx); err != nil {
+			return err
+		}
+		return member.consult(ctx, node)
+	})
+	if err != nil && member.hasLapsed() {
+		err = fmt.Errorf("%w, and the node cannot join again: %w", member.Flaw, err)
+	}
+	return member, fault.Default(fault.Discovery, err)
+}
+
+// consult asks the cluster all its questions at once, and completes the record.
+func (m *Membership) consult(ctx context.Context, node Node) error {
+	session, err := discovery.Connect(m.Cluster, m.Credentials)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	var questions errgroup.Group
+	questions.Go(func() (err error) {
+		m.Record.KubeletConfig, err = session.KubeletConfig(ctx)
+		return err
+	})
+	if m.Record.FileDigest != "" {
+		questions.Go(func() (err error) {
+			m.Record.CA, err = session.CurrentCA(ctx, m.Record.CA)
+			return err
+		})
+	}
+	var refusal error
+	if m.Flaw != nil {
+		if !m.Identity.IsFor(node.Name) || !m.Identity.IsFrom(m.Cluster) {
+			questions.Go(func() error { return session.CheckName(ctx, node.Name, node.VM.ProviderID()) })
+		}
+		refusal = session.CheckBootstrap(ctx)
+	}
+	if err = questions.Wait(); m.Flaw != nil && kubeapi.IsUnauthorized(err) {
+		return session.Rejected()
+	}
+	m.Cluster.CA = m.Record.CA
+	return cmp.Or(refusal, err)
+}
+
+func (g Given) atConfiguredServer(found discovery.Cluster) discovery.Cluster {
+	found.Server = cmp.Or(g.Config.Cluster.APIServer, found.Server)
+	return found
+}
+
+func (g Given) DiscoveryRecordPath() string {
+	return g.Host.Join(g.Host.Dir(g.Paths.CloudConfig), "discovery.json")
+}
+
+// BootstrapRefusal explains a TLS bootstrap that never ended, if the cluster has turned against
+// kubelet's token since discovery tried it.
+func (r *Run) BootstrapRefusal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	member, err := r.Membership(ctx)
+	if err != nil || member.Flaw == nil {
+		return nil // With no token to ask about, the caller's own account stands.
+	}
+	session, err := discovery.Connect(member.Cluster, member.Credentials)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return session.CheckBootstrap(ctx)
+}

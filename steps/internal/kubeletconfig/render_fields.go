@@ -1,0 +1,144 @@
+package kubeletconfig
+
+import "maps"
+
+// The config fields that more than one rule looks at.
+const (
+	fieldCgroupDriver    = "cgroupDriver"
+	fieldGates           = "featureGates"
+	fieldProviderID      = "providerID"
+	fieldResolvConf      = "resolvConf"
+	fieldRotate          = "rotateCertificates"
+	fieldRuntimeEndpoint = "containerRuntimeEndpoint"
+	fieldServingCert     = "tlsCertFile"
+	fieldServingKey      = "tlsPrivateKeyFile"
+	fieldTaints          = "registerWithTaints"
+)
+
+// layerFields builds the config file. Each layer wins over those before it.
+func (r *renderer) layerFields() error {
+	cluster, err := newDocument(r.ClusterConfig)
+	if err != nil {
+		return err
+	}
+	extra, err := newDocument(r.ExtraConfig)
+	if err != nil {
+		return err
+	}
+	if r.user, err = newDocument(r.Config.Kubelet.Config); err != nil {
+		return err
+	}
+	r.fields = defaultFields()
+	for _, layer := range []document{r.usable(cluster), r.nodeFields(), r.usable(extra), r.user} {
+		r.fields.overlay(layer)
+	}
+	delete(r.fields, "apiVersion")
+	delete(r.fields, "kind")
+	return nil
+}
+
+// defaultFields holds only fields and values that every supported kubelet has.
+func defaultFields() document {
+	return document{
+		"authentication": map[string]any{
+			"anonymous": map[string]any{"enabled": false},
+			"webhook":   map[string]any{"enabled": true},
+		},
+		"authorization": map[string]any{"mode": "Webhook"},
+		"readOnlyPort":  0,
+		"tlsMinVersion": "VersionTLS12",
+		"tlsCipherSuites": []any{
+			"TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+			"TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
+			"TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305", "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305",
+		},
+		"clusterDomain": "cluster.local",
+		"clusterDNS":    []any{"10.0.0.10"},
+	}
+}
+
+// nodeFields holds what depends on this machine, and so is never taken from the cluster. A nil
+// removes the cluster's value.
+func (r *renderer) nodeFields() document {
+	fields := document{
+		"authentication":       map[string]any{"x509": map[string]any{"clientCAFile": orNil(r.Paths.CA)}},
+		"staticPodPath":        orNil(r.Paths.Manifests),
+		"imageServiceEndpoint": nil,
+		fieldRuntimeEndpoint:   nil,
+		fieldProviderID:        nil,
+		fieldResolvConf:        orNil(r.ResolvConf),
+		fieldServingCert:       orNil(r.Paths.ServingCert),
+		fieldServingKey:        orNil(r.Paths.ServingKey),
+		// Whoever issued a ready certificate renews it: the cluster may not approve its requests.
+		fieldRotate: r.Paths.BootstrapKubeconfig != "",
+	}
+	if r.Paths.Kubeconfig == "" {
+		// A standalone kubelet has no API server to ask, so it admits any certificate from the CA.
+		// Every node has one: keep them out.
+		fields.overlay(document{
+			"address":        "127.0.0.1",
+			"authentication": map[string]any{"webhook": map[string]any{"enabled": false}},
+			"authorization":  map[string]any{"mode": "AlwaysAllow"},
+		})
+	}
+	if ip := r.Config.Cluster.DNSIP; ip != "" {
+		fields["clusterDNS"] = []any{ip}
+	}
+	if r.Windows {
+		fields["cgroupsPerQOS"] = false
+		fields["volumePluginDir"], fields["podLogsDir"] = nil, nil
+	} else if r.CgroupDriver != "" {
+		fields[fieldCgroupDriver] = r.CgroupDriver
+	}
+	return fields
+}
+
+func orNil(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}
+
+// usable removes what this kubelet cannot take from a layer that was not written for it.
+func (r *renderer) usable(layer document) document {
+	maps.DeleteFunc(layer, func(name string, _ any) bool {
+		_, forLinux := linuxOnlyFields()[name]
+		return layer[name] == nil || r.Windows && forLinux || laterFields()[name].notYet(r.Version) && name != fieldTaints
+	})
+	for _, name := range sortedKeys(layer.gates()) {
+		if on := layer.gates()[name]; !acceptsGate(r.Version, name, on) {
+			r.warnf("kubelet %s does not take the cluster's feature gate %s=%t, so it is dropped", r.Version, name, on)
+			delete(layer.section(fieldGates), name)
+		}
+	}
+	return layer
+}
+
+// dropRemovedGates leaves the flag as it was written unless a gate has to go.
+func (r *renderer) dropRemovedGates() {
+	removed := func(name string) bool { return knownGates()[name].removed(r.Version) }
+	inFile := r.fields.section(fieldGates)
+	maps.DeleteFunc(inFile, func(name string, _ any) bool { return removed(name) })
+	if len(inFile) == 0 {
+		delete(r.fields, fieldGates)
+	}
+
+	inFlag, _ := parseGates(r.flags[flagFeatureGates])
+	written := len(inFlag)
+	maps.DeleteFunc(inFlag, func(name string, _ bool) bool { return removed(name) })
+	switch len(inFlag) {
+	case written:
+	case 0:
+		delete(r.flags, flagFeatureGates)
+	default:
+		r.flags[flagFeatureGates] = joinPairs(inFlag)
+	}
+}
+
+// setDefaultGate gives way to the user's value, in the file or in the flag.
+func (r *renderer) setDefaultGate(name string, on bool) {
+	if _, set := effectiveGates(r.flags, r.user)[name]; !set {
+		r.fields.overlay(document{fieldGates: map[string]any{name: on}})
+	}
+}

@@ -1,0 +1,102 @@
+package join
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/internal/kubeletconfig"
+	"azure-node-agent/steps/internal/kubeletwait"
+	"azure-node-agent/steps/step"
+)
+
+func (s *Steps) NodeManager() step.Step {
+	return step.Step{
+		Name:    "node-manager",
+		Summary: "Give cloud-node-manager on Windows a kubeconfig that needs no other file",
+		Needs:   []string{step.TLSBootstrap},
+		Plan:    s.planNodeManager,
+	}
+}
+
+func (s *Steps) planNodeManager(ctx context.Context) (plan resource.Plan, err error) {
+	switch {
+	case s.Paths.PodKubeconfig == "":
+		return resource.Skip("only Windows nodes need it"), nil
+	case s.Config.Discovery == nil:
+		plan = resource.Skip("it shares kubelet's, %s", s.Paths.PodKubeconfig)
+	default:
+		if plan, err = s.planPodKubeconfig(ctx); err != nil {
+			return plan, err
+		}
+	}
+	if s.NodeManagerAwaitsReady(ctx) {
+		plan.Add(resource.Check{Name: "kubelet is ready", Run: s.awaitReady})
+	}
+	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
+		err = s.warnOfNodeManager(ctx, &plan)
+	}
+	return plan, err
+}
+
+func (s *Steps) awaitReady(ctx context.Context) error {
+	node, err := s.Node(ctx)
+	if err != nil {
+		return err
+	}
+	return kubeletwait.Wait{
+		Given: s.Given, Node: node.Name, Goal: config.WaitReady, Planned: time.Now(), Refusal: s.BootstrapRefusal,
+	}.Run(ctx)
+}
+
+// planPodKubeconfig copies the certificate that kubelet has now, so each run follows a rotation.
+// Kubelet's own kubeconfig will not do for a pod: it names a link to another file. Nor may kubelet
+// be given the copy: once that had expired it would not start, whatever it had rotated to since.
+func (s *Steps) planPodKubeconfig(ctx context.Context) (resource.Plan, error) {
+	node, err := s.Node(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	identity, err := s.KubeletIdentity()
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	if flaw := identity.Check(node.Name, time.Now()); flaw != nil {
+		return resource.Skip("%s follows the TLS bootstrap: %v", s.Paths.PodKubeconfig, flaw), nil
+	}
+	found, err := s.Cluster(ctx)
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	file, err := s.podKubeconfig(found, identity.PEM)
+	plan := resource.Want(file)
+	plan.Reason = "a copy of kubelet's current certificate"
+	return plan, err
+}
+
+// warnOfNodeManager names what would keep cloud-node-manager from taking the node's taint off.
+func (s *Steps) warnOfNodeManager(ctx context.Context, plan *resource.Plan) error {
+	node, err := s.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if computer := strings.ToLower(node.VM.ComputerName); computer != "" && computer != node.Name {
+		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; leave node.name out", node.Name, computer)
+	}
+	ipv4, ipv6 := node.VM.PrimaryAddresses(nil)
+	for _, ip := range node.IPs {
+		if (ipv4.IsValid() || ipv6.IsValid()) && ip != ipv4 && ip != ipv6 {
+			plan.Warn("cloud-node-manager will not initialise a node at %s, which is not the primary NIC's first address; leave node.ips out", ip)
+		}
+	}
+	write := s.Config.CloudProvider.Write
+	if write == config.WriteWithoutCredentials || write == config.WriteNever && !s.KeepsOwnAzureJSON() {
+		if cloud, err := s.Cloud(ctx); err == nil && cloud.Name == metadata.StackHubCloud {
+			plan.Warn("on Azure Stack Hub cloud-node-manager needs the credentials in %s, but cloudProvider.write is %s", s.Paths.CloudConfig, write)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package steps
+
+import (
+	"context"
+
+	"github.com/sirupsen/logrus"
+
+	"azure-node-agent/agent/cluster"
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/metadata"
+	"azure-node-agent/steps/cloud"
+	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/step"
+)
+
+// Options is everything that the steps plan from.
+type Options = facts.Options
+
+// Graph returns the steps of one run. Facts are fetched when a step first asks, and only once.
+func Graph(options Options) []resource.Step {
+	run := facts.New(options)
+	declared := markLast(graph(run))
+	needs := needsOf(declared)
+	var steps []resource.Step
+	for _, s := range declared {
+		if s.Kubelet != nil {
+			run.TellKubelet(s.Kubelet)
+		}
+		plan := func(ctx context.Context) (resource.Plan, error) {
+			switch {
+			case s.Only == step.OnControlPlane && !run.IsControlPlane():
+				return resource.Skip("only a control plane needs it"), nil
+			case s.Only != 0 && run.IsWindows():
+				return resource.Skip("only Linux nodes need it"), nil
+			}
+			return s.Plan(ctx)
+		}
+		steps = append(steps, resource.Step{
+			Name: s.Name, Summary: s.Summary, Needs: needs[s.Name], After: s.After, Plan: plan,
+		})
+	}
+	return steps
+}
+
+// Validate returns what the steps find wrong with the config, beyond what loading it found.
+func Validate(options Options) config.Findings {
+	found := &step.Findings{Config: options.Config}
+	declared := graph(facts.New(options))
+	for _, s := range declared {
+		if s.Validate != nil {
+			s.Validate(found)
+		}
+	}
+	needs := needsOf(markLast(declared))
+	for i := range options.Config.Hooks {
+		validateHook(found, i, needs)
+	}
+	return found.All
+}
+
+// Manifests returns, as YAML documents, what nodes with this config need in their cluster.
+func Manifests(ctx context.Context, options Options, wanted cloud.ManifestOptions) (string, error) {
+	run := facts.New(options)
+	return (&cloud.Steps{Given: run.Given, Facts: run}).Manifests(ctx, wanted)
+}
+
+// FetchInstance asks IMDS about this VM, and waits for the fields that cfg does not replace.
+func FetchInstance(ctx context.Context, cfg *config.NodeConfig, log logrus.FieldLogger) (*metadata.Instance, error) {
+	return facts.FetchInstance(ctx, cfg, log)
+}
+
+// ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
+// because the config may be what failed.
+func ReportToCluster(ctx context.Context, node host.View, message string) error {
+	installed, _ := facts.Installed(node)
+	kubeconfig := node.Paths.Kubeconfig
+	if joined := node.Paths.JoinedKubeconfig; installed.KubeletKubeconfig() == joined {
+		// Where the two differ, a run that failed may not have come to make or renew the other.
+		kubeconfig = joined
+	}
+	client, err := installed.ClientOf(kubeconfig)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return cluster.RecordWarning(ctx, client, installed.RegisteredName(), "ProvisioningFailed", message)
+}

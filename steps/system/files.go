@@ -1,0 +1,163 @@
+package system
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/plaintext"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/step"
+)
+
+func (s *Steps) Files() step.Step {
+	return step.Step{
+		Name:     step.Files,
+		Summary:  "Write the config's files",
+		Needs:    []string{step.Preflight},
+		Before:   []string{step.Kubelet},
+		Plan:     s.planFiles,
+		Validate: s.validateFiles,
+	}
+}
+
+func (s *Steps) planFiles(ctx context.Context) (resource.Plan, error) {
+	if len(s.Config.Files) == 0 {
+		return resource.Skip("the config lists no files"), nil
+	}
+	files := make([]resource.File, len(s.Config.Files))
+	var group errgroup.Group
+	for i := range files {
+		group.Go(func() (err error) {
+			files[i], err = s.configuredFile(ctx, i)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return resource.Plan{}, err
+	}
+	var plan resource.Plan
+	var services []string
+	for _, file := range files {
+		plan.Add(file)
+		services = append(services, file.Restarts...)
+	}
+	slices.Sort(services)
+	for _, name := range slices.Compact(services) {
+		// These restart in their own steps, once for all their changes.
+		if !slices.Contains([]string{step.ContainerdService, step.DockerService, step.KubeletService}, name) {
+			plan.Add(resource.Service{Name: name, State: resource.Refreshed})
+		}
+	}
+	return plan, nil
+}
+
+func (s *Steps) configuredFile(ctx context.Context, index int) (resource.File, error) {
+	stated := s.Config.Files[index]
+	value, at := fileContent(stated, index)
+	content, err := s.Bytes(ctx, value, at...)
+	if err != nil {
+		return resource.File{}, err
+	}
+	if stated.Base64 {
+		if content, err = decodeBase64(content); err != nil {
+			return resource.File{}, s.ValueError(at, err)
+		}
+	}
+	file := resource.File{Path: stated.Path, Content: content, Owner: stated.Owner}
+	usual := fs.FileMode(0o644)
+	if stated.IsSecret(content) {
+		// A hook that reads the file may print it.
+		hidden := secret.New(strings.TrimSpace(string(content)))
+		usual, file.Show = 0o600, func([]byte) string { return fmt.Sprintln(hidden) }
+	}
+	file.Mode = cmp.Or(stated.Permissions(), usual)
+	for _, name := range stated.Restarts {
+		file.Restarts = append(file.Restarts, strings.TrimSuffix(name, ".service"))
+	}
+	return file, nil
+}
+
+func fileContent(file config.File, index int) (config.Value, config.Field) {
+	at := config.Field{"files"}.Index(index)
+	if file.Secret.IsSet() {
+		return file.Secret, at.Child("secret")
+	}
+	return file.Content, at.Child("content")
+}
+
+func decodeBase64(encoded []byte) ([]byte, error) {
+	text, err := plaintext.Decode(encoded)
+	if err == nil {
+		text, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(text)), ""), "="))
+	}
+	if err != nil {
+		return nil, errors.New("is not base64, though base64 is true")
+	}
+	return text, nil
+}
+
+func (s *Steps) validateFiles(found *step.Findings) {
+	cfg := s.Config
+	within := func(path, dir string) bool {
+		return strings.HasPrefix(s.Host.Key(path+"/x"), strings.TrimSuffix(s.Host.Key(dir+"/x"), "x"))
+	}
+	clashes := clashingFiles(s.Host.Layout, cfg.Files)
+	for i, file := range cfg.Files {
+		at := config.Field{"files"}.Index(i).Child("path")
+		clash, isClash := clashes[i]
+		switch {
+		case file.Path == "":
+		case !s.Host.IsAbs(file.Path) || s.Host.Join(file.Path) != file.Path || s.Host.Dir(file.Path) == file.Path || strings.ContainsAny(file.Path, "\n\x00"):
+			found.Errorf(at, "must be a file's absolute path, with no .., doubled separator or separator at its end")
+		case s.Host.Misreads(file.Path):
+			found.Errorf(at, "would be taken for another file: no name may end in a dot or a space, or be a device's, such as NUL")
+		case within(file.Path, s.Paths.StateDir):
+			found.Errorf(at, "is inside the agent's own state; choose another folder")
+		case within(file.Path, "/proc") || within(file.Path, "/sys"):
+			found.Errorf(at, "belongs to the kernel; use sysctls or a hook")
+		case isClash:
+			found.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash)
+		}
+		if value, at := fileContent(file, i); file.Base64 && value.IsInline() {
+			encoded, _ := config.Resolver{}.Bytes(context.Background(), value)
+			if _, err := decodeBase64(encoded); err != nil {
+				found.Errorf(at, "%v", err)
+			}
+		}
+	}
+}
+
+// clashingFiles maps the index of a file to that of an earlier one at, above or below its path.
+func clashingFiles(layout host.Layout, files []config.File) map[int]int {
+	clashes, fileAt, fileBelow := map[int]int{}, map[string]int{}, map[string]int{}
+	for i, file := range files {
+		path := layout.Key(file.Path)
+		if !layout.IsAbs(path) || layout.Dir(path) == path {
+			continue
+		}
+		if other, taken := fileBelow[path]; taken {
+			clashes[i] = other
+		}
+		for dir := path; dir != layout.Dir(dir); dir = layout.Dir(dir) {
+			if other, taken := fileAt[dir]; taken {
+				clashes[i] = other
+			}
+			if _, taken := fileBelow[dir]; !taken {
+				fileBelow[dir] = i
+			}
+		}
+		fileAt[path] = i
+	}
+	return clashes
+}
