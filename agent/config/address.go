@@ -4,11 +4,19 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 )
+
+var absolutePath = regexp.MustCompile(`^(/|\\\\|[A-Za-z]:[\\/])`)
+
+// IsAbsolute reports whether path is absolute on Linux or on Windows. A config may be for another
+// OS than the one that reads it.
+func IsAbsolute(path string) bool { return absolutePath.MatchString(path) }
 
 func parseIP(text string) (netip.Addr, bool) {
 	ip, err := netip.ParseAddr(text)
@@ -22,6 +30,18 @@ func parseURL(text string) *url.URL {
 		return nil
 	}
 	return u
+}
+
+// isURL reports whether text is a URL with one of the schemes, and no user.
+func isURL(text string, schemes ...string) bool {
+	u := parseURL(text)
+	return u != nil && u.User == nil && slices.Contains(schemes, u.Scheme)
+}
+
+// isAuthority reports whether text is host or host:port.
+func isAuthority(text string) bool {
+	u := parseURL("https://" + text)
+	return u != nil && u.Host == text
 }
 
 func isHost(host string) bool {

@@ -7,6 +7,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"azure-node-agent/agent/config/encode"
+	"azure-node-agent/agent/config/internal/scalar"
+	"azure-node-agent/agent/config/internal/shape"
 )
 
 // CloudType is the JSON type of an azure.json key.
@@ -26,8 +30,8 @@ const (
 type CloudKey struct {
 	Name string
 	Type CloudType
-	// InTree and OutOfTree say which providers read it. The KMS plugin's keys have neither.
-	InTree, OutOfTree bool
+	// InTree marks a key that the in-tree provider reads.
+	InTree bool
 	// Credential marks a key whose value is a secret.
 	Credential bool
 }
@@ -40,8 +44,8 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 			keys[strings.ToLower(name)] = readers
 		}
 	}
-	both := CloudKey{InTree: true, OutOfTree: true}
-	add(CloudKey{InTree: true, OutOfTree: true, Credential: true}, CloudString, `aadClientSecret aadClientCertPassword`)
+	both := CloudKey{InTree: true}
+	add(CloudKey{InTree: true, Credential: true}, CloudString, `aadClientSecret aadClientCertPassword`)
 	add(both, CloudString, `cloud tenantId subscriptionId aadClientId aadClientCertPath userAssignedIdentityID
 		identitySystem resourceManagerEndpoint networkResourceTenantID networkResourceSubscriptionID
 		resourceGroup location vmType vnetName vnetResourceGroup subnetName securityGroupName
@@ -57,7 +61,7 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 	add(both, CloudFloat, `cloudProviderBackoffExponent cloudProviderBackoffJitter cloudProviderRateLimitQPS
 		cloudProviderRateLimitQPSWrite`)
 
-	outOfTree := CloudKey{OutOfTree: true}
+	outOfTree := CloudKey{}
 	add(outOfTree, CloudString, `aadFederatedTokenFile aadMSIDataPlaneIdentityPath userAgent extendedLocationName
 		extendedLocationType privateLinkServiceResourceGroup systemTags loadBalancerBackendPoolConfigurationType
 		clusterServiceLoadBalancerHealthProbeMode clusterServiceSharedLoadBalancerHealthProbePath`)
@@ -80,18 +84,23 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 		storageAccountRateLimit diskRateLimit snapshotRateLimit virtualMachineScaleSetRateLimit
 		virtualMachineSizesRateLimit`)
 
+	// The KMS plugin's.
 	add(CloudKey{}, CloudString, `providerVaultName providerKeyName providerKeyVersion`)
 	return keys
 })
 
-// cloudChoices has the values of the azure.json keys that the agent itself acts on.
 var cloudChoices = map[string][]string{
 	"cloudConfigType": {"file", "secret", "merge"},
 	"vmType":          {"standard", "vmss", "vmssflex"},
 }
 
+// cloudPathKeys name files on the node.
+var cloudPathKeys = []string{"aadClientCertPath", "aadFederatedTokenFile"}
+
 // aksEngineSpellings are kept, so that a migrated node's azure.json does not change.
-var aksEngineSpellings = []string{"cloudProviderRatelimit", "cloudProviderRatelimitQPSWrite", "cloudProviderRatelimitBucketWrite"}
+var aksEngineSpellings = []string{
+	"cloudProviderRatelimit", "cloudProviderRatelimitQPSWrite", "cloudProviderRatelimitBucketWrite",
+}
 
 // LookupCloudKey finds a key in any letter case. Its Name is the spelling to write: the usual one,
 // unless name is one of aks-engine's three spellings with "Ratelimit".
@@ -103,68 +112,59 @@ func LookupCloudKey(name string) (CloudKey, bool) {
 	return key, ok
 }
 
-func cloudKeyNames() []string {
-	var names []string
+// CloudKeyNames lists the known keys, in each spelling that is kept.
+func CloudKeyNames() []string {
+	names := slices.Clone(aksEngineSpellings)
 	for _, key := range cloudKeys() {
 		names = append(names, key.Name)
 	}
-	slices.Sort(names)
 	return names
 }
 
-// cloudTag is the config tag that a key's Value would have.
-func cloudTag(name string) string {
-	switch key, known := LookupCloudKey(name); {
-	case key.Credential:
-		return tagSecret
-	case known:
-		return tagPublic
+// Tag is the config tag that the key's Value would have.
+func (k CloudKey) Tag() shape.Tag {
+	switch {
+	case k.Credential:
+		return shape.Secret
+	case k.Type != "":
+		return shape.Public
 	}
 	return ""
 }
 
+// Choices has the values of a key that the agent itself acts on, and is nil for any other.
+func (k CloudKey) Choices() []string { return cloudChoices[k.Name] }
+
 // Encode gives text the key's type. An object or a list is given as JSON. The zero CloudKey,
 // which stands for an unknown key, takes text as a string.
 func (k CloudKey) Encode(text string) (json.RawMessage, error) {
-	value, err := k.parse(text)
+	value, err := k.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", k.Name, err)
 	}
-	return compactJSON(value)
+	return encode.CompactJSON(value)
 }
 
-func (k CloudKey) parse(text string) (any, error) {
+// Parse is Encode for a Go value, and its error does not name the key.
+func (k CloudKey) Parse(text string) (any, error) {
 	trimmed := strings.TrimSpace(text)
 	switch k.Type {
 	case CloudBool:
-		return parseBool(trimmed)
+		return scalar.Bool(trimmed)
 	case CloudInt:
-		return parseInt(trimmed)
+		return scalar.Int(trimmed)
 	case CloudFloat:
-		return parseFloat(trimmed)
+		return scalar.Float(trimmed)
 	case CloudObject, CloudList:
 		opening := map[CloudType]string{CloudObject: "{", CloudList: "["}[k.Type]
 		if !json.Valid([]byte(trimmed)) || !strings.HasPrefix(trimmed, opening) {
 			return nil, errors.New("must be a JSON " + string(k.Type))
 		}
 		return json.RawMessage(trimmed), nil
-	default:
-		// "" stands for the default.
-		if choices, ok := cloudChoices[k.Name]; ok && text != "" {
-			if text = strings.ToLower(text); !slices.Contains(choices, text) {
-				return nil, notOneOf(text, choices)
-			}
-		}
+	}
+	// "" stands for the default.
+	if k.Choices() == nil || text == "" {
 		return text, nil
 	}
-}
-
-// compactJSON is json.Marshal without the escapes for HTML, which would hide a secret from
-// secret.Redact and make a diff hard to read.
-func compactJSON(value any) (json.RawMessage, error) {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return json.RawMessage(strings.TrimSuffix(b.String(), "\n")), err
+	return strings.ToLower(text), RequireOneOf(strings.ToLower(text), k.Choices())
 }

@@ -1,20 +1,25 @@
-package config
+package config_test
 
-import "testing"
+import (
+	"testing"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/test/configtest"
+)
 
 func TestLookupCloudKey(t *testing.T) {
-	for name, want := range map[string]CloudKey{
-		"AADCLIENTSECRET":          {Name: "aadClientSecret", Type: CloudString, InTree: true, OutOfTree: true, Credential: true},
-		"cloudProviderRatelimit":   {Name: "cloudProviderRatelimit", Type: CloudBool, InTree: true, OutOfTree: true},
-		"cloudproviderratelimit":   {Name: "cloudProviderRateLimit", Type: CloudBool, InTree: true, OutOfTree: true},
-		"cloudProviderBackoffMode": {Name: "cloudProviderBackoffMode", Type: CloudString, InTree: true},
-		"putvmssvmbatchsize":       {Name: "putVMSSVMBatchSize", Type: CloudInt, OutOfTree: true},
-		"providerKeyName":          {Name: "providerKeyName", Type: CloudString},
+	for name, want := range map[string]config.CloudKey{
+		"AADCLIENTSECRET":          {Name: "aadClientSecret", Type: config.CloudString, InTree: true, Credential: true},
+		"cloudProviderRatelimit":   {Name: "cloudProviderRatelimit", Type: config.CloudBool, InTree: true},
+		"cloudproviderratelimit":   {Name: "cloudProviderRateLimit", Type: config.CloudBool, InTree: true},
+		"cloudProviderBackoffMode": {Name: "cloudProviderBackoffMode", Type: config.CloudString, InTree: true},
+		"putvmssvmbatchsize":       {Name: "putVMSSVMBatchSize", Type: config.CloudInt},
+		"providerKeyName":          {Name: "providerKeyName", Type: config.CloudString},
 		"other":                    {},
 	} {
-		got, known := LookupCloudKey(name)
-		assertEqual(t, want, got)
-		assertEqual(t, want.Name != "", known)
+		got, known := config.LookupCloudKey(name)
+		configtest.Equal(t, want, got)
+		configtest.Equal(t, want.Name != "", known)
 	}
 }
 
@@ -33,20 +38,21 @@ func TestCloudKeyEncode(t *testing.T) {
 		{"cloudProviderBackoffJitter", "NaN", "cloudProviderBackoffJitter must be a number"},
 		{"vmType", "aks", "vmType must be one of standard, vmss, vmssflex"},
 	} {
-		key, _ := LookupCloudKey(test.key)
+		key, _ := config.LookupCloudKey(test.key)
 		got, err := key.Encode(test.text)
 		if err != nil {
 			got = []byte(err.Error())
 		}
-		assertEqual(t, test.want, string(got))
+		configtest.Equal(t, test.want, string(got))
 	}
 }
 
 func TestUnknownCloudKeysPassThrough(t *testing.T) {
-	c := mustLoad(t, base, `cloudProvider: {config: {newThing: {a: 0123, b: 1.10, c: [true, 7, 2020-01-01], d: 123456789012345678901234}, other: {env: E}}}`,
+	c := configtest.MustLoad(t, configtest.Base, `cloudProvider: {config: {newThing: {a: 0123, b: 1.10, c: [true, 7, `+
+		`2020-01-01], d: 123456789012345678901234}, other: {env: E}}}`,
 		`cloudProvider: {config: {NewThing: {e: x}}}`)
-	assertEqual(t, map[string]CloudSetting{
+	configtest.Equal(t, map[string]config.CloudSetting{
 		"NewThing": {JSON: []byte(`{"a":"0123","b":1.10,"c":[true,7,"2020-01-01"],"d":123456789012345678901234,"e":"x"}`)},
-		"other":    {Value: Value{Env: "E"}},
+		"other":    {Value: config.Value{Env: "E"}},
 	}, c.CloudProvider.Config)
 }

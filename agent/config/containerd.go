@@ -18,7 +18,7 @@ type Containerd struct {
 // CgroupDriver is who manages containers' cgroups.
 type CgroupDriver string
 
-func (CgroupDriver) choices() []string { return []string{"systemd", "cgroupfs"} }
+func (CgroupDriver) Choices() []string { return []string{"systemd", "cgroupfs"} }
 
 // Registry says how to reach one registry host.
 type Registry struct {
@@ -29,44 +29,38 @@ type Registry struct {
 	Password   Value    `json:"password,omitzero" config:"secret" jsonschema:"That user's password or token."`
 }
 
-func (d *Containerd) validate(c *NodeConfig, at Field) Findings {
-	found := matching(c, at.Child("configFile"), d.ConfigFile, absolutePath, "an absolute path")
-	for _, name := range slices.Sorted(maps.Keys(d.Registries)) {
-		if u := parseURL("https://" + name); u == nil || u.Host != name {
-			found = append(found, c.Errorf(at.Child("registries"), "must be keyed by host or host:port, such as docker.io, with no scheme, user, path or wildcard"))
-		}
+func (d *Containerd) validate(at checker) {
+	at.field("configFile").matches(d.ConfigFile, absolutePath, "an absolute path")
+	for name := range d.Registries {
+		at.field("registries").require(isAuthority(name) || at.field("registries", name).undecodable(),
+			"must be keyed by host or host:port, such as docker.io, with no scheme, user, path or wildcard")
 	}
 	for _, key := range []string{"version", "imports"} {
-		if _, set := d.Config[key]; set {
-			found = append(found, c.Errorf(at.Child("config", key), "is the image's to set; remove it"))
-		}
+		_, set := d.Config[key]
+		at.field("config", key).require(!set, "is the image's to set; remove it")
 	}
-	return append(found, refuseCredentials(c, at.Child("config"), d.Config)...)
+	refuseCredentials(at.field("config"), d.Config)
 }
 
 // refuseCredentials keeps secrets out of settings that are shown as they are.
-func refuseCredentials(c *NodeConfig, at Field, settings map[string]any) (found Findings) {
+func refuseCredentials(at checker, settings map[string]any) {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if inner, ok := settings[key].(map[string]any); ok {
-			found = append(found, refuseCredentials(c, at.Child(key), inner)...)
+			refuseCredentials(at.field(key), inner)
 		} else if slices.Contains([]string{"password", "auth", "identitytoken", "authorization"}, strings.ToLower(key)) {
-			found = append(found, c.Errorf(at.Child(key), "would not be kept secret here; use username and password in containerd.registries"))
+			at.field(key).fail("would not be kept secret here; use username and password in containerd.registries")
 		}
 	}
-	return found
 }
 
-func (r *Registry) validate(c *NodeConfig, at Field) Findings {
-	found := checkPEM(c, at.Child("ca"), r.CA)
+func (r *Registry) validate(at checker) {
+	at.field("ca").pem(r.CA)
+	seen := map[string]bool{}
 	for i, mirror := range r.Mirrors {
-		if u := parseURL(mirror); u == nil || u.Scheme != "https" && u.Scheme != "http" || u.User != nil {
-			found = append(found, c.Errorf(at.Child("mirrors").Index(i), "must be a URL with no user, such as https://mirror.example.com"))
-		} else if slices.Index(r.Mirrors, mirror) < i {
-			found = append(found, c.Errorf(at.Child("mirrors").Index(i), "is listed twice"))
-		}
+		valid := isURL(mirror, "https", "http")
+		at.item("mirrors", i).require(valid, "must be a URL with no user, such as https://mirror.example.com")
+		at.item("mirrors", i).require(!seen[mirror], "is listed twice")
+		seen[mirror] = valid
 	}
-	if (r.Username != "") != r.Password.IsSet() {
-		found = append(found, c.Errorf(at, "needs both username and password, or neither"))
-	}
-	return found
+	at.require((r.Username != "") == r.Password.IsSet(), "needs both username and password, or neither")
 }

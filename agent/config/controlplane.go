@@ -49,84 +49,51 @@ type Addons struct {
 
 var controlPlaneService = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@-]*$`)
 
-func (p *ControlPlane) validate(c *NodeConfig, at Field) Findings {
-	found := slices.Concat(checkPEM(c, at.Child("caKey"), p.CAKey), checkPEM(c, at.Child("apiServerKey"), p.APIServerKey))
-	if c.Role != RoleControlPlane && !reflect.ValueOf(*p).IsZero() && !c.Undecodable(Field{"role"}) {
-		found = append(found, c.Warnf(at, "is ignored unless role is control-plane"))
+func (p *ControlPlane) validate(at checker) {
+	at.field("caKey").pem(p.CAKey)
+	at.field("apiServerKey").pem(p.APIServerKey)
+	if at.config.Role == RoleControlPlane {
+		p.checkClusterFields(at)
+	} else if !at.config.Undecodable(Field{"role"}) {
+		at.warnIf(!reflect.ValueOf(*p).IsZero(), "is ignored unless role is control-plane")
 	}
-	if c.Role == RoleControlPlane {
-		found = append(found, p.checkClusterFields(c, at)...)
-	}
-	if p.KMSService != "" && !controlPlaneService.MatchString(p.KMSService) {
-		found = append(found, c.Errorf(at.Child("kmsService"), "must be a service's name"))
-	}
+	at.field("kmsService").matches(p.KMSService, controlPlaneService, "a service's name")
 	for i, name := range p.Services {
-		if !controlPlaneService.MatchString(name) {
-			found = append(found, c.Errorf(at.Child("services").Index(i), "must be a service's name"))
-		}
+		at.item("services", i).require(controlPlaneService.MatchString(name), "must be a service's name")
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.RoleLabels)) {
-		if faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(p.RoleLabels[key])); len(faults) > 0 {
-			found = append(found, c.Errorf(at.Child("roleLabels", key), "is not a valid label: %s", faults[0]))
+		faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(p.RoleLabels[key]))
+		if len(faults) > 0 {
+			at.field("roleLabels", key).fail("is not a valid label: %s", faults[0])
 		}
 	}
-	return found
 }
 
 // checkClusterFields requires the settings under cluster that the section relies on.
-func (p *ControlPlane) checkClusterFields(c *NodeConfig, at Field) Findings {
-	var found Findings
-	require := func(name string, isSet, needed bool, by ...string) {
-		if needed && !isSet {
-			found = append(found, c.Errorf(at.Child(by...), "needs cluster.%s", name))
-		}
+func (p *ControlPlane) checkClusterFields(at checker) {
+	cluster, hasAdmin := at.config.Cluster, p.Admin.Cert.IsSet()
+	if !cluster.CA.IsSet() {
+		at.field("caKey").require(!p.CAKey.IsSet(), "needs cluster.ca")
+		at.field("admin").require(!hasAdmin, "needs cluster.ca")
+		at.field("etcd").require(!p.Etcd.IsLocal() || p.Etcd.CA.IsSet(), "needs cluster.ca")
 	}
-	require("ca", c.Cluster.CA.IsSet(), p.CAKey.IsSet(), "caKey")
-	require("ca", c.Cluster.CA.IsSet(), p.Admin.Cert.IsSet(), "admin")
-	require("ca", c.Cluster.CA.IsSet(), p.Etcd.IsLocal() && !p.Etcd.CA.IsSet(), "etcd")
-	require("apiServerCert", c.Cluster.APIServerCert.IsSet(), p.APIServerKey.IsSet(), "apiServerKey")
-	require("apiServer", c.Cluster.APIServer != "", p.Admin.Cert.IsSet() && !c.Kubelet.Unmanaged, "admin")
-	return found
-}
-
-func (a *Aggregation) validate(c *NodeConfig, at Field) Findings {
-	found := checkTogether(c, at, namedPEM{"ca", a.CA}, namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key})
-	switch {
-	case !a.Enabled && a.CA.IsSet():
-		found = append(found, c.Warnf(at, "is ignored unless enabled is true"))
-	case a.Enabled && !a.CA.IsSet() && !c.ControlPlane.CAKey.IsSet() && c.Role == RoleControlPlane:
-		found = append(found, c.Errorf(at, "needs ca, cert and key, or controlPlane.caKey to derive them from"))
+	if p.APIServerKey.IsSet() {
+		at.field("apiServerKey").require(cluster.APIServerCert.IsSet(), "needs cluster.apiServerCert")
 	}
-	return found
-}
-
-func (a *Admin) validate(c *NodeConfig, at Field) Findings {
-	found := checkTogether(c, at, namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key})
-	if a.Server != "" && !isHTTPS(a.Server) {
-		found = append(found, c.Errorf(at.Child("server"), "must be an https URL, such as https://192.0.2.1:6443"))
+	if hasAdmin && !at.config.Kubelet.Unmanaged {
+		at.field("admin").require(cluster.APIServer != "", "needs cluster.apiServer")
 	}
-	return found
 }
 
-type namedPEM struct {
-	name  string
-	value Value
-}
-
-// checkTogether checks values that are of no use without each other.
-func checkTogether(c *NodeConfig, at Field, values ...namedPEM) Findings {
-	given := slices.IndexFunc(values, func(v namedPEM) bool { return v.value.IsSet() })
-	var found Findings
-	for _, v := range values {
-		if given >= 0 && !v.value.IsSet() {
-			found = append(found, c.Errorf(at.Child(v.name), "is required with %s", values[given].name))
-		}
-		found = append(found, checkPEM(c, at.Child(v.name), v.value)...)
+func (a *Aggregation) validate(at checker) {
+	at.together(namedPEM{"ca", a.CA}, namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key})
+	at.warnIf(!a.Enabled && a.CA.IsSet(), "is ignored unless enabled is true")
+	if a.Enabled && !a.CA.IsSet() && at.config.Role == RoleControlPlane {
+		at.require(at.config.ControlPlane.CAKey.IsSet(), "needs ca, cert and key, or controlPlane.caKey to derive them from")
 	}
-	return found
 }
 
-func isHTTPS(text string) bool {
-	u := parseURL(text)
-	return u != nil && u.Scheme == "https" && u.User == nil
+func (a *Admin) validate(at checker) {
+	at.together(namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key})
+	at.field("server").require(a.Server == "" || isURL(a.Server, "https"), mustBeAPIServer)
 }

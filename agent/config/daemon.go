@@ -7,9 +7,6 @@ type Daemon struct {
 	MetricsFile string   `json:"metricsFile,omitempty" jsonschema:"A text file for node-exporter. Default: /var/lib/prometheus/node-exporter/azure-node-agent.prom, if that folder exists."`
 }
 
-func (d *Daemon) validate(c *NodeConfig, at Field) Findings {
-	if d.MetricsFile != "" && !absolutePath.MatchString(d.MetricsFile) {
-		return Findings{c.Errorf(at.Child("metricsFile"), "must be an absolute path")}
-	}
-	return nil
+func (d *Daemon) validate(at checker) {
+	at.field("metricsFile").matches(d.MetricsFile, absolutePath, "an absolute path")
 }

@@ -30,72 +30,51 @@ type FileDiscovery struct {
 	KubeConfigPath string `json:"kubeConfigPath,omitempty" config:"path" jsonschema:"A path, relative to the config file, or an https URL."`
 }
 
-func (d *Discovery) validate(c *NodeConfig, at Field) Findings {
-	found := checkToken(c, at.Child("tlsBootstrapToken"), d.TLSBootstrapToken)
-	switch {
-	case d.BootstrapToken != nil && d.File != nil:
-		found = append(found, c.Errorf(at, "has both bootstrapToken and file; keep one"))
-	case d.BootstrapToken == nil && d.File == nil && !c.anyUndecodable(at.Child("bootstrapToken"), at.Child("file")):
-		found = append(found, c.Errorf(at, "needs bootstrapToken or file"))
-	}
-	return found
+func (d *Discovery) validate(at checker) {
+	at.field("tlsBootstrapToken").bootstrapToken(d.TLSBootstrapToken)
+	at.require(d.BootstrapToken == nil || d.File == nil, "has both bootstrapToken and file; keep one")
+	attempted := at.field("bootstrapToken").undecodable() || at.field("file").undecodable()
+	at.require(d.BootstrapToken != nil || d.File != nil || attempted, "needs bootstrapToken or file")
 }
 
 var caCertHash = regexp.MustCompile(`^(?i:sha256):[0-9a-fA-F]{64}$`)
 
-func (b *BootstrapTokenDiscovery) validate(c *NodeConfig, at Field) Findings {
-	found := checkToken(c, at.Child("token"), b.Token)
-	fail := func(field Field, message string) { found = append(found, c.Errorf(field, "%s", message)) }
-	if !b.Token.IsSet() {
-		fail(at.Child("token"), "is required; `kubeadm token create` makes one")
-	}
+func (b *BootstrapTokenDiscovery) validate(at checker) {
+	at.field("token").bootstrapToken(b.Token)
+	at.field("token").require(b.Token.IsSet(), "is required; `kubeadm token create` makes one")
 	if b.APIServerEndpoint == "" {
-		fail(at.Child("apiServerEndpoint"), "is required, as host:port")
+		at.field("apiServerEndpoint").fail("is required, as host:port")
 	} else if host, port, err := net.SplitHostPort(b.APIServerEndpoint); err != nil || !isHost(host) || !isPort(port) {
-		fail(at.Child("apiServerEndpoint"), "must be host:port with no scheme, such as 192.0.2.1:6443 or [2001:db8::1]:6443")
+		at.field("apiServerEndpoint").fail("must be host:port with no scheme, such as 192.0.2.1:6443 or [2001:db8::1]:6443")
 	}
-	if len(b.CACertHashes) == 0 && !b.UnsafeSkipCAVerification && !c.Undecodable(at.Child("unsafeSkipCAVerification")) {
-		fail(at.Child("caCertHashes"), "is required unless unsafeSkipCAVerification is true; `kubeadm token create --print-join-command` prints the hash")
-	}
+	unpinned := b.UnsafeSkipCAVerification || at.field("unsafeSkipCAVerification").undecodable()
+	at.field("caCertHashes").require(len(b.CACertHashes) > 0 || unpinned,
+		"is required unless unsafeSkipCAVerification is true; `kubeadm token create --print-join-command` prints the hash")
 	for i, hash := range b.CACertHashes {
-		if !caCertHash.MatchString(hash) {
-			fail(at.Child("caCertHashes").Index(i), "must be sha256: and 64 hex digits")
-		}
+		at.item("caCertHashes", i).require(caCertHash.MatchString(hash), "must be sha256: and 64 hex digits")
 	}
-	return found
 }
 
-func (f *FileDiscovery) validate(c *NodeConfig, at Field) Findings {
-	at = at.Child("kubeConfigPath")
-	if f.KubeConfigPath == "" {
-		return Findings{c.Errorf(at, "is required, as a path or an https URL")}
+func (f *FileDiscovery) validate(at checker) {
+	at = at.field("kubeConfigPath")
+	at.require(f.KubeConfigPath != "", "is required, as a path or an https URL")
+	if u, err := url.Parse(f.KubeConfigPath); strings.Contains(f.KubeConfigPath, "://") {
+		at.require(err == nil && u.Scheme == "https" && u.Host != "", "must be a path or an https URL")
 	}
-	if u, err := url.Parse(f.KubeConfigPath); strings.Contains(f.KubeConfigPath, "://") && (err != nil || u.Scheme != "https" || u.Host == "") {
-		return Findings{c.Errorf(at, "must be a path or an https URL")}
-	}
-	return nil
 }
 
-func checkToken(c *NodeConfig, at Field, token Value) Findings {
-	if token.IsInline() && !bootstraputil.IsValidBootstrapToken(token.text()) {
-		return Findings{c.Errorf(at, "is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more")}
-	}
-	return nil
+func (c checker) bootstrapToken(token Value) {
+	c.require(!token.IsInline() || bootstraputil.IsValidBootstrapToken(token.text()),
+		"is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more")
 }
 
 // CheckDiscoveryFile reports a discovery file that cannot be read, as kubeadm's validation does.
 // Load leaves that out, because a node that has joined no longer needs the file. A nil read stands
 // for this machine's files.
-func (c *NodeConfig) CheckDiscoveryFile(read func(path string) ([]byte, error)) Findings {
-	if c.Discovery == nil || c.Discovery.File == nil {
-		return nil
+func (c *NodeConfig) CheckDiscoveryFile(read func(path string) ([]byte, error)) (found Findings) {
+	for _, r := range c.PathReferences() {
+		_, err := Resolver{ReadFile: read}.file(r.Value)
+		checker{c, r.Field, &found}.require(err == nil, "%v", err)
 	}
-	path := c.Discovery.File.KubeConfigPath
-	if !absolutePath.MatchString(path) {
-		return nil
-	}
-	if _, err := (Resolver{ReadFile: read}).file(Value{File: path}); err != nil {
-		return Findings{c.Errorf(Field{"discovery", "file", "kubeConfigPath"}, "%v", err)}
-	}
-	return nil
+	return found
 }

@@ -1,10 +1,8 @@
 package config
 
 import (
-	"maps"
-	"slices"
+	"regexp"
 	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -39,74 +37,54 @@ func (e *Etcd) IsExternal() bool { return len(e.Endpoints) > 0 }
 // IsLocal reports whether the node runs a member.
 func (e *Etcd) IsLocal() bool { return len(e.Members) > 0 && !e.IsExternal() }
 
-func (e *Etcd) validate(c *NodeConfig, at Field) Findings {
-	found := slices.Concat(
-		checkPEM(c, at.Child("ca"), e.CA),
-		checkTogether(c, at, namedPEM{"serverCert", e.ServerCert}, namedPEM{"serverKey", e.ServerKey}),
-		checkTogether(c, at, namedPEM{"clientCert", e.ClientCert}, namedPEM{"clientKey", e.ClientKey}),
-		e.checkMembers(c, at.Child("members")),
-	)
-	fail := func(field Field, format string, args ...any) { found = append(found, c.Errorf(field, format, args...)) }
+func (e *Etcd) validate(at checker) {
+	at.field("ca").pem(e.CA)
+	at.together(namedPEM{"serverCert", e.ServerCert}, namedPEM{"serverKey", e.ServerKey})
+	at.together(namedPEM{"clientCert", e.ClientCert}, namedPEM{"clientKey", e.ClientKey})
+	e.checkMembers(at)
 	for i, endpoint := range e.Endpoints {
-		if !isHTTPS(endpoint) {
-			fail(at.Child("endpoints").Index(i), "must be an https URL, such as https://192.0.2.1:2379")
-		}
+		at.item("endpoints", i).require(isURL(endpoint, "https"), "must be an https URL, such as https://192.0.2.1:2379")
 	}
-	if e.IsExternal() && len(e.Members) > 0 {
-		fail(at.Child("endpoints"), "cannot be used with members; keep one")
+	at.field("endpoints").require(!e.IsExternal() || len(e.Members) == 0, "cannot be used with members; keep one")
+	if e.IsLocal() {
+		at.field("serverCert").require(e.ServerCert.IsSet() || e.ServerKey.IsSet(), "is required with members")
 	}
-	if e.IsLocal() && !e.ServerCert.IsSet() && !e.ServerKey.IsSet() {
-		fail(at.Child("serverCert"), "is required with members")
+	if e.IsLocal() || e.IsExternal() {
+		at.field("clientCert").require(e.ClientCert.IsSet() || e.ClientKey.IsSet(), "is required with members or endpoints")
 	}
-	if (e.IsLocal() || e.IsExternal()) && !e.ClientCert.IsSet() && !e.ClientKey.IsSet() {
-		fail(at.Child("clientCert"), "is required with members or endpoints")
+	at.field("index").require(e.Index == nil || *e.Index >= 0 && *e.Index < len(e.Members),
+		"must count from 0 and be below the number of members, which is %d", len(e.Members))
+
+	at.field("path").matches(e.Path, belowRoot, "an absolute path below /")
+	at.field("dataDir").matches(e.DataDir, belowRoot, "an absolute path below /")
+	if _, set := e.Flags["--data-dir"]; set {
+		at.field("flags", "--data-dir").fail("must be given as dataDir, so that the agent can prepare the folder")
 	}
-	if e.Index != nil && (*e.Index < 0 || *e.Index >= len(e.Members)) {
-		fail(at.Child("index"), "must count from 0 and be below the number of members, which is %d", len(e.Members))
-	}
-	return append(found, e.checkService(c, at)...)
+	at.field("unmanaged").warnIf(e.Unmanaged && (e.Path != "" || e.DataDir != "" || len(e.Flags) > 0),
+		"leaves path, dataDir and flags without effect")
 }
 
-func (e *Etcd) checkService(c *NodeConfig, at Field) Findings {
-	var found Findings
-	for _, path := range [][2]string{{"path", e.Path}, {"dataDir", e.DataDir}} {
-		if path[1] != "" && (!strings.HasPrefix(path[1], "/") || strings.Trim(path[1], "/.") == "" || strings.ContainsFunc(path[1], unicode.IsControl)) {
-			found = append(found, c.Errorf(at.Child(path[0]), "must be an absolute path below /"))
-		}
-	}
-	for _, flag := range slices.Sorted(maps.Keys(e.Flags)) {
-		if flag == "--data-dir" {
-			found = append(found, c.Errorf(at.Child("flags", flag), "must be given as dataDir, so that the agent can prepare the folder"))
-		}
-	}
-	if e.Unmanaged && (e.Path != "" || e.DataDir != "" || len(e.Flags) > 0) {
-		found = append(found, c.Warnf(at.Child("unmanaged"), "leaves path, dataDir and flags without effect"))
-	}
-	return found
-}
+var belowRoot = regexp.MustCompile(`^/[/.]*[^/.]`)
 
-func (e *Etcd) checkMembers(c *NodeConfig, at Field) Findings {
-	var found Findings
-	mustName := len(e.Members) > 1 && !e.Unmanaged
-	seen := map[string]bool{}
-	check := func(field Field, text string, valid bool, shape string) {
-		key := field[len(field)-1] + " " + text
-		switch {
-		case text == "" && mustName:
-			found = append(found, c.Errorf(field, "is required when there are several members"))
+func (e *Etcd) checkMembers(at checker) {
+	seen := map[[2]string]bool{}
+	check := func(member checker, field, text string, valid bool, wanted string) {
+		switch at := member.field(field); {
 		case text == "":
+			at.require(len(e.Members) == 1 || e.Unmanaged, "is required when there are several members")
 		case !valid:
-			found = append(found, c.Errorf(field, "must be %s", shape))
-		case seen[key]:
-			found = append(found, c.Errorf(field, "is also an earlier member's"))
+			at.fail("must be %s", wanted)
+		case seen[[2]string{field, text}]:
+			at.fail("is also an earlier member's")
 		}
-		seen[key] = true
+		seen[[2]string{field, text}] = true
 	}
 	for i, m := range e.Members {
+		member := at.item("members", i)
+		isName := len(validation.IsDNS1123Subdomain(strings.ToLower(m.Name))) == 0
 		_, isIP := parseIP(m.Address)
-		check(at.Index(i).Child("name"), m.Name, len(validation.IsDNS1123Subdomain(strings.ToLower(m.Name))) == 0, "letters, digits, - and .")
-		check(at.Index(i).Child("address"), m.Address, isIP, "an IP address")
-		found = append(found, checkTogether(c, at.Index(i), namedPEM{"peerCert", m.PeerCert}, namedPEM{"peerKey", m.PeerKey})...)
+		check(member, "name", m.Name, isName, "letters, digits, - and .")
+		check(member, "address", m.Address, isIP, "an IP address")
+		member.together(namedPEM{"peerCert", m.PeerCert}, namedPEM{"peerKey", m.PeerKey})
 	}
-	return found
 }

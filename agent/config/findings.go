@@ -40,6 +40,17 @@ func needsQuotes(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
 }
 
+// SafeName shortens a key that has swallowed its value, as in "token:abc" or "token=abc".
+func SafeName(name string) string {
+	if i := strings.IndexAny(name, ":= \t\n"); i >= 0 {
+		name = name[:i+1] + "..."
+	}
+	if len(name) > 100 {
+		name = strings.ToValidUTF8(name[:20], "") + "..."
+	}
+	return name
+}
+
 // Severity says whether a finding stops the run.
 type Severity string
 
@@ -84,8 +95,7 @@ func (fs Findings) Errors() Findings { return fs.with(SeverityError) }
 // Warnings returns the findings that do not.
 func (fs Findings) Warnings() Findings { return fs.with(SeverityWarning) }
 
-func (fs Findings) with(severity Severity) Findings {
-	var kept Findings
+func (fs Findings) with(severity Severity) (kept Findings) {
 	for _, f := range fs {
 		if f.Severity == severity && !f.followOn {
 			kept = append(kept, f)

@@ -3,7 +3,6 @@ package config
 import (
 	"net/netip"
 	"regexp"
-	"slices"
 )
 
 // Host describes the machine's accounts, services and devices.
@@ -35,9 +34,7 @@ const (
 	RebootIgnore Reboot = "ignore"
 )
 
-func (Reboot) choices() []string {
-	return []string{string(RebootAuto), string(RebootHold), string(RebootIgnore)}
-}
+func (Reboot) Choices() []string { return texts(RebootAuto, RebootHold, RebootIgnore) }
 
 // Network describes what the pod network needs on the node.
 type Network struct {
@@ -65,8 +62,8 @@ const (
 	PluginFlannel NetworkPlugin = "flannel"
 )
 
-func (NetworkPlugin) choices() []string {
-	return []string{string(PluginNone), string(PluginKubenet), string(PluginAzure), string(PluginCilium), string(PluginAntrea), string(PluginFlannel)}
+func (NetworkPlugin) Choices() []string {
+	return texts(PluginNone, PluginKubenet, PluginAzure, PluginCilium, PluginAntrea, PluginFlannel)
 }
 
 // NetworkMode is how Azure CNI connects pods.
@@ -78,7 +75,7 @@ const (
 	ModeTransparent NetworkMode = "transparent"
 )
 
-func (NetworkMode) choices() []string { return []string{string(ModeBridge), string(ModeTransparent)} }
+func (NetworkMode) Choices() []string { return texts(ModeBridge, ModeTransparent) }
 
 // NetworkPolicy is a network policy engine.
 type NetworkPolicy string
@@ -92,8 +89,8 @@ const (
 	PolicyAntrea NetworkPolicy = "antrea"
 )
 
-func (NetworkPolicy) choices() []string {
-	return []string{string(PolicyNone), string(PolicyAzure), string(PolicyCalico), string(PolicyCilium), string(PolicyAntrea)}
+func (NetworkPolicy) Choices() []string {
+	return texts(PolicyNone, PolicyAzure, PolicyCalico, PolicyCilium, PolicyAntrea)
 }
 
 var (
@@ -102,36 +99,20 @@ var (
 	apiDate     = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}(-preview)?$`)
 )
 
-// matching requires text, if it is set, to have a form.
-func matching(c *NodeConfig, at Field, text string, form *regexp.Regexp, wanted string) Findings {
-	if text == "" || form.MatchString(text) {
-		return nil
-	}
-	return Findings{c.Errorf(at, "must be %s", wanted)}
+func (h *Host) validate(at checker) {
+	at.field("adminUser").matches(h.AdminUser, accountName, "a user's name, such as azureuser")
+	at.field("journal", "maxUse").matches(h.Journal.MaxUse, journalSize, "a whole number with K, M, G or T, such as 500M")
 }
 
-func (h *Host) validate(c *NodeConfig, at Field) Findings {
-	return slices.Concat(
-		matching(c, at.Child("adminUser"), h.AdminUser, accountName, "a user's name, such as azureuser"),
-		matching(c, at.Child("journal", "maxUse"), h.Journal.MaxUse, journalSize, "a whole number with K, M, G or T, such as 500M"),
-	)
-}
-
-func (n *Network) validate(c *NodeConfig, at Field) Findings {
-	found := matching(c, at.Child("apiVersion"), n.APIVersion, apiDate, "a date such as 2017-10-01")
-	switch {
-	case n.Mode != "" && n.Plugin != PluginAzure:
-		found = append(found, c.Warnf(at.Child("mode"), "has no effect unless network.plugin is azure"))
-	case n.Mode == ModeBridge && n.Policy == PolicyCalico:
-		found = append(found, c.Errorf(at.Child("mode"), "must be transparent with Calico, which does not see bridged traffic"))
+func (n *Network) validate(at checker) {
+	at.field("apiVersion").matches(n.APIVersion, apiDate, "a date such as 2017-10-01")
+	at.field("mode").warnIf(n.Mode != "" && n.Plugin != PluginAzure, "has no effect unless network.plugin is azure")
+	if n.Plugin == PluginAzure && n.Mode == ModeBridge && n.Policy == PolicyCalico {
+		at.field("mode").fail("must be transparent with Calico, which does not see bridged traffic")
 	}
 	for i, cidr := range n.ServiceCIDRs {
-		if _, err := netip.ParsePrefix(cidr); err != nil {
-			found = append(found, c.Errorf(at.Child("serviceCIDRs").Index(i), "must be a range such as 10.0.0.0/16"))
-		}
+		_, err := netip.ParsePrefix(cidr)
+		at.item("serviceCIDRs", i).require(err == nil, "must be a range such as 10.0.0.0/16")
 	}
-	if n.MTU != 0 && (n.MTU < 1280 || n.MTU > 9000) {
-		found = append(found, c.Errorf(at.Child("mtu"), "must be from 1280 to 9000"))
-	}
-	return found
+	at.field("mtu").require(n.MTU == 0 || n.MTU >= 1280 && n.MTU <= 9000, "must be from 1280 to 9000")
 }

@@ -1,7 +1,14 @@
-// Package config reads, layers and validates NodeConfig documents.
+// Package config holds NodeConfig and its validation. Its sub-packages read and write it.
+//
+// To add a setting, add a field to its section's struct, check it in that section's validate method,
+// and class it in windows.go. Decoding, the view, the schema and the manual follow from the field's tags.
 package config
 
-import "time"
+import (
+	"cmp"
+	"strings"
+	"time"
+)
 
 // The identity of a NodeConfig document.
 const (
@@ -31,13 +38,55 @@ type NodeConfig struct {
 	Host          Host              `json:"host,omitzero" jsonschema:"The machine's accounts, services and devices."`
 	Network       Network           `json:"network,omitzero" jsonschema:"The pod network's needs on the node."`
 	Containerd    Containerd        `json:"containerd,omitzero" jsonschema:"Settings merged into the image's containerd config."`
-	Sysctls       map[string]string `json:"sysctls,omitempty" jsonschema:"Kernel settings, in force now and after a reboot."`
+	Sysctls       map[string]string `json:"sysctls,omitempty" config:"tabs" jsonschema:"Kernel settings, in force now and after a reboot."`
 	KernelModules []string          `json:"kernelModules,omitempty" jsonschema:"Modules to load, now and after a reboot."`
 	Files         []File            `json:"files,omitempty" jsonschema:"Files to keep on the node."`
 	Hooks         []Hook            `json:"hooks,omitempty" jsonschema:"Commands placed in the graph, each run once per definition."`
 	Daemon        Daemon            `json:"daemon,omitzero" jsonschema:"What agent daemon does once the node is provisioned."`
 
-	origins origins
+	origin Origin
+}
+
+// SetDefaults fills in what no layer has set.
+func (c *NodeConfig) SetDefaults() {
+	c.APIVersion, c.Kind = APIVersion, Kind
+	c.Role = cmp.Or(c.Role, RoleWorker)
+	c.Node.Name = strings.ToLower(c.Node.Name)
+	c.Kubelet.WaitFor = cmp.Or(c.Kubelet.WaitFor, WaitRegistered)
+	c.CloudProvider.Write = cmp.Or(c.CloudProvider.Write, WriteAuto)
+}
+
+func (c *NodeConfig) validate(at checker) {
+	c.checkWayIn(at)
+	for i, ca := range c.TrustedCAs {
+		at.item("trustedCAs", i).require(ca.IsSet(), "is empty")
+		at.item("trustedCAs", i).pem(ca)
+	}
+	at.field("successMarker").matches(c.SuccessMarker, absolutePath, "an absolute path")
+	for _, r := range c.References() {
+		origin, _ := c.origin.nearest(r.Field)
+		at.field(r.Field...).warnIf(origin.Exposed && r.IsSecret(r.Value.text()),
+			"is a secret in user data, which any process on the VM can read; use {keyVault: URL}")
+	}
+}
+
+// checkWayIn requires exactly one way for a worker to reach its cluster.
+func (c *NodeConfig) checkWayIn(at checker) {
+	discovery := at.field("discovery")
+	if c.Discovery != nil && c.Credentials != (Credentials{}) {
+		discovery.fail("cannot be used with credentials (%s); keep one", c.Where(Field{"credentials"}))
+	}
+	if c.Discovery != nil || c.Role == RoleControlPlane || discovery.undecodable() || at.field("role").undecodable() {
+		return
+	}
+	require := func(isSet bool, field checker) {
+		field.warnIf(!isSet && c.origin.Incomplete, "is not known here; add it before you use this config")
+		field.require(isSet || c.origin.Incomplete, "is required unless discovery is set")
+	}
+	require(c.Cluster.APIServer != "", at.field("cluster", "apiServer"))
+	require(c.Cluster.CA.IsSet(), at.field("cluster", "ca"))
+	require(c.Credentials.ClientCert.IsSet(), at.field("credentials", "clientCert"))
+	require(c.Credentials.ClientKey.IsSet(), at.field("credentials", "clientKey"))
 }
 
 // Role is what a node is for.
@@ -48,6 +97,8 @@ const (
 	RoleWorker       Role = "worker"
 	RoleControlPlane Role = "control-plane"
 )
+
+func (Role) Choices() []string { return texts(RoleWorker, RoleControlPlane) }
 
 // Duration is written as Go writes one: 90s, 5m, 1h30m.
 type Duration time.Duration

@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"regexp"
@@ -22,22 +21,16 @@ var (
 	errDamagedPEM = errors.New("a PEM block is cut short or damaged; copy it again from its BEGIN line to its END line")
 )
 
-// decodeBase64 takes base64 that is wrapped anywhere, with or without padding.
-func decodeBase64(text []byte) ([]byte, error) {
-	joined := bytes.TrimRight(bytes.Join(bytes.Fields(text), nil), "=")
-	return base64.RawStdEncoding.AppendDecode(nil, joined)
-}
-
 // pemBlocks reads PEM or base64 of PEM, even when it is indented, folded onto one line, or has
 // \n written out.
 func pemBlocks(data []byte) ([]*pem.Block, error) {
-	text, err := plaintext.Expand(data)
+	text, err := plaintext.Unpack(data)
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.Contains(text, []byte(pemBegin)) {
-		if text, err = decodeBase64(text); err == nil {
-			text, err = plaintext.Expand(text)
+		if text, err = plaintext.DecodeBase64(text); err == nil {
+			text, err = plaintext.Unpack(text)
 		}
 		if err != nil || !bytes.Contains(text, []byte(pemBegin)) {
 			return nil, errNotPEM
@@ -55,8 +48,9 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)
 	}
+	isEmpty := func(b *pem.Block) bool { return len(b.Bytes) == 0 }
 	// pem.Decode passes over a damaged block in silence.
-	if len(blocks) != begun || begun != ended || slices.ContainsFunc(blocks, func(b *pem.Block) bool { return len(b.Bytes) == 0 }) {
+	if len(blocks) != begun || begun != ended || slices.ContainsFunc(blocks, isEmpty) {
 		return nil, errDamagedPEM
 	}
 	return blocks, nil
@@ -95,7 +89,7 @@ func onlyCertificates(content string) bool {
 		return false
 	}
 	if !strings.Contains(content, pemBegin) {
-		decoded, _ := decodeBase64([]byte(content))
+		decoded, _ := plaintext.DecodeBase64([]byte(content))
 		content = string(decoded)
 	}
 	return strings.TrimSpace(certificateBlock.ReplaceAllString(content, "")) == ""

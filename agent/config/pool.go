@@ -44,55 +44,45 @@ var (
 	hookName    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 )
 
-func (f *File) validate(c *NodeConfig, at Field) Findings {
-	found := slices.Concat(
-		matching(c, at.Child("mode"), f.Mode, fileMode, "three octal digits that give the owner access, such as 0644"),
-		matching(c, at.Child("owner"), f.Owner, accountName, "a user's name, with no group"),
-	)
-	if f.Path == "" {
-		found = append(found, c.Errorf(at.Child("path"), "is required"))
-	}
-	if f.Content.IsSet() && f.Secret.IsSet() {
-		found = append(found, c.Errorf(at.Child("secret"), "cannot be used with content; keep one"))
-	}
+func (f *File) validate(at checker) {
+	at.field("mode").matches(f.Mode, fileMode, "three octal digits that give the owner access, such as 0644")
+	at.field("owner").matches(f.Owner, accountName, "a user's name, with no group")
+	at.field("path").require(f.Path != "", "is required")
+	at.field("secret").require(!f.Content.IsSet() || !f.Secret.IsSet(), "cannot be used with content; keep one")
 	for i, name := range f.Restarts {
-		if !serviceName.MatchString(name) {
-			found = append(found, c.Errorf(at.Child("restarts").Index(i), "must be a service's name, such as containerd"))
-		}
+		at.item("restarts", i).require(serviceName.MatchString(name), "must be a service's name, such as containerd")
 	}
-	return found
 }
 
 // Hook is an operator's command.
 type Hook struct {
 	Name      string            `json:"name,omitempty" jsonschema:"Its step is hook-NAME."`
-	Command   []string          `json:"command,omitempty" jsonschema:"The program and its arguments. No shell reads them, and reports show them."`
-	Env       map[string]string `json:"env,omitempty" jsonschema:"Variables to add to the agent's own."`
+	Command   []string          `json:"command,omitempty" config:"text" jsonschema:"The program and its arguments. No shell reads them, and reports show them."`
+	Env       map[string]string `json:"env,omitempty" config:"text" jsonschema:"Variables to add to the agent's own."`
 	SecretEnv map[string]Value  `json:"secretEnv,omitempty" config:"secret" jsonschema:"More variables, whose values no output shows."`
 	After     []string          `json:"after,omitempty" jsonschema:"Steps that must succeed first. The files step always comes first, unless before names it."`
 	Before    []string          `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`
 	Timeout   Duration          `json:"timeout,omitempty" jsonschema:"When to kill it, with its process group. Default: 5m."`
 }
 
-func (h *Hook) validate(c *NodeConfig, at Field) Findings {
-	var found Findings
-	if !hookName.MatchString(h.Name) {
-		found = append(found, c.Errorf(at.Child("name"), "must be lower-case letters, digits and -, such as mount-disks"))
-	}
+func (h *Hook) validate(at checker) {
+	at.field("name").require(hookName.MatchString(h.Name), "must be lower-case letters, digits and -, such as mount-disks")
 	switch {
 	case len(h.Command) == 0 || h.Command[0] == "":
-		found = append(found, c.Errorf(at.Child("command"), "must name a program, as in [/usr/local/bin/prepare, --all]"))
-	case len(h.Command) == 1 && strings.ContainsAny(h.Command[0], " \n") && !absolutePath.MatchString(h.Command[0]):
-		found = append(found, c.Errorf(at.Child("command"), `must list each argument apart; for a script, write [sh, -ec, "SCRIPT"]`))
+		at.field("command").fail("must name a program, as in [/usr/local/bin/prepare, --all]")
+	case len(h.Command) == 1 && strings.ContainsAny(h.Command[0], " \n") && !IsAbsolute(h.Command[0]):
+		at.field("command").fail(`must list each argument apart; for a script, write [sh, -ec, "SCRIPT"]`)
+	default:
+		at.item("command", 0).oneLine(h.Command[0])
 	}
-	checkNames := func(field string, names iter.Seq[string]) {
-		for _, name := range slices.Sorted(names) {
-			if !envName.MatchString(name) {
-				found = append(found, c.Errorf(at.Child(field, safeName(name)), "is not a variable's name"))
-			}
+	at.field("env").variableNames(maps.Keys(h.Env))
+	at.field("secretEnv").variableNames(maps.Keys(h.SecretEnv))
+}
+
+func (c checker) variableNames(names iter.Seq[string]) {
+	for _, name := range slices.Sorted(names) {
+		if !EnvName.MatchString(name) {
+			c.failKey(name, "is not a variable's name")
 		}
 	}
-	checkNames("env", maps.Keys(h.Env))
-	checkNames("secretEnv", maps.Keys(h.SecretEnv))
-	return found
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -16,8 +15,6 @@ import (
 type Resolver struct {
 	// ReadFile defaults to a bounded read of this machine's file.
 	ReadFile func(path string) ([]byte, error)
-	// LookupEnv defaults to os.LookupEnv.
-	LookupEnv func(string) (string, bool)
 	// KeyVault fetches a secret. Without it, a {keyVault} value is an error.
 	KeyVault func(ctx context.Context, url string) (string, error)
 }
@@ -30,11 +27,7 @@ func (r Resolver) Bytes(ctx context.Context, v Value) ([]byte, error) {
 	case v.bound != nil:
 		return []byte(*v.bound), nil
 	case v.Env != "":
-		lookup := r.LookupEnv
-		if lookup == nil {
-			lookup = os.LookupEnv
-		}
-		text, ok := lookup(v.Env)
+		text, ok := os.LookupEnv(v.Env)
 		if !ok {
 			return nil, fault.New(fault.Usage, "%s is not set", v).Fix("set it in the agent's environment, or use {file: PATH}")
 		}
@@ -44,10 +37,7 @@ func (r Resolver) Bytes(ctx context.Context, v Value) ([]byte, error) {
 			return nil, fault.New(fault.Usage, "%s cannot be fetched by this command", v)
 		}
 		text, err := r.KeyVault(ctx, v.KeyVault)
-		if err != nil {
-			return nil, err
-		}
-		return []byte(text), nil
+		return []byte(text), err
 	}
 	return []byte(v.text()), nil
 }
@@ -55,7 +45,7 @@ func (r Resolver) Bytes(ctx context.Context, v Value) ([]byte, error) {
 func (r Resolver) file(v Value) ([]byte, error) {
 	read := r.ReadFile
 	if read == nil {
-		read = readFile
+		read = plaintext.ReadFile
 	}
 	data, err := read(v.File)
 	if err == nil && len(data) > plaintext.MaxSize {
@@ -63,7 +53,7 @@ func (r Resolver) file(v Value) ([]byte, error) {
 	}
 	// A ReadFile that calls a Resolver has named the file already.
 	if err != nil && fault.CodeOf(err) == fault.Unclassified {
-		err = fault.Default(fault.Usage, fmt.Errorf("cannot read %s: %w", v, withoutPath(err)))
+		err = fault.Default(fault.Usage, fmt.Errorf("cannot read %s: %w", v, plaintext.WithoutPath(err)))
 	}
 	if err != nil {
 		return nil, err
@@ -114,13 +104,4 @@ func emptyError(v Value) error {
 		return fault.New(fault.Usage, "no value is set")
 	}
 	return fault.New(fault.Usage, "%s is empty", v)
-}
-
-// withoutPath drops the operation and path from an error whose caller names the file itself.
-func withoutPath(err error) error {
-	var pathErr *os.PathError
-	if errors.As(err, &pathErr) {
-		return pathErr.Err
-	}
-	return err
 }

@@ -1,6 +1,13 @@
 package config
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
 
 // Node says how the node registers.
 type Node struct {
@@ -9,6 +16,27 @@ type Node struct {
 	IPFamilies []IPFamily        `json:"ipFamilies,omitempty" jsonschema:"Which of the primary NIC's addresses to use, in order. Default: IPv4, or IPv6 on a NIC without it."`
 	Labels     map[string]string `json:"labels,omitempty" jsonschema:"Labels to register with."`
 	Taints     []string          `json:"taints,omitempty" jsonschema:"Taints to register with, as key=value:Effect or key:Effect."`
+}
+
+func (n *Node) validate(at checker) {
+	if strings.Contains(n.Name, "{{") {
+		at.field("name").fail("is a template that has not been rendered; leave it out to use the VM's name")
+	} else if n.Name != "" && len(validation.IsDNS1123Subdomain(n.Name)) > 0 {
+		at.field("name").fail("must be at most 253 letters, digits, - and ., with a letter or digit at each end")
+	}
+	seen := map[bool]bool{}
+	for i, text := range n.IPs {
+		ip, ok := parseIP(text)
+		at.item("ips", i).require(ok, "must be an IP address, with no prefix length or zone")
+		if ok {
+			at.item("ips", i).require(!seen[ip.Is4()], "is a second address of its family; kubelet takes one of each")
+			seen[ip.Is4()] = true
+		}
+	}
+	for i, family := range n.IPFamilies {
+		isFirst := slices.Index(n.IPFamilies, family) == i
+		at.item("ipFamilies", i).require(family != "" && isFirst, "must be IPv4 or IPv6, each at most once")
+	}
 }
 
 // IPFamily is IPv4 or IPv6.
@@ -20,6 +48,8 @@ const (
 	IPv6 IPFamily = "IPv6"
 )
 
+func (IPFamily) Choices() []string { return texts(IPv4, IPv6) }
+
 // Cluster names the cluster to join.
 type Cluster struct {
 	APIServer     string `json:"apiServer,omitempty" jsonschema:"The API server's https URL. With discovery, it replaces the address that discovery finds."`
@@ -28,10 +58,25 @@ type Cluster struct {
 	DNSIP         string `json:"dnsIP,omitempty" jsonschema:"The cluster DNS service's address. Default: the cluster's kubelet-config after discovery, else 10.0.0.10."`
 }
 
+const mustBeAPIServer = "must be an https URL, such as https://192.0.2.1:6443"
+
+func (c *Cluster) validate(at checker) {
+	at.field("ca").pem(c.CA)
+	at.field("apiServerCert").pem(c.APIServerCert)
+	at.field("apiServer").require(c.APIServer == "" || isURL(c.APIServer, "https"), mustBeAPIServer)
+	_, isIP := parseIP(c.DNSIP)
+	at.field("dnsIP").require(c.DNSIP == "" || isIP, "must be an IP address")
+}
+
 // Credentials is a ready client certificate.
 type Credentials struct {
 	ClientCert Value `json:"clientCert,omitzero" jsonschema:"Kubelet's client certificate."`
 	ClientKey  Value `json:"clientKey,omitzero" config:"secret" jsonschema:"Its private key."`
+}
+
+func (c *Credentials) validate(at checker) {
+	at.field("clientCert").pem(c.ClientCert)
+	at.field("clientKey").pem(c.ClientKey)
 }
 
 // Kubelet holds kubelet's settings.
@@ -59,6 +104,8 @@ const (
 	WaitReady      WaitFor = "ready"
 )
 
+func (WaitFor) Choices() []string { return texts(WaitStarted, WaitHealthy, WaitRegistered, WaitReady) }
+
 // CloudProvider describes azure.json.
 type CloudProvider struct {
 	Write      WriteMode `json:"write,omitempty" jsonschema:"Whether to write azure.json. Default: auto."`
@@ -80,12 +127,24 @@ const (
 	WriteWithoutCredentials WriteMode = "withoutCredentials"
 )
 
+func (WriteMode) Choices() []string {
+	return texts(WriteAuto, WriteAlways, WriteNever, WriteWithoutCredentials)
+}
+
 // CloudSetting is the value of one azure.json key.
 type CloudSetting struct {
 	// Value is set for a credential, and for any {file}, {env} or {keyVault} reference.
 	Value Value
 	// JSON is every other value, already of the key's type.
 	JSON json.RawMessage
+}
+
+// Decoded returns JSON as a Go value whose numbers keep their spelling, or nil if there is none.
+func (s CloudSetting) Decoded() (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(s.JSON))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value)
+	return value
 }
 
 // IMDS says how to reach the Instance Metadata Service.
@@ -95,6 +154,12 @@ type IMDS struct {
 	Disabled bool     `json:"disabled,omitempty" jsonschema:"Use only the config and the host name."`
 }
 
+func (m *IMDS) validate(at checker) {
+	isOrigin := isURL(m.Endpoint, "http", "https") && strings.Trim(parseURL(m.Endpoint).Path, "/") == ""
+	at.field("endpoint").require(m.Endpoint == "" || isOrigin,
+		"must be http://host[:port] or https://host[:port], with no path")
+}
+
 // KeyVault says how to fetch secrets.
 type KeyVault struct {
 	Identity     string   `json:"identity,omitempty" jsonschema:"A user-assigned identity's client ID or resource ID. Default: the system-assigned identity."`
@@ -102,9 +167,25 @@ type KeyVault struct {
 	Timeout      Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }
 
+func (k *KeyVault) validate(at checker) {
+	for i, host := range k.AllowedHosts {
+		at.item("allowedHosts", i).require(isAuthority(host), "must be host or host:port, with no scheme, path or wildcard")
+	}
+}
+
 // Proxy is an HTTP proxy.
 type Proxy struct {
 	HTTP    Value    `json:"http,omitzero" config:"url" jsonschema:"The proxy's URL for http requests. It may hold a password."`
 	HTTPS   Value    `json:"https,omitzero" config:"url" jsonschema:"The proxy's URL for https requests. It may hold a password."`
 	NoProxy []string `json:"noProxy,omitempty" jsonschema:"More hosts, domains and CIDRs to reach directly. IMDS, the wire server, loopback and the API server always are."`
+}
+
+func (p *Proxy) validate(at checker) {
+	check := func(at checker, v Value) {
+		u := parseURL(v.text())
+		at.require(!v.IsInline() || u != nil && slices.Contains([]string{"http", "https", "socks5"}, u.Scheme),
+			"must be a URL such as http://proxy.example.com:3128, with any user and password percent-encoded")
+	}
+	check(at.field("http"), p.HTTP)
+	check(at.field("https"), p.HTTPS)
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -32,10 +33,18 @@ func Suggest(word string, known []string) string {
 	return best
 }
 
-// didYouMean ends a message with the near match, if there is one.
-func didYouMean(word string, known []string) string {
+// DidYouMean ends a message with the near match, if there is one.
+func DidYouMean(word string, known []string) string {
 	if match := Suggest(word, known); match != "" {
 		return fmt.Sprintf("; did you mean %s?", match)
 	}
 	return ""
+}
+
+// RequireOneOf returns an error that lists the choices, unless text is one of them.
+func RequireOneOf(text string, choices []string) error {
+	if slices.Contains(choices, text) {
+		return nil
+	}
+	return fmt.Errorf("must be one of %s%s", strings.Join(choices, ", "), DidYouMean(text, choices))
 }

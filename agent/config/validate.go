@@ -1,171 +1,159 @@
 package config
 
 import (
-	"cmp"
+	"errors"
+	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
-	"k8s.io/apimachinery/pkg/util/validation"
+	"azure-node-agent/agent/config/internal/shape"
 )
 
-func (Role) choices() []string { return []string{string(RoleWorker), string(RoleControlPlane)} }
+// A validator is a section that checks itself. Validate finds it wherever its type is used.
+type validator interface{ validate(at checker) }
 
-func (IPFamily) choices() []string { return []string{string(IPv4), string(IPv6)} }
-
-func (WaitFor) choices() []string {
-	return []string{string(WaitStarted), string(WaitHealthy), string(WaitRegistered), string(WaitReady)}
-}
-
-func (WriteMode) choices() []string {
-	return []string{string(WriteAuto), string(WriteAlways), string(WriteNever), string(WriteWithoutCredentials)}
-}
-
-func (c *NodeConfig) setDefaults() {
-	c.APIVersion, c.Kind = APIVersion, Kind
-	c.Role = cmp.Or(c.Role, RoleWorker)
-}
-
-func (n *Node) setDefaults() { n.Name = strings.ToLower(n.Name) }
-
-func (k *Kubelet) setDefaults() { k.WaitFor = cmp.Or(k.WaitFor, WaitRegistered) }
-
-func (p *CloudProvider) setDefaults() { p.Write = cmp.Or(p.Write, WriteAuto) }
-
-func (c *NodeConfig) validate(*NodeConfig, Field) Findings {
-	found := c.checkWayIn()
-	for i, ca := range c.TrustedCAs {
-		if !ca.IsSet() {
-			found = append(found, c.Errorf(Field{"trustedCAs"}.Index(i), "is empty"))
+// Validate returns all that is wrong with c, but for what follows from a field that failed to decode.
+// It reads no {file}, {env} or {keyVault} value.
+func (c *NodeConfig) Validate() (found Findings) {
+	c.walk(func(s setting) bool {
+		checker{c, s.field, &found}.controlCharacters(s)
+		return true
+	})
+	c.walk(func(s setting) bool {
+		if section, ok := s.Addr().Interface().(validator); ok {
+			section.validate(checker{c, s.field, &found})
 		}
-		found = append(found, checkPEM(c, Field{"trustedCAs"}.Index(i), ca)...)
-	}
-	if c.SuccessMarker != "" && !absolutePath.MatchString(c.SuccessMarker) {
-		found = append(found, c.Errorf(Field{"successMarker"}, "must be an absolute path"))
-	}
-	for _, r := range c.References() {
-		if at, _ := c.origins.nearest(r.Field); at.exposed && r.Value.IsInline() && isSecret(r.tag, r.Value.text()) {
-			found = append(found, c.Warnf(r.Field, "is a secret in user data, which any process on the VM can read; use {keyVault: URL}"))
-		}
-	}
-	return found
+		return true
+	})
+	return slices.DeleteFunc(found, func(f Finding) bool { return f.followOn })
 }
 
-// checkWayIn requires exactly one way for a worker to reach its cluster.
-func (c *NodeConfig) checkWayIn() Findings {
-	hasCredentials := c.Credentials.ClientCert.IsSet() || c.Credentials.ClientKey.IsSet()
+// checker gathers findings about one field of a config.
+type checker struct {
+	config *NodeConfig
+	path   Field
+	found  *Findings
+}
+
+func (c checker) field(names ...string) checker {
+	return checker{c.config, c.path.Child(names...), c.found}
+}
+
+func (c checker) item(list string, i int) checker { return c.field(list, strconv.Itoa(i)) }
+
+func (c checker) undecodable() bool { return c.config.Undecodable(c.path) }
+
+func (c checker) fail(format string, args ...any) {
+	*c.found = append(*c.found, c.config.Errorf(c.path, format, args...))
+}
+
+func (c checker) require(ok bool, format string, args ...any) {
+	if !ok {
+		c.fail(format, args...)
+	}
+}
+
+func (c checker) warnIf(doubtful bool, message string) {
+	if doubtful {
+		*c.found = append(*c.found, c.config.Warnf(c.path, "%s", message))
+	}
+}
+
+// matches requires text, if it is set, to have a form.
+func (c checker) matches(text string, form *regexp.Regexp, wanted string) {
+	c.require(text == "" || form.MatchString(text), "must be %s", wanted)
+}
+
+// failKey reports a key of the map at c, without any value that the key has swallowed.
+func (c checker) failKey(key, message string) {
+	finding := c.config.Errorf(c.path.Child(key), "%s", message)
+	if finding.Field == c.path.Child(key).String() {
+		finding.Field = c.path.Child(SafeName(key)).String()
+	}
+	*c.found = append(*c.found, finding)
+}
+
+// controlCharacters refuses them in every key, and in all text whose tag does not allow them.
+// Paths and names end up in units and in other files that are read by line.
+func (c checker) controlCharacters(s setting) {
+	switch v := s.Addr().Interface().(type) {
+	case *Value:
+		c.oneLine(v.File + v.KeyVault)
+	case *CloudSetting:
+		if path, ok := v.Decoded().(string); ok && slices.Contains(cloudPathKeys, c.path[len(c.path)-1]) {
+			c.oneLine(path)
+		}
+	}
 	switch {
-	case c.Discovery != nil && hasCredentials:
-		return Findings{c.Errorf(Field{"discovery"}, "cannot be used with credentials (%s); keep one", c.Where(Field{"credentials"}))}
-	case c.Discovery != nil || c.Role == RoleControlPlane || c.anyUndecodable(Field{"discovery"}, Field{"role"}):
-		return nil
-	}
-	var found Findings
-	require := func(isSet bool, field Field) {
-		switch {
-		case isSet:
-		case c.origins.incomplete:
-			found = append(found, c.Warnf(field, "is not known here; add it before you use this config"))
-		default:
-			found = append(found, c.Errorf(field, "is required unless discovery is set"))
+	case s.Kind() == reflect.Map && s.Type() != shape.Object:
+		for _, key := range shape.SortedKeys(s.Value) {
+			if strings.ContainsFunc(key.String(), unicode.IsControl) {
+				c.failKey(key.String(), "must be a name on one line, with no control character")
+				c.field(key.String()).silence()
+			}
 		}
+	case s.Kind() != reflect.String || s.tag == shape.Text || s.tag == shape.Flags:
+	case s.tag == shape.Tabs:
+		c.oneLine(strings.ReplaceAll(s.String(), "\t", " "))
+	default:
+		c.oneLine(s.String())
 	}
-	require(c.Cluster.APIServer != "", Field{"cluster", "apiServer"})
-	require(c.Cluster.CA.IsSet(), Field{"cluster", "ca"})
-	require(c.Credentials.ClientCert.IsSet(), Field{"credentials", "clientCert"})
-	require(c.Credentials.ClientKey.IsSet(), Field{"credentials", "clientKey"})
-	return found
 }
 
-func (n *Node) validate(c *NodeConfig, at Field) Findings {
-	var found Findings
-	if strings.Contains(n.Name, "{{") {
-		found = append(found, c.Errorf(at.Child("name"), "is a template that has not been rendered; leave it out to use the VM's name"))
-	} else if n.Name != "" && len(validation.IsDNS1123Subdomain(n.Name)) > 0 {
-		found = append(found, c.Errorf(at.Child("name"), "must be at most 253 letters, digits, - and ., with a letter or digit at each end"))
+func (c checker) oneLine(text string) {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		c.fail("must be a value on one line, with no control character")
+		c.silence()
 	}
-	seen := map[bool]bool{}
-	for i, text := range n.IPs {
-		switch ip, ok := parseIP(text); {
-		case !ok:
-			found = append(found, c.Errorf(at.Child("ips").Index(i), "must be an IP address, with no prefix length or zone"))
-		case seen[ip.Is4()]:
-			found = append(found, c.Errorf(at.Child("ips").Index(i), "is a second address of its family; kubelet takes one of each"))
-		default:
-			seen[ip.Is4()] = true
-		}
-	}
-	for i, family := range n.IPFamilies {
-		if family == "" || slices.Index(n.IPFamilies, family) < i {
-			found = append(found, c.Errorf(at.Child("ipFamilies").Index(i), "must be IPv4 or IPv6, each at most once"))
-		}
-	}
-	return found
 }
 
-func (cl *Cluster) validate(c *NodeConfig, at Field) Findings {
-	found := slices.Concat(checkPEM(c, at.Child("ca"), cl.CA), checkPEM(c, at.Child("apiServerCert"), cl.APIServerCert))
-	if u := parseURL(cl.APIServer); cl.APIServer != "" && (u == nil || u.Scheme != "https" || u.User != nil) {
-		found = append(found, c.Errorf(at.Child("apiServer"), "must be an https URL, such as https://192.0.2.1:6443"))
+// silence keeps later checks from reporting the field again.
+func (c checker) silence() {
+	if origin, exact := c.config.origin.nearest(c.path); exact {
+		origin.Broken = true
 	}
-	if _, ok := parseIP(cl.DNSIP); cl.DNSIP != "" && !ok {
-		found = append(found, c.Errorf(at.Child("dnsIP"), "must be an IP address"))
-	}
-	return found
 }
 
-func (cr *Credentials) validate(c *NodeConfig, at Field) Findings {
-	return slices.Concat(checkPEM(c, at.Child("clientCert"), cr.ClientCert), checkPEM(c, at.Child("clientKey"), cr.ClientKey))
-}
-
-func (m *IMDS) validate(c *NodeConfig, at Field) Findings {
-	u := parseURL(m.Endpoint)
-	if m.Endpoint != "" && (u == nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || strings.Trim(u.Path, "/") != "") {
-		return Findings{c.Errorf(at.Child("endpoint"), "must be http://host[:port] or https://host[:port], with no path")}
-	}
-	return nil
-}
-
-func (k *KeyVault) validate(c *NodeConfig, at Field) Findings {
-	var found Findings
-	for i, allowed := range k.AllowedHosts {
-		if u := parseURL("https://" + allowed); u == nil || u.Host != allowed {
-			found = append(found, c.Errorf(at.Child("allowedHosts").Index(i), "must be host or host:port, with no scheme, path or wildcard"))
-		}
-	}
-	return found
-}
-
-func (p *Proxy) validate(c *NodeConfig, at Field) Findings {
-	var found Findings
-	check := func(name string, v Value) {
-		if u := parseURL(v.text()); v.IsInline() && (u == nil || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme)) {
-			found = append(found, c.Errorf(at.Child(name), "must be a URL such as http://proxy.example.com:3128, with any user and password percent-encoded"))
-		}
-	}
-	check("http", p.HTTP)
-	check("https", p.HTTPS)
-	return found
-}
-
-// checkPEM checks a value whose content is at hand. Any other is checked when it is read.
-func checkPEM(c *NodeConfig, at Field, v Value) Findings {
-	if v.bound != nil {
-		if *v.bound == "" {
-			return Findings{c.Errorf(at, "%s is empty or not set", v.Env)}
-		}
-		if _, err := pemBlocks([]byte(*v.bound)); err != nil {
-			return Findings{c.Errorf(at, "%s: %v", v.Env, err)}
-		}
-	}
-	if !v.IsInline() {
-		return nil
-	}
-	_, err := pemBlocks([]byte(v.text()))
+// pem checks a value whose content is at hand. Any other is checked when it is read.
+func (c checker) pem(v Value) {
 	switch {
-	case err == nil:
-		return nil
-	case len(v.text()) < 256 && !strings.Contains(v.text(), pemBegin):
-		return Findings{c.Errorf(at, "is not PEM or base64 of PEM; to name a file, write {file: PATH}")}
+	case v.bound != nil && *v.bound == "":
+		c.fail("%s is empty or not set", v.Env)
+	case v.bound != nil:
+		_, err := pemBlocks([]byte(*v.bound))
+		c.require(err == nil, "%s: %v", v.Env, err)
+	case v.IsInline():
+		_, err := pemBlocks([]byte(v.text()))
+		if err != nil && len(v.text()) < 256 && !strings.Contains(v.text(), pemBegin) {
+			err = errors.New("is not PEM or base64 of PEM; to name a file, write {file: PATH}")
+		}
+		c.require(err == nil, "%v", err)
 	}
-	return Findings{c.Errorf(at, "%v", err)}
+}
+
+type namedPEM struct {
+	name  string
+	value Value
+}
+
+// together checks fields that are of no use without each other.
+func (c checker) together(values ...namedPEM) {
+	given := slices.IndexFunc(values, func(v namedPEM) bool { return v.value.IsSet() })
+	for _, v := range values {
+		if given >= 0 && !v.value.IsSet() {
+			c.field(v.name).fail("is required with %s", values[given].name)
+		}
+		c.field(v.name).pem(v.value)
+	}
+}
+
+// texts gives the values of a string type as plain text, for its Choices method.
+func texts[T ~string](values ...T) (all []string) {
+	for _, value := range values {
+		all = append(all, string(value))
+	}
+	return all
 }

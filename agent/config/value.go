@@ -2,19 +2,19 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/url"
-	"reflect"
 	"regexp"
 	"strings"
 
+	"azure-node-agent/agent/config/encode"
+	"azure-node-agent/agent/config/internal/shape"
 	"azure-node-agent/agent/secret"
 )
 
 // Value is a certificate, key, token or secret: given in place, or by exactly one reference.
-// A Resolver gets at its content.
-//
-// A field's config tag says what it holds: "secret", "public", or "url" for a URL that is secret
-// only with a password. Untagged content is masked in View, but is not taken out of diffs and logs.
+// A Resolver gets at its content. Its field's config tag says whether it is secret.
 type Value struct {
 	File     string
 	Env      string
@@ -26,15 +26,9 @@ type Value struct {
 	bound *string
 }
 
-// The config tags of a Value.
-const (
-	tagSecret = "secret"
-	tagPublic = "public"
-	tagURL    = "url"
-)
-
 var (
-	envName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	// EnvName matches the name of an environment variable.
+	EnvName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	keyVaultURL = regexp.MustCompile(`(?i)^https://[^/@?#\s]+/secrets/[0-9a-z-]+(/[0-9a-z]*)?/?$`)
 )
 
@@ -45,6 +39,29 @@ func Literal(text string) Value {
 	}
 	return Value{inline: &text}
 }
+
+// ParseReference checks {key: to}, where key is file, env or keyVault. Its error does not quote to.
+func ParseReference(key, to string) (Value, error) {
+	switch {
+	case to == "":
+		return Value{}, fmt.Errorf("has an empty {%s} reference", key)
+	case key == "file" && (strings.ContainsAny(to, "\n\x00") || holdsPrivateKey(to)):
+		return Value{}, errors.New("{file} takes a path; give content in place of the whole {file: ...}")
+	case key == "file":
+		return Value{File: to}, nil
+	case key == "env" && !EnvName.MatchString(to):
+		return Value{}, errors.New("{env} takes a variable's name, such as CLIENT_SECRET, with no $")
+	case key == "env":
+		return Value{Env: to}, nil
+	case !keyVaultURL.MatchString(to):
+		return Value{}, errors.New("{keyVault} takes a secret's URL, " +
+			"such as https://VAULT.vault.azure.net/secrets/NAME, with or without a version")
+	}
+	return Value{KeyVault: to}, nil
+}
+
+// BoundEnv returns an {env} reference that has this content, whatever the environment holds.
+func BoundEnv(name, content string) Value { return Value{Env: name, bound: &content} }
 
 // IsSet reports whether the config gives the value at all.
 func (v Value) IsSet() bool { return v != Value{} }
@@ -79,15 +96,15 @@ func (v Value) String() string {
 	return "the unset value"
 }
 
-// reference returns the key and the target of a value that is not given in place.
-func (v Value) reference() (key, target string) {
+// reference gives a value that is not given in place as a document has it.
+func (v Value) reference() encode.OneLine {
 	switch {
 	case v.File != "":
-		return "file", v.File
+		return encode.OneLine{"file": v.File}
 	case v.Env != "":
-		return "env", v.Env
+		return encode.OneLine{"env": v.Env}
 	}
-	return "keyVault", v.KeyVault
+	return encode.OneLine{"keyVault": v.KeyVault}
 }
 
 // MarshalJSON gives the reference, or the mask.
@@ -95,16 +112,15 @@ func (v Value) MarshalJSON() ([]byte, error) {
 	if v.IsInline() || !v.IsSet() {
 		return json.Marshal(secret.Mask)
 	}
-	key, target := v.reference()
-	return json.Marshal(map[string]string{key: target})
+	return json.Marshal(v.reference())
 }
 
 // isSecret reports whether content, in a field with that tag, is known to be a secret.
-func isSecret(tag, content string) bool {
+func isSecret(tag shape.Tag, content string) bool {
 	switch tag {
-	case tagURL:
+	case shape.URL:
 		return strings.Contains(content, "@")
-	case tagSecret:
+	case shape.Secret:
 		// aks-engine's stand-in for a secret under a managed identity.
 		return content != "msi"
 	}
@@ -112,12 +128,12 @@ func isSecret(tag, content string) bool {
 }
 
 // isShown reports whether content, in a field with that tag, is known not to be a secret.
-func isShown(tag, content string) bool {
+func isShown(tag shape.Tag, content string) bool {
 	return !isSecret(tag, content) && (tag != "" || onlyCertificates(content))
 }
 
-// conceal makes secret.Redact hide what is secret in content.
-func conceal(tag, content string) {
+// Conceal makes secret.Redact hide what is secret in content.
+func Conceal(tag shape.Tag, content string) {
 	if !isSecret(tag, content) {
 		return
 	}
@@ -126,27 +142,8 @@ func conceal(tag, content string) {
 		return
 	}
 	secret.New(content)
-	if u, err := url.Parse(content); err == nil && tag == tagURL {
+	if u, err := url.Parse(content); err == nil && tag == shape.URL {
 		password, _ := u.User.Password()
 		secret.New(password)
 	}
-}
-
-// Reference is a Value that the config sets.
-type Reference struct {
-	Field Field
-	Value Value
-
-	tag string
-}
-
-// References lists every Value that is set, inline ones too, in a stable order.
-func (c *NodeConfig) References() []Reference {
-	var found []Reference
-	walk(reflect.ValueOf(c).Elem(), nil, "", func(v reflect.Value, field Field, tag string) {
-		if value, ok := v.Addr().Interface().(*Value); ok && value.IsSet() {
-			found = append(found, Reference{Field: field, Value: *value, tag: tag})
-		}
-	})
-	return found
 }

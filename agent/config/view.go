@@ -1,69 +1,91 @@
 package config
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
+	"cmp"
+	"strings"
+	"time"
 
-	"go.yaml.in/yaml/v3"
+	"azure-node-agent/agent/config/encode"
+	"azure-node-agent/agent/config/internal/shape"
+	"azure-node-agent/agent/secret"
 )
-
-// View is a config that is safe to show.
-type View struct {
-	doc *yaml.Node
-}
 
 // View returns the effective config, with inline secrets masked. References and certificates are
 // shown. When nothing had to be masked, it loads again as the same config.
-func (c *NodeConfig) View() View { return View{encoder{}.config(c)} }
+func (c *NodeConfig) View() encode.Document { return disclosure{}.document(c) }
 
-// YAML gives the view as a YAML document.
-func (v View) YAML() ([]byte, error) { return formatYAML(v.doc) }
-
-// JSON gives the view as indented JSON, with a final newline.
-func (v View) JSON() ([]byte, error) {
-	compact, err := v.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	var out bytes.Buffer
-	err = json.Indent(&out, append(compact, '\n'), "", "  ")
-	return out.Bytes(), err
+// Revealed returns one document that loads as c, inline secrets included. It refers to the files
+// in moved by their new paths.
+func (c *NodeConfig) Revealed(moved map[string]string) encode.Document {
+	return disclosure{reveal: true, moved: moved}.document(c)
 }
 
-// MarshalJSON lets a view be part of other JSON.
-func (v View) MarshalJSON() ([]byte, error) { return appendJSON(nil, v.doc) }
-
-func formatYAML(doc *yaml.Node) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(doc), encoder.Close())
-	return out.Bytes(), err
+// Snapshot is Revealed, as YAML.
+func (c *NodeConfig) Snapshot(moved map[string]string) ([]byte, error) {
+	return c.Revealed(moved).YAML()
 }
 
-// appendJSON writes a document that encoder made, keeping the order of its keys.
-func appendJSON(out []byte, n *yaml.Node) ([]byte, error) {
-	if n.Kind == yaml.ScalarNode {
-		if n.Tag != strTag {
-			return append(out, n.Value...), nil
+// disclosure decides how much of each value a document shows.
+type disclosure struct {
+	reveal bool
+	moved  map[string]string
+}
+
+func (d disclosure) document(c *NodeConfig) encode.Document {
+	return encode.Of(cmp.Or(c, &NodeConfig{}), d.replace)
+}
+
+func (d disclosure) replace(value any, tag shape.Tag) any {
+	switch v := value.(type) {
+	case Value:
+		return d.value(v, tag)
+	case Duration:
+		return time.Duration(v).String()
+	case map[string]CloudSetting:
+		return d.cloudConfig(v)
+	case File:
+		// A diff hides a file that others may not read, so a view does too.
+		if mode := v.Permissions(); mode != 0 && mode&0o004 == 0 && !d.reveal && v.Content.IsInline() {
+			v.Content = Literal(secret.Mask)
 		}
-		quoted, err := compactJSON(n.Value)
-		return append(out, quoted...), err
-	}
-	brackets, separators := "[]", ",,"
-	if n.Kind == yaml.MappingNode {
-		brackets, separators = "{}", ",:"
-	}
-	out = append(out, brackets[0])
-	for i, child := range n.Content {
-		if i > 0 {
-			out = append(out, separators[i%2])
-		}
-		var err error
-		if out, err = appendJSON(out, child); err != nil {
-			return nil, err
+		return v
+	case string:
+		if tag == shape.Path {
+			return d.path(v)
 		}
 	}
-	return append(out, brackets[1]), nil
+	return value
+}
+
+func (d disclosure) path(path string) string {
+	// A storage URL's query is its signature.
+	if location, _, signed := strings.Cut(path, "?"); signed && !d.reveal && strings.HasPrefix(path, "https://") {
+		return location + "?" + secret.Mask
+	}
+	return cmp.Or(d.moved[path], path)
+}
+
+func (d disclosure) value(v Value, tag shape.Tag) any {
+	switch v.File = cmp.Or(d.moved[v.File], v.File); {
+	case v.IsSet() && !v.IsInline():
+		return v.reference()
+	case d.reveal || !v.IsSet() || isShown(tag, v.text()):
+		return v.text()
+	}
+	return secret.Mask
+}
+
+func (d disclosure) cloudConfig(settings map[string]CloudSetting) map[string]any {
+	shown := map[string]any{}
+	for name, setting := range settings {
+		switch key, _ := LookupCloudKey(name); {
+		case len(setting.JSON) == 0:
+			shown[name] = d.value(setting.Value, key.Tag())
+		case d.reveal || key.Tag() == shape.Public || string(setting.JSON) == `""`:
+			shown[name] = setting.Decoded()
+		default:
+			shown[name] = secret.Mask
+		}
+	}
+	return shown
 }

@@ -101,5 +101,5 @@ func (v View) ReadReferenced(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return plaintext.ReadBounded(file)
+	return plaintext.ReadAll(file)
 }

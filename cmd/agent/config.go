@@ -8,8 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/config/cloudinit"
+	"azure-node-agent/agent/config/schema"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps"
 )
@@ -24,8 +27,11 @@ func configCommand() *cobra.Command {
 	return command
 }
 
+// commandBody is what cobra runs.
+type commandBody = func(*cobra.Command, []string) error
+
 // onNode is the body of a command that reads a config. Its arguments are more sources.
-func onNode(target *targetFlags, sources *configFlags, use func(context.Context, host.View) error) func(*cobra.Command, []string) error {
+func onNode(target *targetFlags, sources *configFlags, use func(context.Context, host.View) error) commandBody {
 	return func(_ *cobra.Command, files []string) error {
 		ctx, node, done, err := target.open()
 		if err != nil {
@@ -38,7 +44,7 @@ func onNode(target *targetFlags, sources *configFlags, use func(context.Context,
 }
 
 // withConfig is onNode for a command that needs the config to be valid.
-func withConfig(target *targetFlags, sources *configFlags, use func(context.Context, steps.Options) error) func(*cobra.Command, []string) error {
+func withConfig(target *targetFlags, sources *configFlags, use func(context.Context, steps.Options) error) commandBody {
 	return onNode(target, sources, func(ctx context.Context, node host.View) error {
 		options, err := sources.loadValid(ctx, node)
 		if err != nil {
@@ -58,7 +64,8 @@ func configReader(name, short, example string) (*cobra.Command, *targetFlags, *c
 }
 
 func validateCommand() *cobra.Command {
-	command, target, sources := configReader("validate", "Report every error in a config, without touching the node or the network",
+	command, target, sources := configReader("validate",
+		"Report every error in a config, without touching the node or the network",
 		"  agent config validate --config base.yaml --config pool.yaml")
 	output := outputFlag(command)
 	command.RunE = onNode(target, sources, func(ctx context.Context, node host.View) error {
@@ -69,7 +76,7 @@ func validateCommand() *cobra.Command {
 				if options.Host.Exists(path) {
 					path = options.Host.Files.Locate(path)
 				}
-				return config.Resolver{}.Bytes(ctx, config.Value{File: path})
+				return plaintext.ReadFile(path)
 			})...)
 			err = findings.Err()
 		} else {
@@ -122,7 +129,7 @@ func schemaCommand() *cobra.Command {
 		Use:     "schema",
 		Short:   "Print NodeConfig's JSON Schema, for editors and CI",
 		Example: "  agent config schema > nodeconfig.schema.json",
-		RunE:    func(*cobra.Command, []string) error { return printBytes(config.Schema()) },
+		RunE:    func(*cobra.Command, []string) error { return printBytes(schema.JSON()) },
 	}
 	// Both formats are the same JSON; the flag is there for scripts that always pass it.
 	outputFlag(command)
@@ -130,15 +137,17 @@ func schemaCommand() *cobra.Command {
 }
 
 func cloudInitCommand() *cobra.Command {
-	command, target, sources := configReader("cloud-init", "Print a #cloud-config that writes the config and runs the agent",
+	command, target, sources := configReader("cloud-init",
+		"Print a #cloud-config that writes the config and runs the agent",
 		"  agent config cloud-init --config node.yaml > custom-data.yaml")
 	// The document is for a Linux VM, wherever it is made.
 	target.os.value = string(host.Linux)
 	command.RunE = withConfig(target, sources, func(_ context.Context, options steps.Options) error {
 		if options.Host.OS != host.Linux {
-			return fault.New(fault.Usage, "a Windows VM has no cloud-init").Fix("give it the config itself, as custom data or user data")
+			return fault.New(fault.Usage, "a Windows VM has no cloud-init").
+				Fix("give it the config itself, as custom data or user data")
 		}
-		document, findings := config.CloudInit(options.Config)
+		document, findings := cloudinit.Render(options.Config)
 		for _, warning := range findings.Warnings() {
 			log.Warn(warning.String())
 		}

@@ -3,7 +3,7 @@ package cse
 import (
 	"encoding/base64"
 	"encoding/json"
-	"strings"
+	"errors"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/plaintext"
@@ -81,7 +81,7 @@ func (r *reader) cloudProvider() config.CloudProvider {
 		default:
 			encoded, err := key.Encode(text)
 			if err != nil {
-				r.fail(v.variable, "%s", strings.TrimPrefix(err.Error(), key.Name+" "))
+				r.fail(v.variable, "%v", errors.Unwrap(err))
 			}
 			provider.Config[v.key] = config.CloudSetting{JSON: encoded}
 		}
@@ -109,11 +109,13 @@ func (r *reader) clientCertificate(provider *config.CloudProvider) {
 		decoded, err = plaintext.Decode(decoded)
 	}
 	if err != nil || json.Unmarshal(decoded, &packed) != nil || packed.Data == "" {
-		r.fail(clientSecret, `must be base64 of {"data": PFX in base64, "password": ...}, since AUTHENTICATION_METHOD is client_certificate`)
+		r.fail(clientSecret,
+			`must be base64 of {"data": PFX in base64, "password": ...}, since AUTHENTICATION_METHOD is client_certificate`)
 		return
 	}
 	provider.ClientCert = r.derived(clientSecret+"_CERT", packed.Data)
-	provider.Config["aadClientCertPassword"] = config.CloudSetting{Value: r.derived(clientSecret+"_PASSWORD", packed.Password)}
+	password := r.derived(clientSecret+"_PASSWORD", packed.Password)
+	provider.Config["aadClientCertPassword"] = config.CloudSetting{Value: password}
 }
 
 func textSetting(text string) config.CloudSetting {

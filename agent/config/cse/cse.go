@@ -21,7 +21,7 @@ func Await(ctx context.Context, vars Variables, node host.View, log logrus.Field
 	if err != nil {
 		return nil, err
 	}
-	seen, err := await(ctx, node, log, c.look)
+	seen, err := await(ctx, log, c.look)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,9 @@ func Peek(vars Variables, node host.View) ([]decode.Source, error) {
 	layers := c.layers(seen)
 	for _, file := range seen.pending {
 		last := &layers[len(layers)-1]
-		*last = last.Incomplete().WithFindings(warning(file.path, file.state+", so it is left out; run this on the node, or name a copy of its files with --root"))
+		last.Incomplete = true
+		last.Notes = append(last.Notes, warning(file.path,
+			file.state+", so it is left out; run this on the node, or name a copy of its files with --root")...)
 	}
 	return layers, nil
 }
@@ -58,11 +60,14 @@ type conversion struct {
 func convert(vars Variables, node host.View) (conversion, error) {
 	c := conversion{reader: newReader(vars), node: node}
 	if node.OS != host.Linux {
-		return c, fault.New(fault.Usage, "aks-engine's variables describe Linux nodes only").Fix("give a Windows node a NodeConfig with --config")
+		return c, fault.New(fault.Usage, "aks-engine's variables describe Linux nodes only").
+			Fix("give a Windows node a NodeConfig with --config")
 	}
 	if !slices.ContainsFunc([]string{clientKey, "TENANT_ID", "SUBSCRIPTION_ID", "KUBERNETES_VERSION"}, c.has) {
-		return c, fault.New(fault.Usage, "aks-engine's variables are not set: there is no %s, TENANT_ID, SUBSCRIPTION_ID or KUBERNETES_VERSION", clientKey).
-			Fix("run the agent where the extension ran provision.sh, or name the saved command line with --cse-env; sudo drops variables")
+		return c, fault.New(fault.Usage,
+			"aks-engine's variables are not set: there is no %s, TENANT_ID, SUBSCRIPTION_ID or KUBERNETES_VERSION", clientKey).
+			Fix("run the agent where the extension ran provision.sh, " +
+				"or name the saved command line with --cse-env; sudo drops variables")
 	}
 	c.config = c.nodeConfig()
 	return c, c.findings.Err()
@@ -79,8 +84,7 @@ func (c conversion) layers(seen *files) []decode.Source {
 		}
 	}
 	fromFiles, findings := c.describe(seen)
-	return []decode.Source{
-		decode.Layer(c.source, c.config).WithVariables(c.referenced),
-		decode.Layer(defaultsPath, fromFiles).WithFindings(findings),
-	}
+	variables, files := decode.Layer(c.source, c.config), decode.Layer(defaultsPath, fromFiles)
+	variables.Variables, files.Notes = c.referenced, findings
+	return []decode.Source{variables, files}
 }

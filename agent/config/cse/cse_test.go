@@ -25,7 +25,8 @@ func assertEqual[T any](t *testing.T, what string, want, got T) {
 }
 
 func TestKubeletIsDescribedAsItsUnitStartsIt(t *testing.T) {
-	const lines = `KUBELET_CONFIG=--cloud-config= --eviction-hard=memory.available<750Mi,nodefs.available<10% --v=4 --max_pods 30 --node-labels=extra=1
+	const lines = `KUBELET_CONFIG=--cloud-config= --eviction-hard=memory.available<750Mi,nodefs.available<10% ` +
+		`--v=4 --max_pods 30 --node-labels=extra=1
 KUBELET_NODE_LABELS="agentpool=pool1,node-role.kubernetes.io/agent="
 # KUBELET_REGISTER_NODE=--register-node=false
 KUBELET_REGISTER_SCHEDULABLE=true
@@ -45,7 +46,8 @@ ExecStart=/opt/kubelet \
 		Taints: []string{"a=b:NoSchedule", "c:NoExecute"},
 	}
 	want := config.Kubelet{Version: "1.18.8", WaitFor: config.WaitRegistered, Unmanaged: true, Flags: map[string]string{
-		"--cloud-config": "", "--eviction-hard": "memory.available<750Mi,nodefs.available<10%", "--v": "4", "--max-pods": "30",
+		"--cloud-config": "", "--eviction-hard": "memory.available<750Mi,nodefs.available<10%", "--v": "4",
+		"--max-pods":          "30",
 		"--container-runtime": "docker",
 	}}
 	const pairs = "KUBERNETES_VERSION=1.18.8-azs CONTAINER_RUNTIME=docker"
@@ -85,10 +87,12 @@ func TestBothSignalsForAzureJSON(t *testing.T) {
 	} {
 		cfg, findings := newNode(t, workerFiles(), defaults("KUBELET_CONFIG="+tc.flags), tc.files).load("")
 		assertEqual(t, name, tc.want, cfg.CloudProvider.Write)
-		assertEqual(t, name+": a warning of the file that stays", tc.want == config.WriteNever && tc.files != nil, len(findings) > 0)
+		assertEqual(t, name+": a warning of the file that stays", tc.want == config.WriteNever && tc.files != nil,
+			len(findings) > 0)
 	}
 	_, findings := newNode(t, workerFiles(), defaults("KUBELET_CONFIG=--cloud-config="+azureJSONPath)).load("")
-	if warnings := findings.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0].Message, "cloudProvider.write: always") {
+	if warnings := findings.Warnings(); len(warnings) != 1 ||
+		!strings.Contains(warnings[0].Message, "cloudProvider.write: always") {
 		t.Errorf("a kubelet that reads a file with no signal gave %v", findings)
 	}
 }
@@ -99,30 +103,36 @@ func TestNetwork(t *testing.T) {
 		"NETWORK_PLUGIN=azure":                                               {Plugin: "azure"},
 		"NETWORK_PLUGIN=azure NETWORK_MODE=transparent":                      {Plugin: "azure", Mode: "transparent"},
 		"NETWORK_PLUGIN=azure NETWORK_MODE=transparent NETWORK_POLICY=azure": {Plugin: "azure", Policy: "azure"},
-		"NETWORK_PLUGIN=azure NETWORK_MODE=bridge NETWORK_POLICY=calico":     {Plugin: "azure", Mode: "transparent", Policy: "calico"},
-		"NETWORK_PLUGIN=azure" + laterRelease:                                {Plugin: "azure", Mode: "transparent"},
-		"NETWORK_PLUGIN=azure NETWORK_MODE=bridge" + laterRelease:            {Plugin: "azure", Mode: "bridge"},
-		"NETWORK_PLUGIN=flannel NETWORK_MODE=bridge IS_IPV6_ENABLED=true":    {Plugin: "flannel", DHCPv6: true},
+		"NETWORK_PLUGIN=azure NETWORK_MODE=bridge NETWORK_POLICY=calico": {
+			Plugin: "azure", Mode: "transparent", Policy: "calico",
+		},
+		"NETWORK_PLUGIN=azure" + laterRelease:                             {Plugin: "azure", Mode: "transparent"},
+		"NETWORK_PLUGIN=azure NETWORK_MODE=bridge" + laterRelease:         {Plugin: "azure", Mode: "bridge"},
+		"NETWORK_PLUGIN=flannel NETWORK_MODE=bridge IS_IPV6_ENABLED=true": {Plugin: "flannel", DHCPv6: true},
 	} {
 		assertEqual(t, pairs, want, newNode(t, workerFiles()).loadValid(pairs).Network)
 	}
 }
 
 func TestHostSettings(t *testing.T) {
-	node := newNode(t, workerFiles(), map[string]string{sysctlPath: "# tuned\nnet.core.somaxconn = 16384\nnet.ipv4.tcp_rmem=1 2 3\n#EOF\n"})
+	node := newNode(t, workerFiles(),
+		map[string]string{sysctlPath: "# tuned\nnet.core.somaxconn = 16384\nnet.ipv4.tcp_rmem=1 2 3\n#EOF\n"})
 	cfg := node.loadValid("ADMINUSER=azureuser AUDITD_ENABLED=false GPU_NODE=true" + laterRelease)
 	assertEqual(t, "host", config.Host{
-		AdminUser: "azureuser", Journal: config.Journal{ForwardToSyslog: true}, RPC: true, Auditd: new(false), Chrony: true, Monitors: true, GPU: true,
+		AdminUser: "azureuser", Journal: config.Journal{ForwardToSyslog: true}, RPC: true, Auditd: new(false), Chrony: true,
+		Monitors: true, GPU: true,
 	}, cfg.Host)
 	assertEqual(t, "sysctls", map[string]string{"net.core.somaxconn": "16384", "net.ipv4.tcp_rmem": "1 2 3"}, cfg.Sysctls)
 }
 
 func masterPairs() string {
 	pairs := "MASTER_NODE=false ENABLE_AGGREGATED_APIS=True KUBECONFIG_SERVER=https://example.com MASTER_FQDN=prefix"
-	for _, name := range []string{"CA_PRIVATE_KEY", "APISERVER_PRIVATE_KEY", "ETCD_SERVER_PRIVATE_KEY", "ETCD_CLIENT_PRIVATE_KEY", "KUBECONFIG_KEY"} {
+	for _, name := range []string{"CA_PRIVATE_KEY", "APISERVER_PRIVATE_KEY", "ETCD_SERVER_PRIVATE_KEY",
+		"ETCD_CLIENT_PRIVATE_KEY", "KUBECONFIG_KEY"} {
 		pairs += " " + name + "=" + keyVariable(name)
 	}
-	for _, name := range []string{"APISERVER_PUBLIC_KEY", "ETCD_SERVER_CERTIFICATE", "ETCD_CLIENT_CERTIFICATE", "KUBECONFIG_CERTIFICATE"} {
+	for _, name := range []string{"APISERVER_PUBLIC_KEY", "ETCD_SERVER_CERTIFICATE", "ETCD_CLIENT_CERTIFICATE",
+		"KUBECONFIG_CERTIFICATE"} {
 		pairs += " " + name + "=" + certVariable(name)
 	}
 	return pairs + " ETCD_PEER_CERTIFICATES=[" + certVariable("0") + "," + certVariable("1") + "]" +
@@ -131,37 +141,45 @@ func masterPairs() string {
 
 func TestControlPlane(t *testing.T) {
 	node := newNode(t, workerFiles(), map[string]string{
-		kubeconfigPath: kubeconfigFor(serverPlaceholder), etcdSetupPath: "#EOF\n", addonsDir + "azure-policy-deployment.yaml": "",
-		"/etc/systemd/system/label-nodes.service": "", "/lib/systemd/system/kms.service": "",
+		kubeconfigPath: kubeconfigFor(serverPlaceholder), etcdSetupPath: "#EOF\n",
+		addonsDir + "azure-policy-deployment.yaml": "",
+		"/etc/systemd/system/label-nodes.service":  "", "/lib/systemd/system/kms.service": "",
 	})
 	cfg := node.loadValid(masterPairs())
 	plane := cfg.ControlPlane
-	if cfg.Role != config.RoleControlPlane || cfg.Cluster.APIServer != "" || cfg.CloudProvider.Write != config.WriteAlways ||
-		!plane.Etcd.Unmanaged || len(plane.Etcd.Members) != 2 || !plane.Aggregation.Enabled || !plane.Addons.AzurePolicy || plane.KMSService != "" {
+	if cfg.Role != config.RoleControlPlane || cfg.Cluster.APIServer != "" ||
+		cfg.CloudProvider.Write != config.WriteAlways ||
+		!plane.Etcd.Unmanaged || len(plane.Etcd.Members) != 2 || !plane.Aggregation.Enabled || !plane.Addons.AzurePolicy ||
+		plane.KMSService != "" {
 		t.Fatalf("got %+v", cfg)
 	}
 	assertEqual(t, "services", []string{"label-nodes"}, plane.Services)
 	assertEqual(t, "the second member's key", keyVariable("1"), content(t, plane.Etcd.Members[1].PeerKey))
 	assertEqual(t, "the second member's certificate", certVariable("1"), content(t, plane.Etcd.Members[1].PeerCert))
 	assertEqual(t, "the CA's key", keyVariable("CA_PRIVATE_KEY"), content(t, plane.CAKey))
-	if view, _ := cfg.View().YAML(); strings.Contains(string(view), secret.Mask) || !strings.Contains(string(view), "{env: ETCD_PEER_PRIVATE_KEY_1}") {
+	if view, _ := cfg.View().YAML(); strings.Contains(string(view), secret.Mask) ||
+		!strings.Contains(string(view), "{env: ETCD_PEER_PRIVATE_KEY_1}") {
 		t.Errorf("the view does not refer to each key:\n%s", view)
 	}
 
-	plane = node.loadValid(masterPairs() + " COSMOS_URI=etcd.example.com KMS_PROVIDER_VAULT_NAME=vault NO_OUTBOUND=true").ControlPlane
-	if plane.Etcd.IsLocal() || plane.Etcd.Endpoints[0] != "https://etcd.example.com:2379" || plane.KMSService != "kms" || !plane.SkipAPIWait {
+	plane = node.loadValid(masterPairs() +
+		" COSMOS_URI=etcd.example.com KMS_PROVIDER_VAULT_NAME=vault NO_OUTBOUND=true").ControlPlane
+	if plane.Etcd.IsLocal() || plane.Etcd.Endpoints[0] != "https://etcd.example.com:2379" || plane.KMSService != "kms" ||
+		!plane.SkipAPIWait {
 		t.Errorf("got %+v", plane)
 	}
 }
 
 func TestBadVariablesAreAllNamedBeforeAnyWait(t *testing.T) {
-	_, err := newNode(t).awaitNow(variables(masterPairs() + " CLOUDPROVIDER_BACKOFF_RETRIES=six GPU_NODE=maybe VM_TYPE=big ETCD_PEER_PRIVATE_KEYS=[a] " +
+	_, err := newNode(t).awaitNow(variables(masterPairs() +
+		" CLOUDPROVIDER_BACKOFF_RETRIES=six GPU_NODE=maybe VM_TYPE=big ETCD_PEER_PRIVATE_KEYS=[a] " +
 		"AUTHENTICATION_METHOD=client_certificate " + clientSecret + "=hunter2"))
 	for _, want := range []string{
 		"CLOUDPROVIDER_BACKOFF_RETRIES: must be a whole number", "GPU_NODE: must be true or false", "VM_TYPE: must be one of",
 		"ETCD_PEER_PRIVATE_KEYS: has 1 entries", clientSecret + ": must be base64",
 	} {
-		if fault.CodeOf(err) != fault.Usage || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if fault.CodeOf(err) != fault.Usage || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -169,13 +187,16 @@ func TestBadVariablesAreAllNamedBeforeAnyWait(t *testing.T) {
 
 func TestTheClientKey(t *testing.T) {
 	node := newNode(t, workerFiles())
-	for value, want := range map[string]string{"": clientKey + " is empty or not set", "hunter2": clientKey + ": not PEM"} {
-		if _, findings := node.load(clientKey + "=" + value); findings.Err() == nil || !strings.Contains(findings.Err().Error(), want) {
+	for value, want := range map[string]string{"": clientKey + " is empty or not set",
+		"hunter2": clientKey + ": not PEM"} {
+		if _, findings := node.load(clientKey + "=" + value); findings.Err() == nil ||
+			!strings.Contains(findings.Err().Error(), want) {
 			t.Errorf("got %v, want %q", findings, want)
 		}
 	}
 	node.write(node.Paths.ClientKey, block("RSA PRIVATE KEY", "kubelet"))
-	assertEqual(t, "on a provisioned node", config.Value{File: node.Paths.ClientKey}, node.loadValid(clientKey+"=").Credentials.ClientKey)
+	assertEqual(t, "on a provisioned node", config.Value{File: node.Paths.ClientKey},
+		node.loadValid(clientKey+"=").Credentials.ClientKey)
 }
 
 func TestAKubeconfigWithNoServerIsNamed(t *testing.T) {

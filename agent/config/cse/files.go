@@ -142,14 +142,11 @@ func (f *files) read(path string) (text, state string) {
 	if err == nil {
 		data, err = plaintext.Decode(data)
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", "does not exist"
 	case err != nil:
-		return "", "cannot be read: " + err.Error()
+		return "", "cannot be read: " + plaintext.WithoutPath(err).Error()
 	case len(bytes.TrimSpace(data)) == 0:
 		return "", "is empty"
 	}

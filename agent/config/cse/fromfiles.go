@@ -67,7 +67,8 @@ func currentServer(text string) string {
 	if yaml.Unmarshal([]byte(text), &kubeconfig) != nil {
 		return ""
 	}
-	current := slices.IndexFunc(kubeconfig.Contexts, func(c clientcmdv1.NamedContext) bool { return c.Name == kubeconfig.CurrentContext })
+	current := slices.IndexFunc(kubeconfig.Contexts,
+		func(c clientcmdv1.NamedContext) bool { return c.Name == kubeconfig.CurrentContext })
 	for _, cluster := range kubeconfig.Clusters {
 		if len(kubeconfig.Clusters) == 1 || current >= 0 && cluster.Name == kubeconfig.Contexts[current].Context.Cluster {
 			return cluster.Cluster.Server
@@ -101,7 +102,8 @@ func (f *files) describeCloudConfig(cfg *config.NodeConfig) config.Findings {
 		return warning(defaultsPath, "names "+path+", but cloud-init wrote neither that nor "+needsCloudPath+
 			"; to get one, set cloudProvider.write: always in a later layer")
 	case exists && !f.node.Wrote(path):
-		return warning(path, "is not needed by this pool, and may hold credentials; delete it, since the agent removes only what it wrote")
+		return warning(path,
+			"is not needed by this pool, and may hold credentials; delete it, since the agent removes only what it wrote")
 	}
 	return nil
 }

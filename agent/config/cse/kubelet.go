@@ -26,7 +26,8 @@ var (
 func parseEnvironmentFile(text string) map[string]string {
 	variables := map[string]string{}
 	for _, match := range environmentLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", ""), -1) {
-		variables[match[1]] = escapedInQuotes.ReplaceAllString(match[2], "$1") + match[3] + escaped.ReplaceAllString(match[4], "$1")
+		variables[match[1]] = escapedInQuotes.ReplaceAllString(match[2], "$1") + match[3] +
+			escaped.ReplaceAllString(match[4], "$1")
 	}
 	return variables
 }

@@ -52,7 +52,8 @@ type saved struct {
 }
 
 func (s *saved) refuse(line uint, message string) {
-	s.findings = append(s.findings, config.Finding{Severity: config.SeverityError, File: s.name, Line: int(line), Message: message})
+	s.findings = append(s.findings,
+		config.Finding{Severity: config.SeverityError, File: s.name, Line: int(line), Message: message})
 }
 
 func (s *saved) parse(data []byte) {
@@ -74,7 +75,8 @@ func (s *saved) parse(data []byte) {
 	if err != nil {
 		// The parser's own message may quote a secret.
 		parseErr, _ := errors.AsType[syntax.ParseError](err)
-		s.refuse(parseErr.Pos.Line(), "is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
+		s.refuse(parseErr.Pos.Line(),
+			"is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
 		return
 	}
 	for _, stmt := range file.Stmts {
@@ -106,7 +108,8 @@ func (s *saved) statement(stmt *syntax.Stmt, inSubshell bool) {
 		s.call(command)
 		if inSubshell && len(command.Args) == 0 {
 			for _, assign := range command.Assigns {
-				s.set(assign.Name.Value, assign, "", "has punctuation after it, | or &, with which a shell would not set it; "+quoteIt)
+				s.set(assign.Name.Value, assign, "",
+					"has punctuation after it, | or &, with which a shell would not set it; "+quoteIt)
 			}
 		}
 	case *syntax.DeclClause:
@@ -127,7 +130,8 @@ func (s *saved) statement(stmt *syntax.Stmt, inSubshell bool) {
 func (s *saved) conditional(stmt *syntax.Stmt) {
 	syntax.Walk(stmt, func(node syntax.Node) bool {
 		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil {
-			s.set(assign.Name.Value, assign, "", "is set inside a compound command, which is never run; move it to a line of its own")
+			s.set(assign.Name.Value, assign, "",
+				"is set inside a compound command, which is never run; move it to a line of its own")
 		}
 		return true
 	})
@@ -168,7 +172,8 @@ func (s *saved) call(call *syntax.CallExpr) {
 			continue
 		}
 		if !slices.Contains(takesAssignments, path.Base(command)) {
-			s.refuse(word.Pos().Line(), match[1]+"= comes after a word that is not NAME=value, so a shell would not set it; remove that word")
+			s.refuse(word.Pos().Line(),
+				match[1]+"= comes after a word that is not NAME=value, so a shell would not set it; remove that word")
 			return
 		}
 		pair, problem := literal(word)

@@ -14,9 +14,12 @@ import (
 const (
 	oddSecret = `x"y\z$w&v`
 	pairs     = `EMPTY= LIST=["YQ==","Yg=="]  SECRET='` + oddSecret + `' TAGS=a=b,c=d`
-	extension = `echo $(date),$(hostname); retry() { r=$1; timeout $r ${@}; }; PROBE_FAILED=50; retry 50 nc -vz example.com 443 || exit $PROBE_FAILED; ` +
-		`for i in $(seq 1 1200); do grep -Fq "EOF" /opt/azure/containers/provision.sh && break; if [ $i -eq 1200 ]; then exit 100; else sleep 1; fi; done; ` +
-		pairs + ` /usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> /var/log/azure/cluster-provision.log 2>&1 &"`
+	extension = `echo $(date),$(hostname); retry() { r=$1; timeout $r ${@}; }; PROBE_FAILED=50; retry 50 nc -vz ` +
+		`example.com 443 || exit $PROBE_FAILED; ` +
+		`for i in $(seq 1 1200); do grep -Fq "EOF" /opt/azure/containers/provision.sh && break; if [ $i -eq 1200 ]; ` +
+		`then exit 100; else sleep 1; fi; done; ` +
+		pairs + ` /usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> ` +
+		`/var/log/azure/cluster-provision.log 2>&1 &"`
 )
 
 // readSaved returns the named variables of a saved file, and the error of parsing or reading them.
@@ -37,7 +40,8 @@ func readSaved(text string, names ...string) (map[string]string, error) {
 func savedForms() map[string]string {
 	lines := strings.Join(strings.Fields(pairs), "\n") + "\n"
 	each := func(prefix string) string { return prefix + strings.Join(strings.Fields(pairs), "\n"+prefix) }
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(lines, "\n", "\r\n"))
+	utf16, _ := unicode.UTF16(unicode.LittleEndian,
+		unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(lines, "\n", "\r\n"))
 	quoted := string(textSetting(extension).JSON)
 	return map[string]string{
 		"one line":           pairs,
@@ -106,7 +110,8 @@ func TestWhatAShellWouldRunOrMisreadIsRefused(t *testing.T) {
 		strings.Repeat("(", maxSaved+1):      "is larger than",
 	} {
 		_, err := readSaved(text, "KEY")
-		if fault.CodeOf(err) != fault.Usage || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if fault.CodeOf(err) != fault.Usage || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40q: got %v, want %q and no value", text, err, want)
 		}
 	}
@@ -134,7 +139,8 @@ func FuzzSavedVariables(f *testing.F) {
 	for _, text := range savedForms() {
 		f.Add(text)
 	}
-	f.Add("MASTER_NODE=1 TENANT_ID=t ETCD_PEER_CERTIFICATES=[a] ETCD_PEER_PRIVATE_KEYS=[b] AUTHENTICATION_METHOD=client_certificate " + clientSecret + "=e30=")
+	f.Add("MASTER_NODE=1 TENANT_ID=t ETCD_PEER_CERTIFICATES=[a] ETCD_PEER_PRIVATE_KEYS=[b] " +
+		"AUTHENTICATION_METHOD=client_certificate " + clientSecret + "=e30=")
 	node := newNode(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		vars, err := Variables{}.WithSaved("saved", []byte(text))

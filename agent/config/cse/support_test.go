@@ -59,7 +59,8 @@ type testNode struct {
 
 func newNode(t testing.TB, layers ...map[string]string) testNode {
 	layout := host.LayoutOf(host.Linux)
-	node := testNode{View: host.View{Layout: layout, Files: host.Disk{Layout: layout, Root: filepath.Join(t.TempDir(), "node")}}, t: t}
+	node := testNode{View: host.View{Layout: layout,
+		Files: host.Disk{Layout: layout, Root: filepath.Join(t.TempDir(), "node")}}, t: t}
 	for _, files := range layers {
 		for path, content := range files {
 			node.write(path, content)

@@ -3,69 +3,37 @@ package cse
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/retry"
 )
 
-// recheck covers what inotify does not report: a mount over a folder, a link's target, or a
-// machine that has run out of watches.
-var recheck = time.Second
+// A look reads a dozen small files, and the node's start waits for it, so it is repeated often.
+var lookAgain = retry.Schedule{First: 10 * time.Millisecond, Longest: 50 * time.Millisecond}
 
 // await looks at the node until every file is whole, and returns the look that found them so.
-func await(ctx context.Context, node host.View, log logrus.FieldLogger, look func() *files) (*files, error) {
-	seen := look()
-	if len(seen.pending) == 0 {
-		return seen, nil
-	}
-	var events <-chan fsnotify.Event
-	var overflows <-chan error
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		log.Warnf("cannot watch for files: %v; looking every %s", err, recheck)
-	} else {
-		defer watcher.Close()
-		events, overflows = watcher.Events, watcher.Errors
-	}
-	ticker := time.NewTicker(recheck)
-	defer ticker.Stop()
-
-	for announced := map[string]bool{}; len(seen.pending) > 0; seen = look() {
-		if first := seen.pending[0]; !announced[first.path] {
+func await(ctx context.Context, log logrus.FieldLogger, look func() *files) (*files, error) {
+	announced := map[string]bool{}
+	seen, err := retry.Value(ctx, lookAgain, func(context.Context) (*files, error) {
+		seen := look()
+		if len(seen.pending) == 0 {
+			return seen, nil
+		}
+		first := seen.pending[0]
+		if !announced[first.path] {
 			announced[first.path] = true
 			log.Infof("waiting for cloud-init: %s", first)
 		}
-		// A file may have changed between the look and a new watch.
-		if watcher != nil && watchParents(watcher, node, seen.pending) && ctx.Err() == nil {
-			continue
-		}
-		select {
-		case <-events:
-		case <-overflows:
-		case <-ticker.C:
-		case <-ctx.Done():
-			return nil, gaveUp(ctx, seen.pending)
-		}
+		return seen, errors.New(first.String())
+	})
+	if err != nil {
+		return nil, gaveUp(ctx, seen.pending)
 	}
 	return seen, nil
-}
-
-// watchParents watches the nearest existing folder above each file. It reports whether any watch is new.
-func watchParents(watcher *fsnotify.Watcher, node host.View, pending []unfinished) bool {
-	before := len(watcher.WatchList())
-	for _, file := range pending {
-		dir := filepath.Dir(node.Files.Locate(file.path))
-		for watcher.Add(dir) != nil && dir != filepath.Dir(dir) {
-			dir = filepath.Dir(dir)
-		}
-	}
-	return len(watcher.WatchList()) != before
 }
 
 func gaveUp(ctx context.Context, pending []unfinished) error {

@@ -22,9 +22,7 @@ func (a announcements) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestFilesThatArriveLateAndInPiecesAreAwaitedByEvents(t *testing.T) {
-	defer func(usual time.Duration) { recheck = usual }(recheck)
-	recheck = time.Hour
+func TestFilesThatArriveLateAndInPiecesAreAwaited(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
@@ -78,7 +76,8 @@ func TestTheDeadlineNamesTheUnfinishedFile(t *testing.T) {
 
 func TestAControlPlaneWaitsForMore(t *testing.T) {
 	node := newNode(t, workerFiles())
-	if _, err := node.awaitNow(variables(masterPairs())); fault.CodeOf(err) != fault.EtcdConfig || !strings.Contains(err.Error(), etcdSetupPath) {
+	if _, err := node.awaitNow(variables(masterPairs())); fault.CodeOf(err) != fault.EtcdConfig ||
+		!strings.Contains(err.Error(), etcdSetupPath) {
 		t.Errorf("without setup-etcd.sh: %v", err)
 	}
 	_, err := node.awaitNow(variables(masterPairs() + " CLUSTER_AUTOSCALER_ADDON=true"))
@@ -103,7 +102,8 @@ func TestFilesThatTheScriptHasUsedAreWhole(t *testing.T) {
 	node := newNode(t, files)
 	// The script took a longer path for this one.
 	node.write(ledgerPath, defaultsPath+".bak\n"+kubeconfigPath+"\n"+kubeletScriptPath+"\n")
-	if _, err := node.awaitNow(variables("")); err == nil || !strings.HasSuffix(err.Error(), ": "+defaultsPath+" has no #EOF line") {
+	if _, err := node.awaitNow(variables("")); err == nil ||
+		!strings.HasSuffix(err.Error(), ": "+defaultsPath+" has no #EOF line") {
 		t.Errorf("got %v", err)
 	}
 	node.write(ledgerPath, defaultsPath+"\n"+kubeconfigPath+"\n"+kubeletScriptPath+"\n")
