@@ -38,6 +38,9 @@ const (
 	joinBootstrap = "/var/lib/kubelet/bootstrap-kubeconfig"
 	joinInfoPath  = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 	joinMapsPath  = "/api/v1/namespaces/kube-system/configmaps/"
+
+	joinBase = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\n" +
+		"kubelet: {version: 1.34.3}\ncloudProvider: {write: never}"
 )
 
 // joinServer misbehaves in ways that a real API server cannot be made to. test/e2e uses the real one.
@@ -67,7 +70,9 @@ func newJoinServerOf(t *testing.T, authority lab.Authority) *joinServer {
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.StartTLS()
 	t.Cleanup(s.Close)
-	s.answers = map[string]string{joinMapsPath + "kubelet-config": `{"data": {"kubelet": "clusterDNS: [10.96.0.10]\nmaxOpenFiles: 9007199254740993"}}`}
+	s.answers = map[string]string{
+		joinMapsPath + "kubelet-config": `{"data": {"kubelet": "clusterDNS: [10.96.0.10]\nmaxOpenFiles: 9007199254740993"}}`,
+	}
 	s.publish(joinKubeconfig(s.URL, s.CA, ""))
 	return s
 }
@@ -93,7 +98,9 @@ func (s *joinServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *joinServer) publish(kubeconfig string) {
 	id, key, _ := strings.Cut(joinToken, ".")
-	data := map[string]string{"kubeconfig": kubeconfig, "jws-kubeconfig-" + id: must.Value(jws.ComputeDetachedSignature(kubeconfig, id, key))}
+	data := map[string]string{
+		"kubeconfig": kubeconfig, "jws-kubeconfig-" + id: must.Value(jws.ComputeDetachedSignature(kubeconfig, id, key)),
+	}
 	s.answers[joinInfoPath] = fmt.Sprintf(`{"data": %s}`, must.Value(json.Marshal(data)))
 }
 
@@ -110,7 +117,8 @@ func (s *joinServer) byToken(token string) string {
 }
 
 func joinKubeconfig(server, ca, user string) string {
-	return fmt.Sprintf("apiVersion: v1\nkind: Config\nclusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]\n"+
+	return fmt.Sprintf("apiVersion: v1\nkind: Config\n"+
+		"clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]\n"+
 		"users: [{name: u, user: {%s}}]\ncontexts: [{name: x, context: {cluster: c, user: u}}]\ncurrent-context: x\n",
 		server, base64.StdEncoding.EncodeToString([]byte(ca)), user)
 }
@@ -125,9 +133,9 @@ func newJoinNode(t *testing.T) joinNode { return joinNode{t, t.TempDir()} }
 
 func (n joinNode) run(layers ...string) agent.Report {
 	n.Helper()
-	const base = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\nkubelet: {version: 1.34.3}\ncloudProvider: {write: never}"
+
 	var sources []decode.Source
-	for _, layer := range append([]string{base}, layers...) {
+	for _, layer := range append([]string{joinBase}, layers...) {
 		sources = append(sources, decode.Source{Name: "layer", Data: []byte(layer)})
 	}
 	layout := host.LayoutOf(host.Linux)

@@ -43,7 +43,8 @@ func TestDiscoveryReadsKubeletConfigByItsOldName(t *testing.T) {
 func TestDiscoveryWarnsOfNoPinAndNoKubeletConfig(t *testing.T) {
 	s, node := newJoinServer(t), newJoinNode(t)
 	delete(s.answers, joinMapsPath+"kubelet-config")
-	report := fmt.Sprint(node.apply(s.byToken(joinToken), "discovery: {bootstrapToken: {caCertHashes: [], unsafeSkipCAVerification: true}}"))
+	report := fmt.Sprint(node.apply(s.byToken(joinToken),
+		"discovery: {bootstrapToken: {caCertHashes: [], unsafeSkipCAVerification: true}}"))
 	if !strings.Contains(report, "set cluster.dnsIP") || !strings.Contains(report, "pose as the cluster") {
 		t.Errorf("a warning is missing from %s", report)
 	}
@@ -102,9 +103,13 @@ func TestDiscoveryRefusals(t *testing.T) {
 			n.write("/token", "abcdef")
 			return s.byToken("{file: /token}")
 		}},
-		{"may not ask", fault.APIServerAuth, answering("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", `{"status": {"allowed": false}}`)},
-		{"has no KubeletConfiguration", fault.Discovery, answering(joinMapsPath+"kubelet-config", `{"data": {"kubelet": "[]"}}`)},
-		{"matches no pin", fault.Discovery, with(`discovery: {bootstrapToken: {unsafeSkipCAVerification: true, caCertHashes: ["sha256:` + strings.Repeat("0", 64) + `"]}}`)},
+		{"may not ask", fault.APIServerAuth, answering("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+			`{"status": {"allowed": false}}`)},
+		{"has no KubeletConfiguration", fault.Discovery,
+			answering(joinMapsPath+"kubelet-config", `{"data": {"kubelet": "[]"}}`)},
+		{"matches no pin", fault.Discovery,
+			with(`discovery: {bootstrapToken: {unsafeSkipCAVerification: true, caCertHashes: ["sha256:` +
+				strings.Repeat("0", 64) + `"]}}`)},
 		{"is not cluster.ca", fault.Discovery, with(fmt.Sprintf("cluster: {ca: %q}", other.CA))},
 		{"is for workers", fault.Usage, with("role: control-plane")},
 		{"kubelet.unmanaged", fault.Usage, with("kubelet: {unmanaged: true}")},
@@ -119,7 +124,8 @@ func TestDiscoveryRefusals(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			t.Parallel()
 			node := newJoinNode(t)
-			if report := node.run(c.setUp(newJoinServer(t), node)); report.ExitCode != c.code || !strings.Contains(report.Error, c.want) {
+			if report := node.run(c.setUp(newJoinServer(t), node)); report.ExitCode != c.code ||
+				!strings.Contains(report.Error, c.want) {
 				t.Errorf("got exit %d, want %d: %s", report.ExitCode, c.code, report.Error)
 			}
 			node.assertLacks(joinBootstrap, "/etc/kubernetes/certs/ca.crt")
@@ -149,12 +155,15 @@ func TestDiscoveryTakesAFreshTokenBetweenAttempts(t *testing.T) {
 func TestDiscoveryFileAsSavedOnWindowsWithFilesBesideIt(t *testing.T) {
 	s, node, rotated := newJoinServer(t), newJoinNode(t), lab.NewAuthority(t)
 	s.publish(joinKubeconfig("https://elsewhere.invalid", rotated.CA, ""))
-	kubeconfig := strings.NewReplacer("-data: ", ": ca.crt", "\n", "\r\n").Replace(joinKubeconfig(s.URL, "", "tokenFile: token"))
-	node.write("/image/cluster.yaml", must.Value(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(kubeconfig)))
+	asSaved := strings.NewReplacer("-data: ", ": ca.crt", "\n", "\r\n")
+	kubeconfig := asSaved.Replace(joinKubeconfig(s.URL, "", "tokenFile: token"))
+	node.write("/image/cluster.yaml",
+		must.Value(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(kubeconfig)))
 	node.write("/image/ca.crt", s.CA)
 	node.write("/image/token", joinToken+"\r\n")
 	node.apply(joinByFile)
-	node.assertHolds(joinBootstrap, "server: "+s.URL, "token: "+joinToken, base64.StdEncoding.EncodeToString([]byte(s.CA+rotated.CA)))
+	node.assertHolds(joinBootstrap, "server: "+s.URL, "token: "+joinToken,
+		base64.StdEncoding.EncodeToString([]byte(s.CA+rotated.CA)))
 }
 
 func TestDiscoveryFileByURL(t *testing.T) {
@@ -164,17 +173,20 @@ func TestDiscoveryFileByURL(t *testing.T) {
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	storage.onRequest = func(r *http.Request) {
 		if storage.requests > 1 && r.URL.Query().Get("sig") == signature {
-			storage.answers["/cluster"] = joinKubeconfig(s.URL, s.CA, "client-certificate-data: "+encode(client.Cert)+", client-key-data: "+encode(client.Key))
+			storage.answers["/cluster"] = joinKubeconfig(s.URL, s.CA,
+				"client-certificate-data: "+encode(client.Cert)+", client-key-data: "+encode(client.Key))
 		}
 	}
 	layer := `discovery: {file: {kubeConfigPath: "` + storage.URL + "/cluster?sig=" + signature + `"}}`
-	if report := node.run(layer); !strings.Contains(report.Error, "unknown authority") || strings.Contains(report.Error, signature) {
+	if report := node.run(layer); !strings.Contains(report.Error, "unknown authority") ||
+		strings.Contains(report.Error, signature) {
 		t.Errorf("an untrusted server gave: %s", report.Error)
 	}
 	trust := fmt.Sprintf("trustedCAs: [%q]", storage.CA)
 	node.write("/etc/debian_version", "")
 	node.write("/usr/local/share/ca-certificates/README", "")
-	if report := fmt.Sprint(node.apply(layer, trust)); strings.Contains(report, signature) || strings.Contains(report, encode(client.Key)) {
+	if report := fmt.Sprint(node.apply(layer, trust)); strings.Contains(report, signature) ||
+		strings.Contains(report, encode(client.Key)) {
 		t.Errorf("a secret is in the report: %s", report)
 	}
 	node.assertHolds(joinBootstrap, encode(client.Key))
@@ -205,9 +217,11 @@ func TestJoinedNodeFollowsANewEndpointWithoutAToken(t *testing.T) {
 
 func TestNodeJoinsAgain(t *testing.T) {
 	for reason, change := range map[string]func(*joinServer, joinNode) string{
-		"is from another cluster's CA": func(_ *joinServer, n joinNode) string { return newJoinServer(n.T).byToken(joinToken) },
-		"not for node vm2":             func(*joinServer, joinNode) string { return "node: {name: vm2}" },
-		"is damaged":                   func(_ *joinServer, n joinNode) string { n.write(joinPEM, ""); return "{}" },
+		"is from another cluster's CA": func(_ *joinServer, n joinNode) string {
+			return newJoinServer(n.T).byToken(joinToken)
+		},
+		"not for node vm2": func(*joinServer, joinNode) string { return "node: {name: vm2}" },
+		"is damaged":       func(_ *joinServer, n joinNode) string { n.write(joinPEM, ""); return "{}" },
 	} {
 		t.Run(reason, func(t *testing.T) {
 			s, node := newJoinServer(t), newJoinNode(t)
@@ -234,7 +248,8 @@ func TestUnfinishedJoinLeavesNoTokenOnceTheConfigHasCredentials(t *testing.T) {
 	s, node := newJoinServer(t), newJoinNode(t)
 	node.apply(s.byToken(joinToken))
 	pair := s.NodeCertificate(t, "vm1")
-	node.apply(fmt.Sprintf("cluster: {apiServer: %q, ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}", s.URL, s.CA, pair.Cert, pair.Key))
+	node.apply(fmt.Sprintf("cluster: {apiServer: %q, ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}",
+		s.URL, s.CA, pair.Cert, pair.Key))
 	node.assertLacks(joinBootstrap, "/etc/kubernetes/discovery.json")
 	node.apply(s.byToken(joinToken))
 	node.assertLacks("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/certs/client.key")

@@ -42,7 +42,8 @@ func TestTrustAndIdentityComeBeforeTheServices(t *testing.T) {
 	needs := workerNeeds()
 	for later, earlier := range map[string][]string{
 		step.Containerd: {"trusted-cas", "proxy"},
-		step.Kubelet:    {"trusted-cas", "proxy", "identity", "identity-guard", step.Certificates, step.Kubeconfig, step.KubeletConfig, step.Containerd, step.Kernel},
+		step.Kubelet: {"trusted-cas", "proxy", "identity", "identity-guard", step.Certificates, step.Kubeconfig,
+			step.KubeletConfig, step.Containerd, step.Kernel},
 	} {
 		for _, name := range earlier {
 			if pathTo(later, name, needs, map[string]bool{}) == nil {

@@ -32,15 +32,17 @@ type windowsNode struct{ joinNode }
 
 func (n windowsNode) options() agent.Options {
 	layout := host.LayoutOf(host.Windows)
-	return agent.Options{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: facts.New(Options{}).Log}
+	return agent.Options{
+		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: facts.New(Options{}).Log,
+	}
 }
 
 func (n windowsNode) provision(layer string) agent.Report {
 	n.Helper()
-	const base = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\nnode: {name: vm1}\nimds: {disabled: true}\nkubelet: {version: 1.34.3}\ncloudProvider: {write: never}\n"
+
 	run := n.options()
 	run.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
-		cfg, findings := decode.Load(decode.Source{Name: "config", Data: []byte(base + layer)})
+		cfg, findings := decode.Load(decode.Source{Name: "config", Data: []byte(joinBase + "\n" + layer)})
 		options := Options{Config: cfg, Host: node}
 		return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
 	}
@@ -64,7 +66,8 @@ func (n windowsNode) rotate(s *joinServer, date string) string {
 func (n windowsNode) assertPodHas(cert string) {
 	n.Helper()
 	user := must.Value(clientcmd.LoadFromFile(n.root + "/k/config")).AuthInfos["default"]
-	if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err != nil || string(user.ClientCertificateData) != cert {
+	if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err != nil ||
+		string(user.ClientCertificateData) != cert {
 		n.Errorf(`C:\k\config holds another certificate, or not its key (%v): %s`, err, user.ClientCertificateData)
 	}
 }
@@ -93,7 +96,8 @@ func TestWindowsTokenJoin(t *testing.T) {
 	// What kubeadm publishes is written for Linux.
 	s.answers[joinMapsPath+"kubelet-config"] = `{"data": {"kubelet": "{clusterDNS: [10.96.0.10], cgroupDriver: systemd, ` +
 		`staticPodPath: /etc/kubernetes/manifests, resolvConf: /run/systemd/resolve/resolv.conf, ` +
-		`containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock', authentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}}"}}`
+		`containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock', ` +
+		`authentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}}"}}`
 	join := s.byToken(joinToken)
 	n.provision(join)
 	n.assertHolds("/k/bootstrap-config", joinToken)
@@ -114,7 +118,8 @@ func TestWindowsTokenJoin(t *testing.T) {
 
 	// The file passes to the step for a ready certificate, and back.
 	ready := s.NodeCertificate(t, "vm1")
-	n.provision(fmt.Sprintf("cluster: {apiServer: %q, ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}", s.URL, s.CA, ready.Cert, ready.Key))
+	n.provision(fmt.Sprintf("cluster: {apiServer: %q, ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}",
+		s.URL, s.CA, ready.Cert, ready.Key))
 	n.assertPodHas(ready.Cert)
 	n.provision(join)
 	n.assertPodHas(cert)
@@ -132,11 +137,13 @@ func TestWindowsTokenJoin(t *testing.T) {
 func TestWindowsKubeconfigFollowsARotatedReadyCertificate(t *testing.T) {
 	cluster, n := lab.NewAuthority(t), windowsNode{newJoinNode(t)}
 	ready, rotated := cluster.NodeCertificate(t, "vm1"), cluster.NodeCertificate(t, "vm1")
-	layer := fmt.Sprintf("cluster: {apiServer: \"https://api.invalid\", ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}\n"+
+	layer := fmt.Sprintf("cluster: {apiServer: \"https://api.invalid\", ca: %q}\n"+
+		"credentials: {clientCert: %q, clientKey: %q}\n"+
 		"---\nkubelet: {config: {rotateCertificates: true}}", cluster.CA, ready.Cert, ready.Key)
 	n.provision(layer)
 	n.assertPodHas(ready.Cert)
-	n.write("/k/pki/"+pki.ID(must.Value(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem", rotated.Cert+rotated.Key)
+	n.write("/k/pki/"+pki.ID(must.Value(pki.ParseCertificates([]byte(ready.Cert)))[0])+"/kubelet-client-current.pem",
+		rotated.Cert+rotated.Key)
 	n.provision(layer)
 	n.assertPodHas(rotated.Cert)
 }
@@ -170,7 +177,8 @@ func TestWindowsFailureReachesTheClusterBeforeThePodHasItsKubeconfig(t *testing.
 	s.answers["/api/v1/namespaces/default/events"] = "{}"
 	n.provision(s.byToken(joinToken))
 	n.write("/k/kubelet-kubeconfig", fmt.Sprintf("current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\n"+
-		"clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}]", s.URL, base64.StdEncoding.EncodeToString([]byte(s.CA))))
+		"clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}]",
+		s.URL, base64.StdEncoding.EncodeToString([]byte(s.CA))))
 	n.assertLacks("/k/config")
 	if err := ReportToCluster(t.Context(), n.options().Host.View(), "it failed"); err != nil {
 		t.Error(err)

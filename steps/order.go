@@ -44,7 +44,8 @@ func markLast(all []step.Step) []step.Step {
 		}
 	}
 	for i, s := range all {
-		if !later[s.Name] && !awaited[s.Name] && !slices.ContainsFunc(s.Before, func(name string) bool { return !later[name] }) {
+		leadsThere := slices.ContainsFunc(s.Before, func(name string) bool { return !later[name] })
+		if !later[s.Name] && !awaited[s.Name] && !leadsThere {
 			all[i].Before = append(slices.Clone(s.Before), step.SuccessMarker)
 		}
 	}

@@ -32,21 +32,24 @@ func TestAnExpiredCertificatePassesOnlyIfKubeletHasRotated(t *testing.T) {
 		rotated    lab.KeyPair
 		code       fault.Code
 	}{
-		"rotated":              {rotates, ownFolder, good, fault.OK},
-		"in the user's folder": {`kubelet: {flags: {--rotate-certificates: "true", --cert-dir: /pki}}`, "/pki", good, fault.OK},
-		"unmanaged":            {`kubelet: {unmanaged: true, flags: {--rotate-certificates: "true"}}`, "/var/lib/kubelet/pki", good, fault.OK},
-		"rotation is off":      {"{}", ownFolder, good, fault.Certificate},
-		"never rotated":        {rotates, "/elsewhere", good, fault.Certificate},
-		"expired too":          {rotates, ownFolder, given, fault.Certificate},
-		"without its key":      {rotates, ownFolder, lab.KeyPair{Cert: good.Cert}, fault.Certificate},
-		"another node's":       {rotates, ownFolder, cluster.NodeCertificate(t, "vm2"), fault.Certificate},
-		"another cluster's":    {rotates, ownFolder, lab.NewAuthority(t).NodeCertificate(t, "vm1"), fault.Certificate},
+		"rotated": {rotates, ownFolder, good, fault.OK},
+		"in the user's folder": {`kubelet: {flags: {--rotate-certificates: "true", --cert-dir: /pki}}`, "/pki", good,
+			fault.OK},
+		"unmanaged": {`kubelet: {unmanaged: true, flags: {--rotate-certificates: "true"}}`, "/var/lib/kubelet/pki",
+			good, fault.OK},
+		"rotation is off":   {"{}", ownFolder, good, fault.Certificate},
+		"never rotated":     {rotates, "/elsewhere", good, fault.Certificate},
+		"expired too":       {rotates, ownFolder, given, fault.Certificate},
+		"without its key":   {rotates, ownFolder, lab.KeyPair{Cert: good.Cert}, fault.Certificate},
+		"another node's":    {rotates, ownFolder, cluster.NodeCertificate(t, "vm2"), fault.Certificate},
+		"another cluster's": {rotates, ownFolder, lab.NewAuthority(t).NodeCertificate(t, "vm1"), fault.Certificate},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := newJoinNode(t)
 			node.write(c.dir+"/kubelet-client-current.pem", c.rotated.Cert+c.rotated.Key)
-			report := node.run(c.layer, fmt.Sprintf("cluster: {apiServer: \"https://api.invalid\", ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}",
-				cluster.CA, given.Cert, given.Key))
+			report := node.run(c.layer,
+				fmt.Sprintf("cluster: {apiServer: \"https://api.invalid\", ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}",
+					cluster.CA, given.Cert, given.Key))
 			if said := fmt.Sprint(report); report.ExitCode != c.code || !strings.Contains(said, "to 2020-01-02T03:04:05Z") {
 				t.Errorf("want exit %d and the expiry date, got %s", c.code, said)
 			}

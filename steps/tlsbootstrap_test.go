@@ -55,8 +55,10 @@ func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 			r.Header.Set("Authorization", "Bearer "+joinToken)
 		}
 	}
-	cfg, findings := decode.Load(decode.Source{Name: "layer", Data: []byte("apiVersion: azure-node-agent/v1\nkind: NodeConfig\n" +
-		"node: {name: vm1}\nimds: {disabled: true}\nkubelet: {waitTimeout: 50ms}\n" + s.byToken(joinToken) + "\n---\ndiscovery: {tlsBootstrapToken: " + tlsToken + "}")})
+	cfg, findings := decode.Load(decode.Source{Name: "layer",
+		Data: []byte("apiVersion: azure-node-agent/v1\nkind: NodeConfig\n" +
+			"node: {name: vm1}\nimds: {disabled: true}\nkubelet: {waitTimeout: 50ms}\n" + s.byToken(joinToken) +
+			"\n---\ndiscovery: {tlsBootstrapToken: " + tlsToken + "}")})
 	if err := findings.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +77,8 @@ func TestTheWaitForACertificateNamesATokenThatHasExpired(t *testing.T) {
 	s.onRequest = nil
 	s.mu.Unlock()
 	err := wait(t.Context())
-	if fault.CodeOf(err) != fault.APIServerAuth || !strings.Contains(err.Error(), "rejects TLS bootstrap token second: it is unknown or has expired") ||
+	if fault.CodeOf(err) != fault.APIServerAuth ||
+		!strings.Contains(err.Error(), "rejects TLS bootstrap token second: it is unknown or has expired") ||
 		!strings.Contains(fault.RemedyOf(err), "kubeadm token create") {
 		t.Errorf("with an expired token: %v", err)
 	}

@@ -51,7 +51,8 @@ func (ShadowAccounts) AddSystemUser(ctx context.Context, name string) error {
 	if _, err := user.LookupGroup(name); err == nil {
 		group = []string{"--gid", name}
 	}
-	return RunTool(ctx, "useradd", append(group, "--system", "--no-create-home", "--shell", "/usr/sbin/nologin", "--", name)...)
+	args := append(group, "--system", "--no-create-home", "--shell", "/usr/sbin/nologin", "--", name)
+	return RunTool(ctx, "useradd", args...)
 }
 
 // AddToGroup implements Accounts.

@@ -23,13 +23,15 @@ func (l Layout) Advice(service string) Advice {
 		}
 	}
 	return Advice{
-		WhyItFailed:    "see journalctl -u " + service,
-		ReadLog:        "read " + service + "'s log with `journalctl -u " + service + "`",
-		Status:         "see `systemctl status " + service + "`",
-		Restart:        "read its log with `journalctl -u " + service + "`, and start it with `systemctl restart " + service + "`",
+		WhyItFailed: "see journalctl -u " + service,
+		ReadLog:     "read " + service + "'s log with `journalctl -u " + service + "`",
+		Status:      "see `systemctl status " + service + "`",
+		Restart: "read its log with `journalctl -u " + service + "`, " +
+			"and start it with `systemctl restart " + service + "`",
 		ServiceManager: "check that systemd and D-Bus are running, and run this as root",
-		FreeSpace:      "free some space, as with `crictl rmi --prune` and `journalctl --vacuum-size=100M`, or give the VM a larger disk",
-		SetTime:        "check time synchronisation on both, with `timedatectl` or `chronyc tracking`",
+		FreeSpace: "free some space, as with `crictl rmi --prune` and `journalctl --vacuum-size=100M`, " +
+			"or give the VM a larger disk",
+		SetTime: "check time synchronisation on both, with `timedatectl` or `chronyc tracking`",
 	}
 }
 
@@ -38,7 +40,9 @@ func (l Layout) NodeServices() []string {
 	if l.OS == Windows {
 		return []string{"azure-node-agent", GuardService, "kubelet", "containerd", "docker", "kubeproxy", "csi-proxy", "hns"}
 	}
-	return []string{"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final"}
+	return []string{
+		"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final",
+	}
 }
 
 // Superuser names who may change this machine, to follow "run as".

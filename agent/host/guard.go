@@ -40,7 +40,10 @@ func (v View) Guard() Guard {
 	if v.OS == Windows {
 		guard.Record.Path, record = windowsRecord, func(id string) string { return id + "\n" }
 		if v.Exists(windowsAgent) {
-			guard.Service = &Program{Name: GuardService, Description: "Let kubelet start on this VM only", Binary: windowsAgent, Args: []string{GuardCommand}}
+			guard.Service = &Program{
+				Name: GuardService, Description: "Let kubelet start on this VM only",
+				Binary: windowsAgent, Args: []string{GuardCommand},
+			}
 		} else {
 			guard.Flaw = "there is no " + windowsAgent + "; run install.ps1"
 		}
@@ -53,9 +56,11 @@ func (v View) Guard() Guard {
 
 func guardDropIn(id string) string {
 	// Kernels disagree on the byte order of the first three groups, and an upgrade is no new VM.
-	spellings := []string{id, id[6:8] + id[4:6] + id[2:4] + id[:2] + "-" + id[11:13] + id[9:11] + "-" + id[16:18] + id[14:16] + id[18:]}
+	swapped := id[6:8] + id[4:6] + id[2:4] + id[:2] + "-" + id[11:13] + id[9:11] + "-" + id[16:18] + id[14:16] + id[18:]
+	spellings := []string{id, swapped}
 	slices.Sort(spellings)
-	return Banner + "# On a copy of this disk, kubelet waits here until the agent has given the new VM its own identity.\n" +
+	return Banner +
+		"# On a copy of this disk, kubelet waits here until the agent has given the new VM its own identity.\n" +
 		"[Service]\n" +
 		"ExecStartPre=/bin/grep -qiFx -e " + spellings[0] + " -e " + spellings[1] + " /sys/class/dmi/id/product_uuid\n"
 }

@@ -115,8 +115,8 @@ func (l Layout) IsAbs(name string) bool {
 // Windows drops a dot or a space at the end of a name, and takes some names for devices in any folder.
 var windowsAlias = regexp.MustCompile(`(?i)[. ](\\|$)|\\(con|prn|aux|nul|com[1-9]|lpt[1-9])(\\|$)`)
 
-// Misreads reports whether the OS would take a clean path for another file, or for a device.
-func (l Layout) Misreads(name string) bool { return l.OS == Windows && windowsAlias.MatchString(name) }
+// IsAlias reports whether the OS would take a clean path for another file, or for a device.
+func (l Layout) IsAlias(name string) bool { return l.OS == Windows && windowsAlias.MatchString(name) }
 
 // Executable returns the name under which dir holds a program, or "" if it does not.
 func (v View) Executable(dir, program string) string {

@@ -51,7 +51,8 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 	variables := map[string]string{argsVariable: joinWords(program.Args)}
 	if v.canFeedKubeadmUnit(program.Name, environment) {
 		maps.Copy(variables, map[string]string{
-			"KUBELET_KUBECONFIG_ARGS": "", "KUBELET_CONFIG_ARGS": "", "KUBELET_KUBEADM_ARGS": "", "KUBELET_EXTRA_ARGS": variables[argsVariable],
+			"KUBELET_KUBECONFIG_ARGS": "", "KUBELET_CONFIG_ARGS": "", "KUBELET_KUBEADM_ARGS": "",
+			"KUBELET_EXTRA_ARGS": variables[argsVariable],
 		})
 	}
 	maps.Copy(variables, program.Env)
@@ -60,7 +61,8 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 		{Path: unit + ".d/90-azure-node-agent.conf", Content: dropIn(program, environment, argsVariable)},
 	}
 	if !v.HasUnit(program.Name + ".service") {
-		content := fmt.Sprintf("%s[Unit]\nDescription=%s\n\n[Install]\nWantedBy=multi-user.target\n", Banner, program.Description)
+		content := fmt.Sprintf("%s[Unit]\nDescription=%s\n\n[Install]\nWantedBy=multi-user.target\n",
+			Banner, program.Description)
 		files = append(files, ServiceFile{Path: unit, Content: []byte(content)})
 	}
 	return files

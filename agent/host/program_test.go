@@ -11,7 +11,8 @@ func TestKubeadmVariablesComeOnlyWhereTheyCostNoRestart(t *testing.T) {
 	const dropIn, environment = "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", "/etc/default/kubelet"
 	const fromDeb, fromRPM = "EnvironmentFile=-/etc/default/kubelet\n", "EnvironmentFile=-/etc/sysconfig/kubelet\n"
 	without := Banner + "KUBELET_CONFIG=\"--v=2\"\n"
-	with := Banner + "KUBELET_CONFIG=\"--v=2\"\nKUBELET_CONFIG_ARGS=\"\"\nKUBELET_EXTRA_ARGS=\"--v=2\"\nKUBELET_KUBEADM_ARGS=\"\"\nKUBELET_KUBECONFIG_ARGS=\"\"\n"
+	with := Banner + "KUBELET_CONFIG=\"--v=2\"\nKUBELET_CONFIG_ARGS=\"\"\nKUBELET_EXTRA_ARGS=\"--v=2\"\n" +
+		"KUBELET_KUBEADM_ARGS=\"\"\nKUBELET_KUBECONFIG_ARGS=\"\"\n"
 	for name, c := range map[string]struct{ dropIn, onDisk, want string }{
 		"an image without kubeadm":          {"", "", without},
 		"a drop-in that reads another file": {fromRPM, "", without},

@@ -55,7 +55,8 @@ func (v View) FindProgram(name string, moreDirs ...string) string {
 
 // findProgram also looks where a bare PATH, such as cron's or a VM extension's, does not.
 func findProgram(name string, moreDirs ...string) string {
-	for _, dir := range append([]string{"", "/usr/local/bin/", "/usr/sbin/", "/sbin/", "/usr/bin/", "/opt/bin/"}, moreDirs...) {
+	usual := []string{"", "/usr/local/bin/", "/usr/sbin/", "/sbin/", "/usr/bin/", "/opt/bin/"}
+	for _, dir := range append(usual, moreDirs...) {
 		if path, err := exec.LookPath(dir + name); err == nil {
 			return path
 		}

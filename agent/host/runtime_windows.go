@@ -20,7 +20,8 @@ const listensWithin = 30 * time.Second
 // here is left for the start of kubelet to report.
 func awaitRuntime(ctx context.Context, service string) {
 	paths := windowsPaths()
-	endpoint, isRuntime := map[string]string{"containerd": paths.ContainerdEndpoint, "docker": paths.DockerEndpoint}[service]
+	endpoints := map[string]string{"containerd": paths.ContainerdEndpoint, "docker": paths.DockerEndpoint}
+	endpoint, isRuntime := endpoints[service]
 	if !isRuntime {
 		return
 	}
@@ -33,7 +34,8 @@ func awaitRuntime(ctx context.Context, service string) {
 	pipe := windows.StringToUTF16Ptr(Local().fromSlash(strings.TrimPrefix(endpoint, "npipe://")))
 	_ = scm.Poll(ctx, listensWithin, func() (bool, error) {
 		// Anonymous, so that whoever holds the pipe cannot act as this process.
-		handle, err := windows.CreateFile(pipe, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, windows.SECURITY_SQOS_PRESENT|windows.SECURITY_ANONYMOUS, 0)
+		handle, err := windows.CreateFile(pipe, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING,
+			windows.SECURITY_SQOS_PRESENT|windows.SECURITY_ANONYMOUS, 0)
 		if err == nil {
 			_ = windows.CloseHandle(handle)
 		}

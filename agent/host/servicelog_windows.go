@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	rehearsalTime = 10 * time.Second
+	trialTime = 10 * time.Second
 	// logTail is how much of a log is read.
 	logTail = 256 << 10
 )
@@ -35,16 +35,16 @@ func startProgram(ctx context.Context, program Program) error {
 	if !errors.Is(err, windows.ERROR_SERVICE_REQUEST_TIMEOUT) && !errors.Is(err, windows.ERROR_PROCESS_ABORTED) {
 		return err
 	}
-	if output := rehearse(ctx, program); len(output) == 0 || writeStartLog(program.Name, output) != nil {
+	if output := runInConsole(ctx, program); len(output) == 0 || writeStartLog(program.Name, output) != nil {
 		return err
 	}
 	return nil
 }
 
-// rehearse finds out why a program ended before it reached the service manager, which discards
+// runInConsole finds out why a program ended before it reached the service manager, which discards
 // what services print. Run by anyone else, a service gets no further than that point.
-func rehearse(ctx context.Context, program Program) []byte {
-	ctx, cancel := context.WithTimeout(ctx, rehearsalTime)
+func runInConsole(ctx context.Context, program Program) []byte {
+	ctx, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()
 	command := exec.CommandContext(ctx, program.Binary, program.Args...)
 	command.Env, command.WaitDelay = append(os.Environ(), program.definition().Environment...), time.Second

@@ -178,7 +178,8 @@ func explainService(name string, err error) error {
 	switch errno, _ := errors.AsType[windows.Errno](err); errno {
 	case windows.ERROR_SERVICE_DEPENDENCY_DELETED, windows.ERROR_SERVICE_DEPENDENCY_FAIL:
 		installed, _ := scm.Installed(name)
-		remedy = fmt.Sprintf("it needs the services %q: check that the image has them, and that `sc.exe start` starts them", installed.Needs)
+		remedy = fmt.Sprintf("it needs the services %q: check that the image has them, and that `sc.exe start` starts them",
+			installed.Needs)
 	case windows.ERROR_SERVICE_MARKED_FOR_DELETE:
 		remedy = "close the Services console, or whatever else keeps the deleted service open, and run again"
 	case windows.ERROR_ACCESS_DENIED:

@@ -16,7 +16,8 @@ const clockSkew = 10 * time.Minute
 
 // Window sets a certificate's dates beside the clock.
 func Window(cert *x509.Certificate, now time.Time) string {
-	return fmt.Sprintf("it is valid from %s to %s, and this machine's clock says %s", stamp(cert.NotBefore), stamp(cert.NotAfter), stamp(now))
+	return fmt.Sprintf("it is valid from %s to %s, and this machine's clock says %s",
+		stamp(cert.NotBefore), stamp(cert.NotAfter), stamp(now))
 }
 
 // CheckDates returns an error for a certificate that has expired or starts more than clockSkew from
@@ -42,17 +43,26 @@ func CheckBundle(authorities []*x509.Certificate, now time.Time) (warning string
 	}) {
 		return "", nil
 	}
-	return CheckDates(slices.MaxFunc(authorities, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }), now)
+	return CheckDates(LastToExpire(authorities), now)
+}
+
+// LastToExpire picks from one certificate or more.
+func LastToExpire(certs []*x509.Certificate) *x509.Certificate {
+	return slices.MaxFunc(certs, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }
 
 // CheckChain checks the dates of chain[0], and that it leads through the rest of chain to one of
 // the authorities and may be put to this use.
-func CheckChain(chain, authorities []*x509.Certificate, usage x509.ExtKeyUsage, now time.Time) (warning string, err error) {
+func CheckChain(
+	chain, authorities []*x509.Certificate, usage x509.ExtKeyUsage, now time.Time,
+) (warning string, err error) {
 	leaf := chain[0]
 	if warning, err = CheckDates(leaf, now); err != nil {
 		return "", err
 	}
-	options := x509.VerifyOptions{Roots: pool(authorities), Intermediates: pool(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now}
+	options := x509.VerifyOptions{
+		Roots: pool(authorities), Intermediates: pool(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now,
+	}
 	for _, cert := range slices.Concat(chain, authorities) {
 		if cert.NotBefore.After(options.CurrentTime) && !cert.NotBefore.After(now.Add(clockSkew)) {
 			options.CurrentTime = cert.NotBefore
@@ -65,7 +75,8 @@ func CheckChain(chain, authorities []*x509.Certificate, usage x509.ExtKeyUsage, 
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	switch {
 	case isInvalid && invalid.Reason == x509.IncompatibleUsage:
-		return "", fault.New(fault.Certificate, "%q is not for %s: its extended key usage lacks that", subject, usageName(usage))
+		return "", fault.New(fault.Certificate, "%q is not for %s: its extended key usage lacks that",
+			subject, usageName(usage))
 	case isInvalid && invalid.Reason == x509.Expired:
 		if _, err := CheckDates(invalid.Cert, now); err != nil {
 			return "", fmt.Errorf("its issuer %w", err)

@@ -89,7 +89,8 @@ func describe(content []byte, fully bool) string {
 			fmt.Fprintf(&text, "  SANs: %s\n", printable(strings.Join(names, ", ")))
 		}
 		if fully {
-			fmt.Fprintf(&text, "  issuer: %s\n  expires: %s\n  sha256: %s...\n", printable(cert.Issuer.String()), stamp(cert.NotAfter), ID(cert))
+			fmt.Fprintf(&text, "  issuer: %s\n  expires: %s\n  sha256: %s...\n",
+				printable(cert.Issuer.String()), stamp(cert.NotAfter), ID(cert))
 		}
 	}
 	return text.String()

@@ -39,7 +39,8 @@ func issue(name string, parent *issued, from, to time.Duration, usage ...x509.Ex
 	if parent == nil {
 		parent = &issued{template, key}
 	}
-	return &issued{must.Value(x509.ParseCertificate(must.Value(x509.CreateCertificate(rand.Reader, template, parent.cert, key.Public(), parent.key)))), key}
+	der := must.Value(x509.CreateCertificate(rand.Reader, template, parent.cert, key.Public(), parent.key))
+	return &issued{must.Value(x509.ParseCertificate(der)), key}
 }
 
 func certs(all ...*issued) (list []*x509.Certificate) {
@@ -64,11 +65,15 @@ func TestCheckChain(t *testing.T) {
 		"bundle":               {certs(leaf(ca)), certs(oldCA, namesake, ca), fault.OK, ""},
 		"intermediate":         {certs(leaf(middle), middle), certs(ca), fault.OK, ""},
 		"missing intermediate": {certs(leaf(middle)), certs(ca), fault.Certificate, `issued by "CN=middle", does not verify`},
-		"another cluster":      {certs(leaf(namesake)), certs(ca), fault.Certificate, "does not verify against the cluster's CA"},
-		"expired issuer":       {certs(leaf(oldCA)), certs(oldCA, ca), fault.Certificate, `its issuer "CN=old" has expired`},
-		"server's":             {certs(issue("api", ca, -year, year, x509.ExtKeyUsageServerAuth)), certs(ca), fault.Certificate, "not for client authentication"},
-		"minutes ahead":        {certs(issue("node", newCA, 3*time.Minute, year, client)), certs(newCA), fault.OK, "not valid yet"},
-		"hours ahead":          {certs(issue("node", ca, time.Hour, year, client)), certs(ca), fault.Clock, "valid from 2030-01-02T04:04:05Z"},
+		"another cluster": {certs(leaf(namesake)), certs(ca), fault.Certificate,
+			"does not verify against the cluster's CA"},
+		"expired issuer": {certs(leaf(oldCA)), certs(oldCA, ca), fault.Certificate, `its issuer "CN=old" has expired`},
+		"server's": {certs(issue("api", ca, -year, year, x509.ExtKeyUsageServerAuth)), certs(ca),
+			fault.Certificate, "not for client authentication"},
+		"minutes ahead": {certs(issue("node", newCA, 3*time.Minute, year, client)), certs(newCA), fault.OK,
+			"not valid yet"},
+		"hours ahead": {certs(issue("node", ca, time.Hour, year, client)), certs(ca), fault.Clock,
+			"valid from 2030-01-02T04:04:05Z"},
 		"expired": {certs(issue("node", ca, -time.Hour, -time.Second, client)), certs(ca), fault.Certificate,
 			"valid from 2030-01-02T02:04:05Z to 2030-01-02T03:04:04Z, and this machine's clock says 2030-01-02T03:04:05Z"},
 	} {
@@ -83,7 +88,8 @@ func TestCheckChain(t *testing.T) {
 }
 
 func TestBundleNeedsOneCurrentAuthority(t *testing.T) {
-	expired, current, future := issue("a", nil, -year, -time.Hour), issue("b", nil, -year, year), issue("c", nil, year, 2*year)
+	expired, current := issue("a", nil, -year, -time.Hour), issue("b", nil, -year, year)
+	future := issue("c", nil, year, 2*year)
 	for want, bundle := range map[fault.Code][]*x509.Certificate{
 		fault.OK: certs(expired, current, future), fault.Certificate: certs(expired), fault.Clock: certs(expired, future),
 	} {
@@ -104,16 +110,20 @@ func TestKeys(t *testing.T) {
 		content []byte
 		matches bool
 	}{
-		"SEC 1 after parameters": {slices.Concat(block("EC PARAMETERS", []byte{6}), block("EC PRIVATE KEY", must.Value(x509.MarshalECPrivateKey(own.key)))), true},
-		"PKCS#8":                 {block("PRIVATE KEY", must.Value(x509.MarshalPKCS8PrivateKey(own.key))), true},
-		"PKCS#1":                 {block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)), false},
-		"Ed25519":                {block("PRIVATE KEY", must.Value(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32))))), false},
+		"SEC 1 after parameters": {slices.Concat(block("EC PARAMETERS", []byte{6}),
+			block("EC PRIVATE KEY", must.Value(x509.MarshalECPrivateKey(own.key)))), true},
+		"PKCS#8": {block("PRIVATE KEY", must.Value(x509.MarshalPKCS8PrivateKey(own.key))), true},
+		"PKCS#1": {block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)), false},
+		"Ed25519": {block("PRIVATE KEY",
+			must.Value(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32))))), false},
 	} {
 		if key, err := ParseKey(c.content); err != nil || KeyMatches(own.cert, key) != c.matches {
 			t.Errorf("%s: %v, or a match that is not %t", name, err, c.matches)
 		}
 	}
-	for says, content := range map[string][]byte{"passphrase": block("ENCRYPTED PRIVATE KEY", []byte{1}), "no private key": EncodeCertificates(own.cert)} {
+	for says, content := range map[string][]byte{
+		"passphrase": block("ENCRYPTED PRIVATE KEY", []byte{1}), "no private key": EncodeCertificates(own.cert),
+	} {
 		if _, err := ParseKey(content); !strings.Contains(fmt.Sprint(err), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
@@ -122,11 +132,13 @@ func TestKeys(t *testing.T) {
 
 func TestParseCertificatesKeepsAllAndNoKey(t *testing.T) {
 	a, b := issue("a", nil, -year, year).cert, issue("b", nil, -year, year).cert
-	parsed := must.Value(ParseCertificates(slices.Concat(EncodeCertificates(a), block("PRIVATE KEY", []byte{1}), EncodeCertificates(b))))
+	parsed := must.Value(ParseCertificates(slices.Concat(EncodeCertificates(a), block("PRIVATE KEY", []byte{1}),
+		EncodeCertificates(b))))
 	if got := EncodeCertificates(parsed...); !slices.Equal(got, EncodeCertificates(a, b)) {
 		t.Errorf("got:\n%s", got)
 	}
-	if _, err := ParseCertificates(slices.Concat(EncodeCertificates(a), block("CERTIFICATE", b.Raw[:50]))); !strings.Contains(fmt.Sprint(err), "certificate 2 is damaged") {
+	damaged := slices.Concat(EncodeCertificates(a), block("CERTIFICATE", b.Raw[:50]))
+	if _, err := ParseCertificates(damaged); !strings.Contains(fmt.Sprint(err), "certificate 2 is damaged") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -138,12 +150,14 @@ func TestServingCertificate(t *testing.T) {
 
 	cert := must.Value(ParseCertificates(pair.Cert))
 	for _, name := range []string{"vm1", "192.0.2.4", "2001:db8::4"} {
-		if _, err := cert[0].Verify(x509.VerifyOptions{DNSName: name, Roots: pool(cert), CurrentTime: now.Add(-5 * time.Minute)}); err != nil {
+		if _, err := cert[0].Verify(x509.VerifyOptions{DNSName: name, Roots: pool(cert),
+			CurrentTime: now.Add(-5 * time.Minute)}); err != nil {
 			t.Errorf("a client whose clock is behind, asking for %s: %v", name, err)
 		}
 	}
 	const described = "subject: SERIALNUMBER=id1,CN=vm1\n  SANs: DNS:vm1, IP:192.0.2.4, IP:2001:db8::4\n"
-	if Describe(pair.Cert) != described || Describe(again.Cert) != described || DescribeFully(pair.Cert) == DescribeFully(again.Cert) {
+	if Describe(pair.Cert) != described || Describe(again.Cert) != described ||
+		DescribeFully(pair.Cert) == DescribeFully(again.Cert) {
 		t.Errorf("described as:\n%s%s", DescribeFully(pair.Cert), DescribeFully(again.Cert))
 	}
 

@@ -42,7 +42,8 @@ Without --config it reads the sources of the latest run.`,
 	}
 	target.register(command)
 	sources.register(command)
-	command.Flags().StringVarP(&file, "file", "f", "", "write to `PATH`, or - for standard output (default ./azure-node-agent-TIME.tar.gz)")
+	command.Flags().StringVarP(&file, "file", "f", "",
+		"write to `PATH`, or - for standard output (default ./azure-node-agent-TIME.tar.gz)")
 	command.RunE = func(*cobra.Command, []string) error {
 		if !command.Flags().Changed("file") {
 			file = "azure-node-agent-" + time.Now().UTC().Format("20060102T150405Z") + ".tar.gz"
@@ -77,7 +78,8 @@ func checkDestination(file string) error {
 		return fault.New(fault.Usage, "--file - would write an archive to the terminal").Fix("redirect it, or name a file")
 	}
 	if info, err := os.Lstat(file); file == "" || file != "-" && err == nil && !info.Mode().IsRegular() {
-		return fault.New(fault.Usage, "--file %q is not a regular file", file).Fix("name the archive itself, such as node.tar.gz")
+		return fault.New(fault.Usage, "--file %q is not a regular file", file).
+			Fix("name the archive itself, such as node.tar.gz")
 	}
 	return nil
 }
@@ -91,7 +93,8 @@ func collect(ctx context.Context, node host.Host, sources *configFlags) *bundle.
 	var group sync.WaitGroup
 	group.Go(func() {
 		for _, err := range doctor.LearnSecrets(ctx, examined.Options, managed) {
-			parts.Note("a secret could not be read, so logs are cleared of it only if the node's files hold it or by its shape: %v", err)
+			parts.Note("a secret could not be read, so logs are cleared of it only if the node's files hold it or by its "+
+				"shape: %v", err)
 		}
 	})
 	group.Go(func() {
@@ -124,7 +127,8 @@ func collectStatus(ctx context.Context, parts *bundle.Bundle, node host.Host) {
 func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, examined doctor.Target) {
 	err := examined.ConfigError
 	if examined.OneOff != "" {
-		err = fmt.Errorf("the latest run used %s, which cannot be read again; give the same config to this command", examined.OneOff)
+		err = fmt.Errorf("the latest run used %s, which cannot be read again; give the same config to this command",
+			examined.OneOff)
 	}
 	if err != nil {
 		// A secret under a misspelt key would not be masked.
@@ -156,7 +160,8 @@ func collectUnits(ctx context.Context, parts *bundle.Bundle, node host.View) {
 			states = fmt.Appendf(states, "%s: not installed\n", unit)
 			continue
 		default:
-			states = fmt.Appendf(states, "%s: %s, enabled %t, PID %d, started %s\n", unit, status.Detail, status.Enabled, status.PID, status.Since.UTC().Format(time.RFC3339))
+			states = fmt.Appendf(states, "%s: %s, enabled %t, PID %d, started %s\n",
+				unit, status.Detail, status.Enabled, status.PID, status.Since.UTC().Format(time.RFC3339))
 		}
 		lines, err := node.Services.Log(ctx, unit, time.Time{})
 		parts.Add("journal/"+unit+".log", []byte(strings.Join(append(lines, ""), "\n")), err)

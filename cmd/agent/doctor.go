@@ -23,8 +23,8 @@ const loadTimeout = 4 * time.Second
 
 // doctorReport is the JSON that doctor prints.
 type doctorReport struct {
-	Result   agent.Result      `json:"result"`
-	ExitCode fault.Code        `json:"exitCode"`
+	Result   agent.Result       `json:"result"`
+	ExitCode fault.Code         `json:"exitCode"`
 	Checks   []doctor.Diagnosis `json:"checks"`
 }
 
@@ -119,5 +119,6 @@ func (r doctorReport) text() (text []byte) {
 		}
 	}
 	return fmt.Appendf(text, "\nok: %d, warnings: %d, failed: %d, skipped: %d (exit %d)\n",
-		count[doctor.VerdictOK], count[doctor.VerdictWarning], count[doctor.VerdictFailed], count[doctor.VerdictSkipped], r.ExitCode)
+		count[doctor.VerdictOK], count[doctor.VerdictWarning], count[doctor.VerdictFailed], count[doctor.VerdictSkipped],
+		r.ExitCode)
 }

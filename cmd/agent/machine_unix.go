@@ -26,9 +26,11 @@ func thisSystem() (system *host.System, done func()) {
 func mayProvision() error {
 	switch {
 	case runtime.GOOS != "linux":
-		return fault.New(fault.Usage, "the agent provisions only Linux and Windows machines").Fix("use --root DIR to write the files into a folder")
+		return fault.New(fault.Usage, "the agent provisions only Linux and Windows machines").
+			Fix("use --root DIR to write the files into a folder")
 	case os.Geteuid() != 0:
-		return fault.New(fault.Usage, "provisioning this machine needs root").Fix("use sudo, or --root DIR to write the files into a folder")
+		return fault.New(fault.Usage, "provisioning this machine needs root").
+			Fix("use sudo, or --root DIR to write the files into a folder")
 	}
 	return nil
 }

@@ -11,7 +11,8 @@ const daemonExample = "sc.exe start azure-node-agent"
 
 // thisSystem returns the running machine. No step asks Windows for a kernel setting or an account.
 func thisSystem() (system *host.System, done func()) {
-	return &host.System{Services: &host.WindowsServices{}, Kernel: host.Unsupported{}, Accounts: host.Unsupported{}}, func() {}
+	system = &host.System{Services: &host.WindowsServices{}, Kernel: host.Unsupported{}, Accounts: host.Unsupported{}}
+	return system, func() {}
 }
 
 // mayProvision asks for membership that is in force, which an administrator's is only once elevated.

@@ -18,10 +18,13 @@ func manifestsCommand() *cobra.Command {
 Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of --os.`
 	var wanted cloud.ManifestOptions
 	command.Flags().BoolVar(&wanted.Secret, "secret", false, "also print that Secret, with the config's cloud credentials")
-	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "", "cloud-node-manager's `IMAGE` (default: the release for kubelet's version)")
-	command.Flags().StringSliceVar(&wanted.NodeManagerPullSecrets, "node-manager-pull-secret", nil, "the `NAME` of a Secret in kube-system with which to pull that image; repeatable")
+	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "",
+		"cloud-node-manager's `IMAGE` (default: the release for kubelet's version)")
+	command.Flags().StringSliceVar(&wanted.NodeManagerPullSecrets, "node-manager-pull-secret", nil,
+		"the `NAME` of a Secret in kube-system with which to pull that image; repeatable")
 	command.Flags().StringVar(&wanted.NodeManagerAuth, "node-manager-auth", "",
-		"`HOW` it signs in on Windows: kubeconfig or service-account (default: service-account with discovery, else kubeconfig)")
+		"`HOW` it signs in on Windows: kubeconfig or service-account (default: "+
+			"service-account with discovery, else kubeconfig)")
 	command.RunE = withConfig(target, sources, func(ctx context.Context, options steps.Options) error {
 		documents, err := steps.Manifests(ctx, options, wanted)
 		if err == nil && documents == "" {

@@ -85,7 +85,10 @@ func (s *Steps) planACR(ctx context.Context) (resource.Plan, error) {
 		return resource.Plan{}, err
 	}
 	content, err := cloudconfig.CredentialProviderConfig(provider.program, s.Paths.CloudConfig, stack)
-	plan := resource.Want(resource.File{Path: provider.configFile, Content: append([]byte(host.Banner), content...), Mode: 0o644, Restarts: []string{step.KubeletService}})
+	plan := resource.Want(resource.File{
+		Path: provider.configFile, Content: append([]byte(host.Banner), content...),
+		Mode: 0o644, Restarts: []string{step.KubeletService},
+	})
 	plan.Reason = s.Host.Join(provider.dir, provider.program)
 	return plan, err
 }

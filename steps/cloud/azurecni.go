@@ -59,9 +59,11 @@ func (s *Steps) planAzureCNI(ctx context.Context) (resource.Plan, error) {
 	case errors.Is(err, host.ErrUnavailable):
 		return resource.Skip("this folder has no %s", azureCNITemplate), nil
 	case errors.Is(err, fs.ErrNotExist):
-		return resource.Plan{}, fault.New(fault.Runtime, "there is no %s", azureCNITemplate).Fix("unpack Azure CNI into /opt/cni/bin in the image, or change network.plugin")
+		return resource.Plan{}, fault.New(fault.Runtime, "there is no %s", azureCNITemplate).
+			Fix("unpack Azure CNI into /opt/cni/bin in the image, or change network.plugin")
 	case err != nil:
-		return resource.Plan{}, fault.New(fault.Runtime, "cannot use Azure CNI's %s: %w", path.Base(azureCNIConfig), err).Fix("correct the file in the image")
+		return resource.Plan{}, fault.New(fault.Runtime, "cannot use Azure CNI's %s: %w", path.Base(azureCNIConfig), err).
+			Fix("correct the file in the image")
 	}
 	var plan resource.Plan
 	// The addresses come first: the runtime uses the plugin as soon as its config appears.
@@ -71,7 +73,8 @@ func (s *Steps) planAzureCNI(ctx context.Context) (resource.Plan, error) {
 		}
 	}
 	if !s.listsFile(azureCNIConfig) {
-		plan.Add(resource.File{Path: azureCNIConfig, Content: conflist, Mode: 0o600, Show: func(content []byte) string { return string(content) }})
+		whole := func(content []byte) string { return string(content) }
+		plan.Add(resource.File{Path: azureCNIConfig, Content: conflist, Mode: 0o600, Show: whole})
 	}
 	return plan, nil
 }
@@ -151,7 +154,8 @@ func (s *Steps) stackNetwork(ctx context.Context) (arm *azurecni.ARM, collection
 	if file := setting(cloudconfig.KeyCertPath); login.Certificate == nil && file != "" {
 		login.Certificate, _ = s.Host.Files.ReadFile(file)
 	}
-	collection = path.Join("/subscriptions", setting("subscriptionId"), "resourceGroups", setting("resourceGroup"), "providers/Microsoft.Network/networkInterfaces")
+	collection = path.Join("/subscriptions", setting("subscriptionId"), "resourceGroups", setting("resourceGroup"),
+		"providers/Microsoft.Network/networkInterfaces")
 	// A scale set's NICs are not resources of the group.
 	if vm, _ := s.VM(ctx); strings.Contains(strings.ToLower(vm.ResourceID), "/virtualmachinescalesets/") {
 		collection = vm.ResourceID + "/networkInterfaces"

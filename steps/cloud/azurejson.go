@@ -80,7 +80,8 @@ func (s *Steps) planNoAzureJSON(why string) resource.Plan {
 	plan.Forget = s.cloudCredentialFiles()
 	for _, path := range plan.Forget {
 		if s.IsForeign(path) && !s.KeepsOwnAzureJSON() {
-			plan.Warn("%s may hold a credential, but is left alone because the agent did not write it; remove it from the image or user data", path)
+			plan.Warn("%s may hold a credential, but is left alone because the agent did not write it; "+
+				"remove it from the image or user data", path)
 		}
 	}
 	return plan

@@ -33,7 +33,9 @@ type cloudContent struct {
 
 // cloudContent lays overrides over the config's keys and what IMDS knows. It reads no value that
 // would not be used.
-func (s *Steps) cloudContent(ctx context.Context, credentials bool, overrides cloudconfig.Document) (content cloudContent, err error) {
+func (s *Steps) cloudContent(
+	ctx context.Context, credentials bool, overrides cloudconfig.Document,
+) (content cloudContent, err error) {
 	vm, err := s.VM(ctx)
 	if err != nil {
 		return content, err
@@ -66,7 +68,8 @@ func (s *Steps) cloudContent(ctx context.Context, credentials bool, overrides cl
 	content.document.FillFrom(vm, cloud)
 	maps.Copy(content.document, overrides)
 	if !credentials && !s.IMDSDisabled() && !content.document.PreferIMDS() {
-		content.warnings = append(content.warnings, "with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
+		content.warnings = append(content.warnings,
+			"with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
 	}
 	content.document.SettleVMType(vm)
 	content.cloud, err = content.document.SettleCloud()
@@ -101,7 +104,8 @@ func (s *Steps) cloudEnvironment(ctx context.Context) (cloudconfig.Environment, 
 	}
 	environment, err := cloudconfig.ParseEnvironment(content)
 	if err != nil {
-		return environment, fault.New(fault.Usage, "%s: %s %w", fieldCloudEnvironment, value, err).Fix("give the stamp's azurestackcloud.json")
+		return environment, fault.New(fault.Usage, "%s: %s %w", fieldCloudEnvironment, value, err).
+			Fix("give the stamp's azurestackcloud.json")
 	}
 	return environment, nil
 }
@@ -150,7 +154,9 @@ func (s *Steps) cloudFiles(ctx context.Context, content cloudContent) ([]resourc
 		}
 	}
 	if content.clientCert != nil {
-		files = append(files, resource.File{Path: s.Paths.CloudClientCert, Content: content.clientCert, Mode: 0o600, Restarts: restartIf(len(read) > 0)})
+		files = append(files, resource.File{
+			Path: s.Paths.CloudClientCert, Content: content.clientCert, Mode: 0o600, Restarts: restartIf(len(read) > 0),
+		})
 	}
 	add := func(path string, document cloudconfig.Document) {
 		files = append(files, resource.File{

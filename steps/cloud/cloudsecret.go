@@ -34,7 +34,8 @@ func (s *Steps) CloudSecret() step.Step {
 func (s *Steps) readsCloudSecret(configType string) bool {
 	wanted, _ := s.WantsAzureJSON()
 	provider := s.Config.CloudProvider
-	return wanted && provider.ReadSecret && provider.Write != config.WriteWithoutCredentials && configType != cloudconfig.TypeFile
+	return wanted && provider.ReadSecret && provider.Write != config.WriteWithoutCredentials &&
+		configType != cloudconfig.TypeFile
 }
 
 func (s *Steps) validateReadSecret(found *step.Findings) {
@@ -103,7 +104,8 @@ func (s *Steps) planCloudSecret(ctx context.Context) (resource.Plan, error) {
 	}
 	client, err := s.NodeClient(ctx)
 	if err != nil {
-		return cloudSecretOutOfReach(fault.New(fault.CloudConfig, "the node has no identity to read %s with: %w", cloudSecretName, err).Fix("run again once it has joined")), nil
+		cause := fault.New(fault.CloudConfig, "the node has no identity to read %s with: %w", cloudSecretName, err)
+		return cloudSecretOutOfReach(cause.Fix("run again once it has joined")), nil
 	}
 	defer client.Close()
 	found, err := s.awaitCloudSecret(ctx, client)
@@ -130,7 +132,8 @@ func (s *Steps) planCloudSecret(ctx context.Context) (resource.Plan, error) {
 // cloudSecretOutOfReach fails only a run that has started kubelet. For a dry run, or under --root,
 // it is to be expected.
 func cloudSecretOutOfReach(cause error) resource.Plan {
-	plan := resource.Want(resource.Check{Name: "the node can read the Secret", Run: func(context.Context) error { return cause }})
+	fail := func(context.Context) error { return cause }
+	plan := resource.Want(resource.Check{Name: "the node can read the Secret", Run: fail})
 	plan.Warn("azure.json is not final until the node has joined and read %s", cloudSecretName)
 	return plan
 }
@@ -143,7 +146,8 @@ func (s *Steps) awaitCloudSecret(ctx context.Context, client *kubeapi.Client) (f
 		return err
 	})
 	if kubeapi.IsForbidden(err) {
-		err = fault.New(fault.CloudConfig, "the node may not read %s", cloudSecretName).Fix("grant it with `agent manifests | kubectl apply -f -`")
+		err = fault.New(fault.CloudConfig, "the node may not read %s", cloudSecretName).
+			Fix("grant it with `agent manifests | kubectl apply -f -`")
 	}
 	return found, err
 }
@@ -153,7 +157,8 @@ func (s *Steps) resolvedCloudContent(ctx context.Context, configType string, fou
 	const remedy = "`agent manifests --secret | kubectl apply -f -` makes it from the config"
 	if !found.exists {
 		if configType == cloudconfig.TypeSecret {
-			return cloudContent{}, fault.New(fault.CloudConfig, "cloudConfigType is secret, and there is no %s", cloudSecretName).Fix(remedy)
+			return cloudContent{}, fault.New(fault.CloudConfig, "cloudConfigType is secret, and there is no %s",
+				cloudSecretName).Fix(remedy)
 		}
 		content, err := s.cloudContent(ctx, true, nil)
 		content.source = "the config alone"
@@ -169,7 +174,9 @@ func (s *Steps) resolvedCloudContent(ctx context.Context, configType string, fou
 		_, err = document.SettleCloud()
 	}
 	if err != nil {
-		return cloudContent{}, fault.New(fault.CloudConfig, "cannot use %s in %s: %w", cloudconfig.SecretKey, cloudSecretName, err).Fix("correct it; " + remedy)
+		return cloudContent{}, fault.New(fault.CloudConfig, "cannot use %s in %s: %w",
+			cloudconfig.SecretKey, cloudSecretName, err).
+			Fix("correct it; " + remedy)
 	}
 	if configType != cloudconfig.TypeSecret {
 		content, err := s.cloudContent(ctx, true, document)

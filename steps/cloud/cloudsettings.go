@@ -15,19 +15,19 @@ import (
 )
 
 // cloudSettings reads the keys of cloudProvider.config that are wanted, all at once.
-func (s *Steps) cloudSettings(ctx context.Context, wanted func(string, config.CloudSetting) bool) (cloudconfig.Document, error) {
+func (s *Steps) cloudSettings(
+	ctx context.Context, wanted func(string, config.CloudSetting) bool,
+) (cloudconfig.Document, error) {
 	settings := maps.Clone(s.Config.CloudProvider.Config)
 	maps.DeleteFunc(settings, func(name string, setting config.CloudSetting) bool { return !wanted(name, setting) })
 	names := slices.Sorted(maps.Keys(settings))
 	texts := make([]string, len(names))
 	var group errgroup.Group
 	for i, name := range names {
-		if settings[name].Value.IsSet() {
-			group.Go(func() (err error) {
-				texts[i], err = s.CloudSetting(ctx, name)
-				return err
-			})
-		}
+		group.Go(func() (err error) {
+			texts[i], err = s.CloudSetting(ctx, name)
+			return err
+		})
 	}
 	err := group.Wait()
 	if err != nil {
@@ -57,7 +57,8 @@ func (s *Steps) validateCloudSettings(found *step.Findings) {
 		if cloud, err := metadata.LookupCloud(name); err != nil {
 			found.Errorf(at, "%v", err)
 		} else if provider.Environment.IsSet() && cloud.Name != metadata.StackHubCloud {
-			found.Errorf(fieldCloudEnvironment, "is read only when the cloud is %s, not %s; remove one of the two", metadata.StackHubCloud, cloud.Name)
+			found.Errorf(fieldCloudEnvironment, "is read only when the cloud is %s, not %s; remove one of the two",
+				metadata.StackHubCloud, cloud.Name)
 		}
 	}
 	if provider.Environment.IsInline() {
@@ -72,10 +73,13 @@ func (s *Steps) validateCloudSettings(found *step.Findings) {
 			found.Errorf(fieldCloudClientCert, "%v", err)
 		}
 	}
-	if path := s.CloudText(cloudconfig.KeyCertPath); provider.ClientCert.IsSet() && path != "" && path != s.Paths.CloudClientCert {
-		found.Errorf(facts.CloudField(cloudconfig.KeyCertPath), "cannot be used with %s, which the agent writes to %s; keep one", fieldCloudClientCert, s.Paths.CloudClientCert)
+	if path := s.CloudText(cloudconfig.KeyCertPath); provider.ClientCert.IsSet() && path != "" &&
+		path != s.Paths.CloudClientCert {
+		found.Errorf(facts.CloudField(cloudconfig.KeyCertPath),
+			"cannot be used with %s, which the agent writes to %s; keep one", fieldCloudClientCert, s.Paths.CloudClientCert)
 	}
 	if provider.ClientCert.IsSet() && provider.Config[cloudconfig.KeyClientSecret].Value.IsSet() {
-		found.Warnf(fieldCloudClientCert, "is not used while %s is set, which the providers prefer", cloudconfig.KeyClientSecret)
+		found.Warnf(fieldCloudClientCert, "is not used while %s is set, which the providers prefer",
+			cloudconfig.KeyClientSecret)
 	}
 }

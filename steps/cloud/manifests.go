@@ -62,13 +62,15 @@ func (s *Steps) secretCloudConfig(ctx context.Context, configType string) ([]byt
 		return nil, err
 	}
 	if len(document) == 0 {
-		return nil, fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").Fix("give its keys there, or leave the Secret out")
+		return nil, fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").
+			Fix("give its keys there, or leave the Secret out")
 	}
 	if _, err := document.SettleCloud(); err != nil {
 		return nil, s.ValueError(facts.CloudField(cloudconfig.KeyCloud), err)
 	}
 	if lacking := document.Lacks(); configType == cloudconfig.TypeSecret && len(lacking) > 0 {
-		s.Log.Warnf("with cloudConfigType secret nothing adds to the Secret, and it lacks %s; set them in cloudProvider.config", strings.Join(lacking, ", "))
+		s.Log.Warnf("with cloudConfigType secret nothing adds to the Secret, and it lacks %s; "+
+			"set them in cloudProvider.config", strings.Join(lacking, ", "))
 	}
 	if s.Config.CloudProvider.ClientCert.IsSet() {
 		s.Log.Warnf("%s is a file on each node, and is not in the Secret", fieldCloudClientCert)

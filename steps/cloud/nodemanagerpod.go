@@ -25,14 +25,16 @@ func (s *Steps) checkManifestOptions(o ManifestOptions) error {
 	for _, name := range o.NodeManagerPullSecrets {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			// The value is not repeated: it may be the secret itself.
-			return fault.New(fault.Usage, "--node-manager-pull-secret is not the name of a Secret").Fix("name one in kube-system, such as registry-login")
+			return fault.New(fault.Usage, "--node-manager-pull-secret is not the name of a Secret").
+				Fix("name one in kube-system, such as registry-login")
 		}
 	}
 	switch {
 	case !slices.Contains([]string{"", authKubeconfig, authServiceAccount}, o.NodeManagerAuth):
 		return fault.New(fault.Usage, "--node-manager-auth must be %s or %s", authKubeconfig, authServiceAccount)
 	case o.NodeManagerAuth == authKubeconfig && s.Paths.PodKubeconfig == "":
-		return fault.New(fault.Usage, "on Linux cloud-node-manager always uses its service account").Fix("add --os windows, or leave --node-manager-auth out")
+		return fault.New(fault.Usage, "on Linux cloud-node-manager always uses its service account").
+			Fix("add --os windows, or leave --node-manager-auth out")
 	}
 	return nil
 }
@@ -73,12 +75,13 @@ func (s *Steps) nodeManagerKubeconfig(ctx context.Context, auth string) string {
 	}
 	// The certificate may be on the nodes only, and a vault is not asked for a warning's sake.
 	if value := s.Config.Credentials.ClientCert; value.IsSet() && value.KeyVault == "" {
-		chain, err := s.ReadCertificates(ctx, value, facts.ClientCertField())
+		chain, err := s.ReadCertificates(ctx, value, facts.ClientCertField)
 		isNode = err == nil && slices.Contains(chain[0].Subject.Organization, "system:nodes")
 	}
 	if isNode {
-		s.Log.Warnf("%s holds a node's identity, with which a cluster that has NodeRestriction does not let cloud-node-manager "+
-			"remove the uninitialized taint; there, use --node-manager-auth %s", s.Paths.PodKubeconfig, authServiceAccount)
+		s.Log.Warnf("%s holds a node's identity, with which a cluster that has NodeRestriction does not let "+
+			"cloud-node-manager remove the uninitialized taint; there, use --node-manager-auth %s",
+			s.Paths.PodKubeconfig, authServiceAccount)
 	}
 	return s.Paths.PodKubeconfig
 }

@@ -64,7 +64,8 @@ func (s *Steps) addons(plan *resource.Plan) (addons []addon.Addon, err error) {
 		err = json.Unmarshal(content, &account)
 	}
 	if err != nil {
-		return nil, fault.New(fault.CloudConfig, "add-ons take their values from azure.json: %w", err).Fix("check cloudProvider.write")
+		return nil, fault.New(fault.CloudConfig, "add-ons take their values from azure.json: %w", err).
+			Fix("check cloudProvider.write")
 	}
 	if enabled.ClusterAutoscaler {
 		addons = append(addons, addon.ClusterAutoscaler(account))
@@ -101,7 +102,8 @@ func (s *Steps) fillAddon(a addon.Addon, plan *resource.Plan) error {
 		template = current
 		plan.Add(resource.File{Path: aside, Content: template, Mode: 0o600, HandOver: true})
 	case len(template) == 0:
-		plan.Warn("%s has no placeholder, so it is left as it is; to have it follow the config, put its template in %s", path, addonTemplateDir)
+		plan.Warn("%s has no placeholder, so it is left as it is; to have it follow the config, put its template in %s",
+			path, addonTemplateDir)
 		plan.Add(resource.File{Path: path, Keep: true})
 		return nil
 	}
@@ -151,7 +153,8 @@ func (s *Steps) finishManifests(ctx context.Context, plan *resource.Plan) error 
 				continue
 			}
 			if e.new == "" {
-				return fault.New(fault.Usage, "%s in %s stands for this node's address, which is unknown", e.old, file.path).Fix("set node.ips")
+				return fault.New(fault.Usage, "%s in %s stands for this node's address, which is unknown", e.old, file.path).
+					Fix("set node.ips")
 			}
 			after = bytes.ReplaceAll(after, []byte(e.old), []byte(e.new))
 		}
@@ -168,11 +171,13 @@ func (s *Steps) aciCertificate(plan *resource.Plan) (pki.Pair, error) {
 	var pair pki.Pair
 	pair.Cert, _ = s.Host.Files.ReadFile(certPath)
 	pair.Key, _ = s.Host.Files.ReadFile(keyPath)
-	if old, err := tls.X509KeyPair(pair.Cert, pair.Key); err != nil || time.Now().Add(renewAhead).After(old.Leaf.NotAfter) {
+	if old, err := tls.X509KeyPair(pair.Cert, pair.Key); err != nil ||
+		time.Now().Add(renewAhead).After(old.Leaf.NotAfter) {
 		if pair, err = (pki.Server{Name: "virtualkubelet"}).Issue(time.Now()); err != nil {
 			return pair, fault.Default(fault.Certificate, err)
 		}
 	}
-	plan.Add(resource.File{Path: keyPath, Content: pair.Key, Mode: 0o600}, resource.File{Path: certPath, Content: pair.Cert, Mode: 0o644, Show: pki.Describe})
+	plan.Add(resource.File{Path: keyPath, Content: pair.Key, Mode: 0o600},
+		resource.File{Path: certPath, Content: pair.Cert, Mode: 0o644, Show: pki.Describe})
 	return pair, nil
 }

@@ -49,7 +49,8 @@ func (s *Steps) planAggregation(ctx context.Context) (resource.Plan, error) {
 			return resource.Plan{}, err
 		}
 	} else if err := set.Check(time.Now()); err != nil {
-		return resource.Plan{}, fault.New(fault.Certificate, "controlPlane.aggregation.cert is not a valid client certificate of its ca: %w", err).
+		return resource.Plan{}, fault.New(fault.Certificate,
+			"controlPlane.aggregation.cert is not a valid client certificate of its ca: %w", err).
 			Fix("correct it in %s", s.Config.Where(config.Field{"controlPlane", "aggregation"}))
 	}
 	secret.New(string(set.Key))
@@ -84,7 +85,8 @@ func (s *Steps) agreeOnProxy(ctx context.Context, ca keyPair, plan *resource.Pla
 		plan.Add(resource.Action{Name: "share the proxy certificates through etcd", Run: func(ctx context.Context) error {
 			share := func(ctx context.Context, client *etcd.Client) error { return shared.Replace(ctx, client, own) }
 			if err := s.askEtcd(ctx, share); err != nil {
-				return fault.New(fault.EtcdConfig, "cannot share the proxy certificates: %w", err).Fix("run again, or give them in controlPlane.aggregation")
+				return fault.New(fault.EtcdConfig, "cannot share the proxy certificates: %w", err).
+					Fix("run again, or give them in controlPlane.aggregation")
 			}
 			return nil
 		}})

@@ -34,16 +34,14 @@ func (s *Steps) planAPIServer(ctx context.Context) (resource.Plan, error) {
 	if reason := s.whyNoAPI(); reason != "" {
 		return resource.Skip("%s", reason), nil
 	}
-	node, err := s.Node(ctx)
-	if err != nil {
-		return resource.Plan{}, err
-	}
 	settings, err := s.KubeletSettings(ctx)
 	if err != nil {
 		return resource.Plan{}, err
 	}
 	plan := resource.Want(resource.Check{Name: "the API server is ready", Run: s.awaitAPIServer})
-	wait := kubeletwait.Wait{Given: s.Given, Node: node.Name, Goal: s.Config.Kubelet.WaitFor, HealthzURL: settings.HealthzURL}
+	wait := kubeletwait.Wait{
+		Given: s.Given, Node: settings.NodeName, Goal: s.Config.Kubelet.WaitFor, HealthzURL: settings.HealthzURL,
+	}
 	if wait.NeedsNode() && settings.RegistersNode && s.kubeletHasAPI() {
 		plan.Add(resource.Check{Name: "kubelet is " + string(wait.Goal), Run: func(ctx context.Context) error {
 			wait.Planned = time.Now()
@@ -94,7 +92,8 @@ func (s *Steps) awaitAPIServer(parent context.Context) error {
 	if err == nil {
 		return nil
 	}
-	failure := fault.New(fault.ControlPlane, "the API server is not ready after %s: %w", time.Since(began).Round(time.Second), err)
+	failure := fault.New(fault.ControlPlane, "the API server is not ready after %s: %w",
+		time.Since(began).Round(time.Second), err)
 	if code := fault.CodeOf(err); code != fault.APIServerConnect {
 		return failure
 	}

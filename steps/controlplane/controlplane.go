@@ -73,10 +73,12 @@ func (s *Steps) addPeerURL(ctx context.Context, plan *resource.Plan) error {
 		plan.Warn("cannot check this member's peer URL in etcd: %v", err)
 	case len(want) > 0 && !slices.Equal(slices.Sorted(slices.Values(self.PeerURLs)), want):
 		self.PeerURLs = want
-		plan.Add(resource.Action{Name: "set etcd's peer URL to " + strings.Join(want, ","), Run: func(ctx context.Context) error {
+		name := "set etcd's peer URL to " + strings.Join(want, ",")
+		plan.Add(resource.Action{Name: name, Run: func(ctx context.Context) error {
 			update := func(ctx context.Context, client *etcd.Client) error { return client.Update(ctx, self) }
 			if err := s.askEtcd(ctx, update); err != nil {
-				return fault.New(fault.EtcdConfig, "cannot set this member's peer URL: %w", err).Fix("check with `etcdctl member list` that no other member has it")
+				return fault.New(fault.EtcdConfig, "cannot set this member's peer URL: %w", err).
+					Fix("check with `etcdctl member list` that no other member has it")
 			}
 			return nil
 		}})

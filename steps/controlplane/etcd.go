@@ -50,18 +50,20 @@ func (s *Steps) planEtcd(ctx context.Context) (resource.Plan, error) {
 	}
 	healthy := resource.Check{Name: "etcd is healthy", Run: s.awaitEtcd}
 	if cluster.IsExternal() {
-		return resource.Plan{Reason: "external, at " + strings.Join(cluster.Endpoints, ", "), Resources: []resource.Resource{healthy}}, nil
+		reason := "external, at " + strings.Join(cluster.Endpoints, ", ")
+		return resource.Plan{Reason: reason, Resources: []resource.Resource{healthy}}, nil
 	}
 	member, err := s.etcdMember(ctx)
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	plan := resource.Plan{Reason: fmt.Sprintf("%s, index %d of %d members", member.Name, member.Index, len(cluster.Members))}
+	var plan resource.Plan
+	plan.Reason = fmt.Sprintf("%s, index %d of %d members", member.Name, member.Index, len(cluster.Members))
 	define := s.defineEtcd
 	if cluster.Unmanaged {
 		define = s.adoptEtcd
 	}
-	if err := define(ctx, member, &plan); err != nil {
+	if err := define(member, &plan); err != nil {
 		return resource.Plan{}, err
 	}
 	if !s.etcdOwns(member.DataDir()) {
@@ -71,11 +73,7 @@ func (s *Steps) planEtcd(ctx context.Context) (resource.Plan, error) {
 	return plan, nil
 }
 
-func (s *Steps) defineEtcd(ctx context.Context, member etcd.Member, plan *resource.Plan) error {
-	keys, err := s.controlPlaneKeys(ctx)
-	if err != nil {
-		return err
-	}
+func (s *Steps) defineEtcd(member etcd.Member, plan *resource.Plan) error {
 	candidates := etcdBinaries
 	if path := s.Config.ControlPlane.Etcd.Path; path != "" {
 		candidates = []string{path}
@@ -89,7 +87,7 @@ func (s *Steps) defineEtcd(ctx context.Context, member etcd.Member, plan *resour
 		Name: etcdService, Description: "etcd", Binary: binary,
 		Args: member.Args(etcd.Files{
 			CA: s.CertPath(etcdCAFile), ServerCert: s.CertPath("etcdserver.crt"), ServerKey: s.CertPath("etcdserver.key"),
-			PeerCert: s.CertPath(keys.peerName + ".crt"), PeerKey: s.CertPath(keys.peerName + ".key"),
+			PeerCert: s.CertPath(peerFile(member) + ".crt"), PeerKey: s.CertPath(peerFile(member) + ".key"),
 		}),
 	}
 	plan.Add(step.ServiceFiles(s.Host, program)...)
@@ -113,9 +111,10 @@ func (s *Steps) defineEtcd(ctx context.Context, member etcd.Member, plan *resour
 }
 
 // adoptEtcd leaves the service's definition to the image, or to aks-engine's scripts.
-func (s *Steps) adoptEtcd(_ context.Context, member etcd.Member, plan *resource.Plan) error {
+func (s *Steps) adoptEtcd(member etcd.Member, plan *resource.Plan) error {
 	// Such a unit starts only once there is a quorum, and systemd would wait just 90 s for the other members.
-	plan.Add(step.SettingsFile(etcdDropIn, "[Service]", fmt.Sprintf("TimeoutStartSec=%.0f", max(s.controlPlaneTimeout(), time.Second).Seconds())))
+	seconds := max(s.controlPlaneTimeout(), time.Second).Seconds()
+	plan.Add(step.SettingsFile(etcdDropIn, "[Service]", fmt.Sprintf("TimeoutStartSec=%.0f", seconds)))
 	for _, script := range []struct {
 		path string
 		code func(error) fault.Code
@@ -129,7 +128,8 @@ func (s *Steps) adoptEtcd(_ context.Context, member etcd.Member, plan *resource.
 		} else if err != nil {
 			return fault.Default(fault.EtcdConfig, err)
 		}
-		plan.Add(resource.Action{Name: script.path, Once: fmt.Sprintln(member.Name, member.Address, string(content)), Run: func(ctx context.Context) error {
+		definition := fmt.Sprintln(member.Name, member.Address, string(content))
+		plan.Add(resource.Action{Name: script.path, Once: definition, Run: func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, s.controlPlaneTimeout())
 			defer cancel()
 			if err := host.RunTool(ctx, script.path); err != nil {
@@ -192,16 +192,13 @@ func (s *Steps) etcdClient(ctx context.Context) (*etcd.Client, error) {
 	cluster := s.Config.ControlPlane.Etcd
 	roots, endpoints := x509.NewCertPool(), cluster.Endpoints
 	if cluster.IsLocal() {
-		member, err := s.etcdMember(ctx)
-		if err != nil {
-			return nil, err
-		}
-		endpoints = []string{member.ClientURL()}
+		endpoints = []string{keys.member.ClientURL()}
 	} else if system, err := x509.SystemCertPool(); err == nil && !cluster.CA.IsSet() {
 		roots = system
 	}
 	roots.AppendCertsFromPEM(keys.etcdCA)
-	return etcd.NewClient(s.Host, endpoints, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{keys.etcdClient.parsed}}), nil
+	identity := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{keys.etcdClient.parsed}}
+	return etcd.NewClient(s.Host, endpoints, identity), nil
 }
 
 // askEtcd repeats a call to an etcd that was healthy a moment ago. It returns host.ErrUnavailable if

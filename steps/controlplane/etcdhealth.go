@@ -43,7 +43,8 @@ func (s *Steps) awaitEtcd(ctx context.Context) error {
 	}
 	remedy := "check controlPlane.etcd.endpoints, and that this node may reach them"
 	if local {
-		remedy = "check that most members run, reach each other on port 2380 and accept each other's peer certificates" + s.etcdSaid(ctx, time.Now().Add(-time.Minute), "; etcd said: ")
+		remedy = "check that most members run, reach each other on port 2380 and accept each other's peer certificates" +
+			s.etcdSaid(ctx, time.Now().Add(-time.Minute), "; etcd said: ")
 	}
 	return fault.New(fault.EtcdHealth, "etcd is not healthy after %s: %w", timeout, err).Fix("%s", remedy)
 }
@@ -87,7 +88,10 @@ func (s *Steps) etcdSaid(ctx context.Context, since time.Time, prefix string) st
 	if len(lines) == 0 {
 		return ""
 	}
-	for _, sign := range []string{"flag provided but not defined", "invalid value", "fatal", "panic", " C | ", "rejected connection", "could not connect"} {
+	for _, sign := range []string{
+		"flag provided but not defined", "invalid value", "fatal",
+		"panic", " C | ", "rejected connection", "could not connect",
+	} {
 		if i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, sign) }); i >= 0 {
 			return prefix + lines[i]
 		}

@@ -48,12 +48,13 @@ func (s *Steps) planControlPlaneKeys(ctx context.Context) (resource.Plan, error)
 	if cluster.IsLocal() {
 		owner = etcdUser
 		plan.Add(resource.User{Name: etcdUser, System: true, NeverExpires: true})
-		add(keys.peerName, keys.etcdPeer, owner)
+		add(peerFile(keys.member), keys.etcdPeer, owner)
 	}
 	// Etcd reads its own certificates anew for each connection, and its CA only when it starts.
 	add("etcdserver", keys.etcdServer, owner)
 	add("etcdclient", keys.etcdClient, "")
-	switch ca := (resource.File{Path: s.CertPath(etcdCAFile), Content: keys.etcdCA, Mode: 0o644, Show: pki.DescribeFully}); {
+	ca := resource.File{Path: s.CertPath(etcdCAFile), Content: keys.etcdCA, Mode: 0o644, Show: pki.DescribeFully}
+	switch {
 	case cluster.IsLocal() && !cluster.Unmanaged:
 		ca.Restarts = []string{etcdService}
 		plan.Add(ca)

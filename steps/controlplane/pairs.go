@@ -12,6 +12,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/pki"
+	"azure-node-agent/steps/controlplane/etcd"
 	"azure-node-agent/steps/facts"
 )
 
@@ -27,9 +28,12 @@ type controlPlaneKeys struct {
 	ca, apiServer, admin, proxy      keyPair
 	etcdServer, etcdClient, etcdPeer keyPair
 	etcdCA, proxyCA                  []byte
-	// peerName is the peer certificate's file name, without its extension.
-	peerName string
+	// member is this node's, if etcd is local.
+	member etcd.Member
 }
+
+// peerFile is the file name of a member's peer certificate and key, without the extension.
+func peerFile(member etcd.Member) string { return fmt.Sprint("etcdpeer", member.Index) }
 
 // pemSetting is a value and its place in the config.
 type pemSetting struct {
@@ -50,16 +54,18 @@ func (s *Steps) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error)
 		}
 		var etcdCA, proxyCA keyPair
 		sources := []source{
-			{&keys.ca, pemSetting{s.Config.Cluster.CA, facts.CAField()}, own(cfg.CAKey, "caKey")},
-			{&keys.apiServer, pemSetting{s.Config.Cluster.APIServerCert, config.Field{"cluster", "apiServerCert"}}, own(cfg.APIServerKey, "apiServerKey")},
+			{&keys.ca, pemSetting{s.Config.Cluster.CA, facts.CAField}, own(cfg.CAKey, "caKey")},
+			{&keys.apiServer, pemSetting{s.Config.Cluster.APIServerCert, config.Field{"cluster", "apiServerCert"}},
+				own(cfg.APIServerKey, "apiServerKey")},
 			{&keys.admin, own(cfg.Admin.Cert, "admin", "cert"), own(cfg.Admin.Key, "admin", "key")},
 			{&keys.etcdServer, own(cfg.Etcd.ServerCert, "etcd", "serverCert"), own(cfg.Etcd.ServerKey, "etcd", "serverKey")},
 			{&keys.etcdClient, own(cfg.Etcd.ClientCert, "etcd", "clientCert"), own(cfg.Etcd.ClientKey, "etcd", "clientKey")},
 			{into: &etcdCA, cert: own(cfg.Etcd.CA, "etcd", "ca")},
 		}
 		if cfg.Aggregation.Enabled {
-			sources = append(sources, source{into: &proxyCA, cert: own(cfg.Aggregation.CA, "aggregation", "ca")},
-				source{&keys.proxy, own(cfg.Aggregation.Cert, "aggregation", "cert"), own(cfg.Aggregation.Key, "aggregation", "key")})
+			proxy := cfg.Aggregation
+			sources = append(sources, source{into: &proxyCA, cert: own(proxy.CA, "aggregation", "ca")},
+				source{&keys.proxy, own(proxy.Cert, "aggregation", "cert"), own(proxy.Key, "aggregation", "key")})
 		}
 		if cfg.Etcd.IsLocal() {
 			member, err := s.etcdMember(ctx)
@@ -67,11 +73,14 @@ func (s *Steps) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error)
 				return nil, err
 			}
 			listed, index := cfg.Etcd.Members[member.Index], fmt.Sprint(member.Index)
-			peer := source{&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"), own(listed.PeerKey, "etcd", "members", index, "peerKey")}
+			peer := source{
+				&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"),
+				own(listed.PeerKey, "etcd", "members", index, "peerKey"),
+			}
 			if !listed.PeerCert.IsSet() {
 				return nil, s.FieldError(peer.cert.field, "is required, since this node is that member")
 			}
-			sources, keys.peerName = append(sources, peer), "etcdpeer"+index
+			sources, keys.member = append(sources, peer), member
 		}
 
 		failures := make([]error, len(sources))
@@ -112,7 +121,8 @@ func (s *Steps) readKeyPair(ctx context.Context, cert, key pemSetting) (pair key
 	// During a rotation, the CA that has this key may be anywhere in its bundle.
 	first := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return pki.KeyMatches(c, signer) })
 	if first < 0 || first > 0 && !chain[0].IsCA {
-		return pair, s.CertificateError(key.field, fmt.Errorf("is not the key of %s (%q)", cert.field, chain[0].Subject.String()))
+		err = fmt.Errorf("is not the key of %s (%q)", cert.field, chain[0].Subject.String())
+		return pair, s.CertificateError(key.field, err)
 	}
 	pair.parsed = tls.Certificate{Leaf: chain[first], PrivateKey: signer}
 	for _, link := range chain[first:] {

@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	kubeletapis "k8s.io/kubelet/pkg/apis"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 
 	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/internal/kubeletconfig"
 )
 
 // roleLabels leaves out what node.labels sets.
@@ -31,18 +32,12 @@ func (s *Steps) roleLabels() map[string]string {
 	return labels
 }
 
-func kubeletMaySet(label string) bool {
-	domain, _, qualified := strings.Cut("."+label, "/")
-	reserved := qualified && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"))
-	return !reserved || kubeletapis.IsKubeletLabel(label)
-}
-
 func (s *Steps) tellKubeletOfRole(_ context.Context, told *facts.KubeletSetup) error {
 	if !s.IsControlPlane() {
 		return nil
 	}
 	for key, value := range s.roleLabels() {
-		if kubeletMaySet(key) {
+		if kubeletconfig.MaySetLabel(key) {
 			told.ExtraLabels[key] = value
 		}
 	}
@@ -58,16 +53,12 @@ func (s *Steps) addLabels(ctx context.Context, plan *resource.Plan) error {
 		plan.Reason = "no label is set through the API: controlPlane.admin has no certificate"
 		return nil
 	}
-	node, err := s.Node(ctx)
-	if err != nil {
-		return err
-	}
 	settings, err := s.KubeletSettings(ctx)
 	if err != nil {
 		return err
 	}
 	if settings.RegistersNode && s.kubeletHasAPI() {
-		s.label(ctx, plan, "node", node.Name, s.roleLabels())
+		s.label(ctx, plan, "node", settings.NodeName, s.roleLabels())
 	}
 	if s.Config.ControlPlane.Addons.AzurePolicy {
 		s.label(ctx, plan, "namespace", "kube-system", map[string]string{"control-plane": "controller-manager"})
@@ -77,7 +68,7 @@ func (s *Steps) addLabels(ctx context.Context, plan *resource.Plan) error {
 
 type labelled struct {
 	Metadata struct {
-		Labels map[string]string `json:"labels"`
+		Labels k8slabels.Set `json:"labels"`
 	} `json:"metadata"`
 }
 
@@ -105,13 +96,14 @@ func (s *Steps) label(ctx context.Context, plan *resource.Plan, kind, name strin
 			}
 			return err
 		})
-		switch {
-		case kubeapi.IsForbidden(err):
-			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err).Fix("give controlPlane.admin a certificate in the group system:masters")
-		case err != nil:
-			return fault.New(fault.ControlPlane, "cannot %s: %w", what, err)
+		if err == nil {
+			return nil
 		}
-		return nil
+		failure := fault.New(fault.ControlPlane, "cannot %s: %w", what, err)
+		if kubeapi.IsForbidden(err) {
+			return failure.Fix("give controlPlane.admin a certificate in the group system:masters")
+		}
+		return failure
 	}})
 }
 
@@ -122,13 +114,5 @@ func (s *Steps) hasLabels(ctx context.Context, path string, labels map[string]st
 	}
 	defer client.Close()
 	var object labelled
-	if client.Get(ctx, path, &object) != nil {
-		return false
-	}
-	for key, want := range labels {
-		if got, set := object.Metadata.Labels[key]; !set || got != want {
-			return false
-		}
-	}
-	return true
+	return client.Get(ctx, path, &object) == nil && k8slabels.ValidatedSetSelector(labels).Matches(object.Metadata.Labels)
 }

@@ -45,7 +45,8 @@ type apiAccess struct {
 func (d *doctor) findAccess(ctx context.Context) apiAccess {
 	flags := d.installed.Config.Kubelet.Flags
 	var access apiAccess
-	for _, path := range []string{cmp.Or(flags["--kubeconfig"], d.wanted.Paths.Kubeconfig), flags["--bootstrap-kubeconfig"]} {
+	kubeconfig := cmp.Or(flags["--kubeconfig"], d.wanted.Paths.Kubeconfig)
+	for _, path := range []string{kubeconfig, flags["--bootstrap-kubeconfig"]} {
 		if path != "" && d.Host.Exists(path) {
 			access.Access, access.err = d.installed.AccessOf(path)
 			access.server = serverURL(access.Cluster.Server)
@@ -79,28 +80,28 @@ func serverURL(text string) *url.URL {
 
 func unusableFile(err error) Diagnosis {
 	if errors.Is(err, fs.ErrPermission) {
-		return unsoundOr(err, fault.Usage, "run this as "+host.Superuser())
+		return failedOr(err, fault.Usage, "run this as "+host.Superuser())
 	}
-	return unsoundOr(err, fault.Certificate, restoreFiles)
+	return failedOr(err, fault.Certificate, restoreFiles)
 }
 
 func (d *doctor) unreachable(err error) Diagnosis {
-	return unsound(kubeapi.Classify(d.access.server.String(), err))
+	return failed(kubeapi.Classify(d.access.server.String(), err))
 }
 
 func (d *doctor) checkDNS(ctx context.Context) Diagnosis {
 	if d.access.server == nil {
-		return notChecked("neither a kubeconfig nor the config names an API server")
+		return skipped("neither a kubeconfig nor the config names an API server")
 	}
 	name := d.access.server.Hostname()
 	if net.ParseIP(name) != nil {
-		return sound("%s is an address, and needs no DNS", name)
+		return passed("%s is an address, and needs no DNS", name)
 	}
 	addresses, err := net.DefaultResolver.LookupHost(ctx, name)
 	if err != nil {
 		return d.unreachable(err)
 	}
-	return sound("%s is %s", name, strings.Join(addresses, ", "))
+	return passed("%s is %s", name, strings.Join(addresses, ", "))
 }
 
 func (d *doctor) checkTCP(ctx context.Context) Diagnosis {
@@ -110,25 +111,25 @@ func (d *doctor) checkTCP(ctx context.Context) Diagnosis {
 		return d.unreachable(err)
 	}
 	_ = connection.Close()
-	return sound("%s accepts connections", address)
+	return passed("%s accepts connections", address)
 }
 
 func (d *doctor) checkTLS(ctx context.Context) Diagnosis {
-	if _, err := pki.ParseCertificates(d.access.Cluster.CertificateAuthorityData); err != nil {
-		return notChecked("the node has no usable CA for the cluster")
+	server := d.access.Cluster
+	if _, err := pki.ParseCertificates(server.CertificateAuthorityData); err != nil {
+		return skipped("the node has no usable CA for the cluster")
 	}
-	client, err := kubeapi.New(&rest.Config{
-		Host: d.access.server.String(), TLSClientConfig: rest.TLSClientConfig{CAData: d.access.Cluster.CertificateAuthorityData, ServerName: d.access.Cluster.TLSServerName},
-	})
+	trust := rest.TLSClientConfig{CAData: server.CertificateAuthorityData, ServerName: server.TLSServerName}
+	client, err := kubeapi.New(&rest.Config{Host: d.access.server.String(), TLSClientConfig: trust})
 	if err != nil {
 		return unusableFile(err)
 	}
 	defer client.Close()
 	// A server that refuses a stranger has finished the handshake.
 	if err := client.Get(ctx, "/version", nil); err != nil && fault.CodeOf(err) != fault.APIServerAuth {
-		return unsound(err)
+		return failed(err)
 	}
-	return sound("the API server's certificate verifies against the cluster's CA")
+	return passed("the API server's certificate verifies against the cluster's CA")
 }
 
 func (d *doctor) ownNode(ctx context.Context) (cluster.NodeState, error) {
@@ -147,18 +148,20 @@ func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
 	case d.access.err != nil:
 		return unusableFile(d.access.err)
 	case d.access.Path == "":
-		return notChecked("kubelet has no kubeconfig")
+		return skipped("kubelet has no kubeconfig")
 	}
 	_, err := d.ownNode(ctx)
 	name := d.installed.RegisteredName()
-	if d.access.Path == d.installed.Config.Kubelet.Flags["--bootstrap-kubeconfig"] && (err == nil || kubeapi.IsForbidden(err)) {
-		return unsound(fault.New(fault.NodeNotReady, "the API server accepts the bootstrap credentials, but kubelet's TLS bootstrap has not finished").
+	if d.access.Path == d.installed.Config.Kubelet.Flags["--bootstrap-kubeconfig"] &&
+		(err == nil || kubeapi.IsForbidden(err)) {
+		return failed(fault.New(fault.NodeNotReady,
+			"the API server accepts the bootstrap credentials, but kubelet's TLS bootstrap has not finished").
 			Fix("see whether `kubectl get csr` shows its request approved and issued"))
 	}
 	if err != nil {
-		return unsound(err)
+		return failed(err)
 	}
-	return sound("kubelet's credentials may read node %s", name)
+	return passed("kubelet's credentials may read node %s", name)
 }
 
 func (d *doctor) checkNode(ctx context.Context) Diagnosis {
@@ -166,32 +169,33 @@ func (d *doctor) checkNode(ctx context.Context) Diagnosis {
 	name := d.installed.RegisteredName()
 	switch {
 	case !seen.Exists && d.kubeletSetting("register-node", "registerNode") == "false":
-		return notChecked("this kubelet does not register")
+		return skipped("this kubelet does not register")
 	case !seen.Exists:
-		return unsound(fault.New(fault.NodeNotReady, "node %s is not registered%s", name, kubeletwait.Complaint(ctx, d.Host, time.Now().Add(-recentLog), "register node")).
+		return failed(fault.New(fault.NodeNotReady, "node %s is not registered%s",
+			name, kubeletwait.Complaint(ctx, d.Host, time.Now().Add(-recentLog), "register node")).
 			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
 	case !seen.IsReady():
-		return unsound(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, seen.WhyNotReady()).
+		return failed(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, seen.WhyNotReady()).
 			Fix("check that the pod network is installed; otherwise %s", d.Host.Advice(step.KubeletService).ReadLog))
 	}
-	return sound("node %s is Ready", name)
+	return passed("node %s is Ready", name)
 }
 
 func (d *doctor) checkClock(ctx context.Context) Diagnosis {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.access.server.JoinPath("version").String(), nil)
 	if err != nil {
-		return unsound(err)
+		return failed(err)
 	}
 	// A wrong clock is what makes verification fail. Nothing is sent, and only the date is read.
-	unverified := &tls.Config{InsecureSkipVerify: true, ServerName: d.access.Cluster.TLSServerName} //nolint:gosec // See above.
+	unverified := &tls.Config{InsecureSkipVerify: true, ServerName: d.access.Cluster.TLSServerName}
 	response, err := (&http.Transport{TLSClientConfig: unverified, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return notChecked("the API server does not answer")
+		return skipped("the API server does not answer")
 	}
 	_ = response.Body.Close()
 	theirs, err := http.ParseTime(response.Header.Get("Date"))
 	if err != nil {
-		return notChecked("the API server does not tell its time")
+		return skipped("the API server does not tell its time")
 	}
 	skew, way := time.Since(theirs).Truncate(time.Second), "ahead of"
 	if skew < 0 {
@@ -201,9 +205,9 @@ func (d *doctor) checkClock(ctx context.Context) Diagnosis {
 	remedy := d.Host.Advice("").SetTime
 	switch {
 	case skew.Abs() >= harmfulSkew:
-		return unsoundOr(errors.New(message), fault.Clock, remedy)
+		return failedOr(errors.New(message), fault.Clock, remedy)
 	case skew.Abs() >= noticeableSkew:
-		return doubtful(message, remedy)
+		return warned(message, remedy)
 	}
-	return sound("within %s of the API server's", noticeableSkew)
+	return passed("within %s of the API server's", noticeableSkew)
 }

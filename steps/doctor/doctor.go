@@ -128,14 +128,14 @@ func Diagnose(ctx context.Context, target Target) []Diagnosis {
 func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosis) (outcome Diagnosis) {
 	defer func() { outcome.Name = c.name }()
 	if c.linux && d.wanted.IsWindows() {
-		return notChecked("it is for Linux only")
+		return skipped("it is for Linux only")
 	}
 	if c.live && !d.Host.Live() {
-		return notChecked("%v", host.ErrUnavailable)
+		return skipped("%v", host.ErrUnavailable)
 	}
 	if needed != nil {
 		if before := needed(); before.Status == VerdictFailed {
-			return notChecked("%s failed", before.Name)
+			return skipped("%s failed", before.Name)
 		} else if before.Status == VerdictSkipped {
 			return before
 		}
@@ -148,32 +148,33 @@ func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosi
 	select {
 	case outcome = <-ended:
 	case <-time.After(checkTimeout + checkGrace):
-		outcome = unsound(fault.New(fault.Deadline, "no answer in %s", checkTimeout).Fix("look for a hung disk or an overloaded machine"))
+		outcome = failed(fault.New(fault.Deadline, "no answer in %s", checkTimeout).
+			Fix("look for a hung disk or an overloaded machine"))
 	}
 	if outcome.Status == VerdictFailed && parent.Err() != nil {
-		return unsound(context.Cause(parent))
+		return failed(context.Cause(parent))
 	}
 	return outcome
 }
 
-func sound(format string, args ...any) Diagnosis {
+func passed(format string, args ...any) Diagnosis {
 	return Diagnosis{Status: VerdictOK, Message: fmt.Sprintf(format, args...)}
 }
 
-func notChecked(format string, args ...any) Diagnosis {
+func skipped(format string, args ...any) Diagnosis {
 	return Diagnosis{Status: VerdictSkipped, Message: fmt.Sprintf(format, args...)}
 }
 
-func doubtful(message, remedy string) Diagnosis {
+func warned(message, remedy string) Diagnosis {
 	return Diagnosis{Status: VerdictWarning, Message: message, Remedy: remedy}
 }
 
-func unsound(err error) Diagnosis {
-	return unsoundOr(err, fault.Unclassified, "run `agent run --dry-run` to see what differs from the config")
+func failed(err error) Diagnosis {
+	return failedOr(err, fault.Unclassified, "run `agent run --dry-run` to see what differs from the config")
 }
 
-// unsoundOr supplies the code and the remedy that err may lack.
-func unsoundOr(err error, code fault.Code, remedy string) Diagnosis {
+// failedOr supplies the code and the remedy that err may lack.
+func failedOr(err error, code fault.Code, remedy string) Diagnosis {
 	return Diagnosis{
 		Status: VerdictFailed, Message: strings.ReplaceAll(err.Error(), "\n", "; "),
 		Remedy: cmp.Or(fault.RemedyOf(err), remedy), ExitCode: fault.CodeOf(fault.Default(code, err)),
@@ -183,30 +184,31 @@ func unsoundOr(err error, code fault.Code, remedy string) Diagnosis {
 func (d *doctor) checkConfig(context.Context) Diagnosis {
 	switch {
 	case d.OneOff != "":
-		return notChecked("the latest run used %s, which cannot be read again; the checks go by the node's files", d.OneOff)
+		return skipped("the latest run used %s, which cannot be read again; the checks go by the node's files", d.OneOff)
 	case d.ConfigError != nil:
-		return unsoundOr(d.ConfigError, fault.Usage, "correct the config, or name another with --config; the other checks go by the node's files")
+		return failedOr(d.ConfigError, fault.Usage,
+			"correct the config, or name another with --config; the other checks go by the node's files")
 	}
-	return sound("the config is valid")
+	return passed("the config is valid")
 }
 
 func (d *doctor) checkIMDS(ctx context.Context) Diagnosis {
 	cfg := d.wanted.Config
 	switch {
 	case d.Instance != nil && len(d.Instance.UserData) == 0:
-		return notChecked("--imds-file stands in for it")
+		return skipped("--imds-file stands in for it")
 	case d.Instance != nil:
-		return notChecked("its document came with the config, from user data or --imds-file")
+		return skipped("its document came with the config, from user data or --imds-file")
 	case cfg.IMDS.Disabled:
-		return notChecked("imds.disabled is set")
+		return skipped("imds.disabled is set")
 	case cfg.IMDS.Endpoint == "" && !d.Host.Live():
-		return notChecked("under --root it is asked only if imds.endpoint names it")
+		return skipped("under --root it is asked only if imds.endpoint names it")
 	case (d.ConfigError != nil || d.OneOff != "") && facts.RequireAzure(cfg) != nil:
-		return notChecked("this is not an Azure VM, and no config names imds.endpoint")
+		return skipped("this is not an Azure VM, and no config names imds.endpoint")
 	}
 	node, err := d.wanted.Node(ctx)
 	if err != nil {
-		return unsoundOr(err, fault.IMDS, "check that no firewall rule or route on this VM keeps it from IMDS")
+		return failedOr(err, fault.IMDS, "check that no firewall rule or route on this VM keeps it from IMDS")
 	}
-	return sound("it answers, and this is node %s", node.Name)
+	return passed("it answers, and this is node %s", node.Name)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
@@ -37,10 +36,11 @@ type heldCertificate struct {
 }
 
 func (d *doctor) heldCertificates() (held []heldCertificate, err error) {
-	if access := d.access; access.Path != "" {
-		held = append(held,
-			heldCertificate{name: "the CA of " + access.Path, pem: access.Cluster.CertificateAuthorityData, authority: true},
-			heldCertificate{name: "the client certificate of " + access.Path, pem: access.User.ClientCertificateData, key: access.User.ClientKeyData})
+	if path, user := d.access.Path, d.access.User; path != "" {
+		held = []heldCertificate{
+			{name: "the CA of " + path, pem: d.access.Cluster.CertificateAuthorityData, authority: true},
+			{name: "the client certificate of " + path, pem: user.ClientCertificateData, key: user.ClientKeyData},
+		}
 		held = slices.DeleteFunc(held, func(c heldCertificate) bool { return len(c.pem) == 0 })
 	}
 	if path := d.kubeletSetting("tls-cert-file", "tlsCertFile"); path != "" {
@@ -48,7 +48,8 @@ func (d *doctor) heldCertificates() (held []heldCertificate, err error) {
 		if serving.pem, err = d.Host.Files.ReadFile(path); err != nil {
 			return nil, err
 		}
-		if serving.key, err = d.Host.Files.ReadFile(d.kubeletSetting("tls-private-key-file", "tlsPrivateKeyFile")); err != nil {
+		keyPath := d.kubeletSetting("tls-private-key-file", "tlsPrivateKeyFile")
+		if serving.key, err = d.Host.Files.ReadFile(keyPath); err != nil {
 			return nil, err
 		}
 		held = append(held, serving)
@@ -79,7 +80,7 @@ func (c heldCertificate) check(now time.Time) (warning string, _ error) {
 		return warning, err
 	}
 	// Kubelet renews a certificate by the time that a tenth of its life is left.
-	last := slices.MaxFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	last := pki.LastToExpire(chain)
 	if last.NotAfter.Sub(now) < min(expiryNotice, last.NotAfter.Sub(last.NotBefore)/10) {
 		return "it expires soon: " + pki.Window(last, now), nil
 	}
@@ -92,13 +93,13 @@ func (d *doctor) checkCertificates(context.Context) Diagnosis {
 	if err != nil {
 		return unusableFile(err)
 	} else if len(held) == 0 {
-		return notChecked("the node has none")
+		return skipped("the node has none")
 	}
 	var warnings []string
 	for _, certificate := range held {
 		switch warning, err := certificate.check(time.Now()); {
 		case err != nil && !certificate.spare:
-			return unsoundOr(fmt.Errorf("%s: %w", certificate.name, err), fault.Certificate, renew)
+			return failedOr(fmt.Errorf("%s: %w", certificate.name, err), fault.Certificate, renew)
 		case err != nil:
 			warnings = append(warnings, certificate.name+": "+err.Error())
 		case warning != "":
@@ -106,19 +107,21 @@ func (d *doctor) checkCertificates(context.Context) Diagnosis {
 		}
 	}
 	if len(warnings) > 0 {
-		return doubtful(strings.Join(warnings, "; "), renew)
+		return warned(strings.Join(warnings, "; "), renew)
 	}
-	return sound("all %d are valid, and none expires soon", len(held))
+	return passed("all %d are valid, and none expires soon", len(held))
 }
 
 func (d *doctor) checkProxy(ctx context.Context) Diagnosis {
 	variables, err := d.Host.ServiceEnv(ctx, step.KubeletService, proxy.File)
 	either := func(name string) string { return cmp.Or(variables[name], variables[strings.ToLower(name)]) }
-	settings := httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
+	settings := httpproxy.Config{
+		HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY"),
+	}
 	if err != nil {
-		return notChecked("cannot read kubelet's environment: %v", err)
+		return skipped("cannot read kubelet's environment: %v", err)
 	} else if settings.HTTPProxy == "" && settings.HTTPSProxy == "" {
-		return sound("kubelet uses no proxy")
+		return passed("kubelet uses no proxy")
 	}
 	for _, direct := range []struct {
 		what string
@@ -132,9 +135,11 @@ func (d *doctor) checkProxy(ctx context.Context) Diagnosis {
 			continue
 		}
 		if via, _ := settings.ProxyFunc()(direct.url); via != nil {
-			return unsound(fault.New(direct.code, "kubelet's requests to %s go through the proxy %s: NO_PROXY lacks %s", direct.what, via.Host, direct.url.Hostname()).
-				Fix("set the proxy in the config's proxy section, which exempts it, and run `agent run`; or add it to NO_PROXY in kubelet's service"))
+			return failed(fault.New(direct.code, "kubelet's requests to %s go through the proxy %s: NO_PROXY lacks %s",
+				direct.what, via.Host, direct.url.Hostname()).
+				Fix("set the proxy in the config's proxy section, which exempts it, and run `agent run`; " +
+					"or add it to NO_PROXY in kubelet's service"))
 		}
 	}
-	return sound("kubelet reaches the API server and IMDS without its proxy")
+	return passed("kubelet reaches the API server and IMDS without its proxy")
 }

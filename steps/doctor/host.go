@@ -37,7 +37,8 @@ func (d *doctor) installedContainerd(ctx context.Context) (containerd.Config, er
 		}
 		loaded, err := containerd.LoadFor(ctx, d.Host, path, content)
 		if err != nil {
-			return loaded, fault.New(fault.Runtime, "cannot read containerd's config: %w", err).Fix("correct %s, and restart containerd", path)
+			return loaded, fault.New(fault.Runtime, "cannot read containerd's config: %w", err).
+				Fix("correct %s, and restart containerd", path)
 		}
 		return loaded, nil
 	})
@@ -62,15 +63,15 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 		service, endpoint = step.ContainerdService, cmp.Or(endpoint, d.Host.Paths.ContainerdEndpoint)
 		loaded, err := d.installedContainerd(ctx)
 		if err != nil && !errors.Is(err, host.ErrUnavailable) {
-			return unsoundOr(err, fault.Runtime, "run this as "+host.Superuser())
+			return failedOr(err, fault.Runtime, "run this as "+host.Superuser())
 		}
 		if file := loaded.DisablesCRI(); file != "" {
-			return unsound(fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
+			return failed(fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
 				Fix("take it out of disabled_plugins in %s, and restart containerd", file))
 		}
 	}
 	if !d.Host.Live() {
-		return notChecked("its files show no fault; the rest needs the running node")
+		return skipped("its files show no fault; the rest needs the running node")
 	}
 	restart := "start the runtime, or correct kubelet's --container-runtime-endpoint"
 	if service != "" {
@@ -81,27 +82,29 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 	}
 	if isPipe := strings.HasPrefix(endpoint, "npipe:") || strings.HasPrefix(endpoint, `\\`); isPipe {
 		if service == "" {
-			return notChecked("kubelet uses %s", endpoint)
+			return skipped("kubelet uses %s", endpoint)
 		}
-		return sound("the %s service is running", service)
+		return passed("the %s service is running", service)
 	}
 	if socket := strings.TrimPrefix(endpoint, "unix://"); strings.HasPrefix(socket, "/") {
 		connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 		if err != nil {
-			return unsoundOr(fmt.Errorf("the runtime does not answer: %w", err), fault.Runtime, restart)
+			return failedOr(fmt.Errorf("the runtime does not answer: %w", err), fault.Runtime, restart)
 		}
 		_ = connection.Close()
 	}
 	if service == step.ContainerdService {
 		if err := containerd.CheckCRILoaded(ctx, d.Host); err != nil {
-			return unsoundOr(err, fault.Runtime, restart)
+			return failedOr(err, fault.Runtime, restart)
 		}
 	}
-	return sound("%s answers at %s", cmp.Or(service, "the runtime"), endpoint)
+	return passed("%s answers at %s", cmp.Or(service, "the runtime"), endpoint)
 }
 
 // serviceFailure returns nil for a service that is running.
-func (d *doctor) serviceFailure(ctx context.Context, name string, code fault.Code, remedy string) (*Diagnosis, host.ServiceStatus) {
+func (d *doctor) serviceFailure(
+	ctx context.Context, name string, code fault.Code, remedy string,
+) (*Diagnosis, host.ServiceStatus) {
 	status, err := d.Host.Services.Status(ctx, name)
 	switch {
 	case err != nil:
@@ -113,31 +116,33 @@ func (d *doctor) serviceFailure(ctx context.Context, name string, code fault.Cod
 	default:
 		return nil, status
 	}
-	return new(unsoundOr(err, code, remedy)), status
+	return new(failedOr(err, code, remedy)), status
 }
 
 func (d *doctor) checkCgroupDriver(ctx context.Context) Diagnosis {
 	if other := d.installed.OtherRuntime(); other != "" {
-		return notChecked("kubelet uses %s", other)
+		return skipped("kubelet uses %s", other)
 	} else if d.installedErr != nil {
-		return notChecked("cannot read kubelet's settings: %v", d.installedErr)
+		return skipped("cannot read kubelet's settings: %v", d.installedErr)
 	}
 	loaded, err := d.installedContainerd(ctx)
 	if err != nil {
-		return notChecked("containerd has no readable config")
+		return skipped("containerd has no readable config")
 	}
 	theirs, file := loaded.CgroupDriver()
 	if ours := cmp.Or(d.kubeletSetting("cgroup-driver", "cgroupDriver"), containerd.Cgroupfs); ours != theirs {
-		return unsound(fault.New(fault.Runtime, "kubelet's cgroup driver is %s but containerd's is %s, so pods keep restarting", ours, theirs).
-			Fix("run `agent run` to make kubelet follow, or set SystemdCgroup = %t in %s and restart containerd", ours == containerd.Systemd, cmp.Or(file, d.wanted.ContainerdPath())))
+		return failed(fault.New(fault.Runtime,
+			"kubelet's cgroup driver is %s but containerd's is %s, so pods keep restarting", ours, theirs).
+			Fix("run `agent run` to make kubelet follow, or set SystemdCgroup = %t in %s and restart containerd",
+				ours == containerd.Systemd, cmp.Or(file, d.wanted.ContainerdPath())))
 	}
-	return sound("kubelet and containerd both use %s", theirs)
+	return passed("kubelet and containerd both use %s", theirs)
 }
 
 func (d *doctor) checkSwap(context.Context) Diagnosis {
 	table, err := d.Host.Files.ReadFile("/proc/swaps")
 	if err != nil {
-		return notChecked("there is no /proc/swaps")
+		return skipped("there is no /proc/swaps")
 	}
 	_, rows, _ := strings.Cut(string(table), "\n")
 	var devices []string
@@ -147,12 +152,13 @@ func (d *doctor) checkSwap(context.Context) Diagnosis {
 		}
 	}
 	if len(devices) == 0 {
-		return sound("swap is off")
+		return passed("swap is off")
 	}
 	if allowed, _ := d.runtimeSource().KubeletSetting("fail-swap-on", "failSwapOn"); allowed == "false" {
-		return sound("swap is on, and kubelet allows it")
+		return passed("swap is on, and kubelet allows it")
 	}
-	return unsound(fault.New(fault.KubeletStart, "swap is on (%s), and kubelet refuses to start with it", strings.Join(devices, ", ")).
+	return failed(fault.New(fault.KubeletStart, "swap is on (%s), and kubelet refuses to start with it",
+		strings.Join(devices, ", ")).
 		Fix("run `swapoff -a` and take it out of /etc/fstab and waagent.conf, or set kubelet.config.failSwapOn to false"))
 }
 
@@ -163,7 +169,7 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 		plenty             = 1 << 30
 	)
 	paths, remedy := d.wanted.Paths, d.Host.Advice("").FreeSpace
-	outcome, least := notChecked("none of the node's folders can be measured"), 101
+	outcome, least := skipped("none of the node's folders can be measured"), 101
 	kubeletDir := cmp.Or(d.installed.Config.Kubelet.Flags["--root-dir"], d.Host.Dir(paths.KubeletConfig))
 	for _, dir := range slices.Concat([]string{kubeletDir}, paths.DataDirs, []string{paths.StateDir, paths.CertDir}) {
 		usage, err := disk.Measure(dir)
@@ -173,47 +179,45 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 		free := fmt.Sprintf("%s has %d MiB (%d%%) free", dir, usage.FreeBytes>>20, usage.FreePercent)
 		switch {
 		case usage.ReadOnly:
-			return unsound(fault.New(fault.Disk, "%s is on a read-only file system", dir).Fix("look for disk errors in `dmesg`, and mount it read-write"))
+			return failed(fault.New(fault.Disk, "%s is on a read-only file system", dir).
+				Fix("look for disk errors in `dmesg`, and mount it read-write"))
 		case usage.FreeInodePercent < critical:
-			return unsoundOr(fmt.Errorf("%s has %d%% of its inodes free", dir, usage.FreeInodePercent), fault.Disk, remedy)
+			return failedOr(fmt.Errorf("%s has %d%% of its inodes free", dir, usage.FreeInodePercent), fault.Disk, remedy)
 		case usage.FreePercent < critical && usage.FreeBytes < plenty:
-			return unsoundOr(errors.New("the disk is full: "+free), fault.Disk, remedy)
+			return failedOr(errors.New("the disk is full: "+free), fault.Disk, remedy)
 		case usage.FreePercent >= least:
 		case usage.FreePercent < lowSpace:
-			outcome, least = doubtful(free+", so kubelet may evict pods", remedy), usage.FreePercent
+			outcome, least = warned(free+", so kubelet may evict pods", remedy), usage.FreePercent
 		default:
-			outcome, least = sound("%s, and no folder has less", free), usage.FreePercent
+			outcome, least = passed("%s, and no folder has less", free), usage.FreePercent
 		}
 	}
 	return outcome
 }
 
 func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
-	failure, status := d.serviceFailure(ctx, step.KubeletService, fault.KubeletStart, "start it with `agent run`; if it stops again, "+d.Host.Advice(step.KubeletService).ReadLog)
+	failure, status := d.serviceFailure(ctx, step.KubeletService, fault.KubeletStart,
+		"start it with `agent run`; if it stops again, "+d.Host.Advice(step.KubeletService).ReadLog)
 	if status.Retrying || failure != nil && strings.Contains(status.Detail, "failed") {
-		return unsound(kubeletwait.Exited(ctx, d.wanted.Given, status.Since, status))
+		return failed(kubeletwait.Exited(ctx, d.wanted.Given, status.Since, status))
 	} else if failure != nil {
 		return *failure
 	}
-	port := cmp.Or(d.kubeletSetting("healthz-port", "healthzPort"), "10248")
-	if port == "0" {
-		return sound("it is running; its health endpoint is switched off")
+	healthzURL := kubeletconfig.HealthzURL(d.installed.Config)
+	if healthzURL == "" {
+		return passed("it is running; its health endpoint is switched off")
 	}
-	address := d.kubeletSetting("healthz-bind-address", "healthzBindAddress")
-	if ip := net.ParseIP(address); ip == nil || ip.IsUnspecified() {
-		address = "127.0.0.1"
-	}
-	err := kubeletwait.CheckHealth(ctx, "http://"+net.JoinHostPort(address, port)+"/healthz")
-	if err != nil {
+	if err := kubeletwait.CheckHealth(ctx, healthzURL); err != nil {
 		// It may be between two crashes, so the cause may be in the log of the process before.
 		log, _ := d.Host.Services.Log(ctx, step.KubeletService, time.Now().Add(-recentLog))
 		if line, _ := kubeletconfig.FatalLine(log); line != "" {
 			err = fmt.Errorf("%w; kubelet says: %s", err, line)
 		}
-		return unsound(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).Fix("%s", d.Host.Advice(step.KubeletService).ReadLog))
+		return failed(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).
+			Fix("%s", d.Host.Advice(step.KubeletService).ReadLog))
 	}
 	if d.installedErr != nil {
-		return doubtful("it is healthy, but may not start again: "+d.installedErr.Error(), restoreFiles)
+		return warned("it is healthy, but may not start again: "+d.installedErr.Error(), restoreFiles)
 	}
-	return sound("it is running and healthy")
+	return passed("it is running and healthy")
 }

@@ -19,8 +19,9 @@ import (
 
 var (
 	// credentialSetting also finds the secrets of a file that is too damaged to parse.
-	credentialSetting = regexp.MustCompile(`(?im)(?:secret|password|passwd|token|\bauth|[_-]key|key-data|apikey)["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)+)|'([^'\n]+)|([^\s"'{\[]\S*))`)
-	urlWithUser       = regexp.MustCompile(`\w+://[^\s"/]+@[^\s"]+`)
+	credentialSetting = regexp.MustCompile(`(?im)(?:secret|password|passwd|token|\bauth|[_-]key|key-data|apikey)["']?` +
+		`[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)+)|'([^'\n]+)|([^\s"'{\[]\S*))`)
+	urlWithUser = regexp.MustCompile(`\w+://[^\s"/]+@[^\s"]+`)
 )
 
 // LearnSecrets makes secret.Redact hide the secrets that the config refers to, and those in the

@@ -12,6 +12,13 @@ import (
 	"azure-node-agent/agent/pki"
 )
 
+// The fields that errors about the cluster's and the node's certificates name.
+var (
+	CAField         = config.Field{"cluster", "ca"}
+	ClientCertField = config.Field{"credentials", "clientCert"}
+	clientKeyField  = config.Field{"credentials", "clientKey"}
+)
+
 // Cluster is where the API server is and who vouches for it. On a control plane either may be empty.
 type Cluster struct {
 	Server string
@@ -29,7 +36,7 @@ func (r *Run) Cluster(ctx context.Context) (Cluster, error) {
 		if !r.Config.Cluster.CA.IsSet() {
 			return found, nil
 		}
-		authorities, err := r.ReadCertificates(ctx, r.Config.Cluster.CA, CAField())
+		authorities, err := r.ReadCertificates(ctx, r.Config.Cluster.CA, CAField)
 		found.CA = pki.EncodeCertificates(authorities...)
 		return found, err
 	})
@@ -61,12 +68,6 @@ func (r *Run) NodeClient(ctx context.Context) (*kubeapi.Client, error) {
 	return kubeapi.New(&rest.Config{Host: found.Server, TLSClientConfig: keys})
 }
 
-func CAField() config.Field { return config.Field{"cluster", "ca"} }
-
-func ClientCertField() config.Field { return config.Field{"credentials", "clientCert"} }
-
-func ClientKeyField() config.Field { return config.Field{"credentials", "clientKey"} }
-
 // ClientCredentials is a ready client certificate, and the key that has been found to match it.
 type ClientCredentials struct {
 	Chain []*x509.Certificate
@@ -79,16 +80,16 @@ func (r *Run) ClientCredentials(ctx context.Context) (ClientCredentials, error) 
 		if !given.ClientCert.IsSet() || !given.ClientKey.IsSet() {
 			return client, r.FieldError(config.Field{"credentials"}, "needs both clientCert and clientKey")
 		}
-		if client.Chain, err = r.ReadCertificates(ctx, given.ClientCert, ClientCertField()); err != nil {
+		if client.Chain, err = r.ReadCertificates(ctx, given.ClientCert, ClientCertField); err != nil {
 			return client, err
 		}
-		if client.Key, err = r.PEM(ctx, given.ClientKey, ClientKeyField()...); err != nil {
+		if client.Key, err = r.PEM(ctx, given.ClientKey, clientKeyField...); err != nil {
 			return client, err
 		}
 		key, err := pki.ParseKey(client.Key)
 		if err == nil && !pki.KeyMatches(client.Chain[0], key) {
-			err = fmt.Errorf("is not the key of %s (%q)", ClientCertField(), client.Chain[0].Subject.String())
+			err = fmt.Errorf("is not the key of %s (%q)", ClientCertField, client.Chain[0].Subject.String())
 		}
-		return client, r.CertificateError(ClientKeyField(), err)
+		return client, r.CertificateError(clientKeyField, err)
 	})
 }

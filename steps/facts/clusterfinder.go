@@ -32,14 +32,15 @@ func (r *Run) newClusterFinder(ctx context.Context) (*clusterFinder, error) {
 	f := &clusterFinder{run: r, Discovery: r.Config.Discovery}
 	f.tlsToken = tokenSource{run: r, value: f.TLSBootstrapToken, field: config.Field{"discovery", "tlsBootstrapToken"}}
 	if f.BootstrapToken != nil {
-		f.token = tokenSource{run: r, value: f.BootstrapToken.Token, field: config.Field{"discovery", "bootstrapToken", "token"}}
+		at := config.Field{"discovery", "bootstrapToken", "token"}
+		f.token = tokenSource{run: r, value: f.BootstrapToken.Token, field: at}
 	}
 	if !r.Config.Cluster.CA.IsSet() {
 		return f, nil
 	}
-	ca, err := r.PEM(ctx, r.Config.Cluster.CA, CAField()...)
+	ca, err := r.PEM(ctx, r.Config.Cluster.CA, CAField...)
 	if f.caPins = discovery.Pins(string(ca)); err == nil && len(f.caPins) == 0 {
-		err = r.FieldError(CAField(), "holds no certificate")
+		err = r.FieldError(CAField, "holds no certificate")
 	}
 	return f, err
 }
@@ -84,7 +85,7 @@ func (f *clusterFinder) find(ctx context.Context) (record discovery.Record, err 
 	}
 	if err == nil && !f.trusts(record.Cluster) {
 		err = fault.New(fault.Discovery, "the CA that %s names is not cluster.ca", record.Source).
-			Fix("correct or remove %s", f.run.PlaceOf(CAField()))
+			Fix("correct or remove %s", f.run.PlaceOf(CAField))
 	}
 	return record, err
 }
@@ -186,27 +187,30 @@ type tokenSource struct {
 func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
 	if s.latest.IsEmpty() {
 		s.firstRead = time.Now()
-		err := s.readWith(ctx, s.run.Secret)
+		err := s.fetch(ctx)
 		return s.latest, err
 	}
-	if s.value.KeyVault == "" || s.doubted && time.Since(s.lastRead) >= min(time.Second+time.Since(s.firstRead)/4, longestVaultPause) {
+	pause := min(time.Second+time.Since(s.firstRead)/4, longestVaultPause)
+	if s.value.KeyVault == "" || s.doubted && time.Since(s.lastRead) >= pause {
 		// A source that is being replaced may be empty for a moment.
-		if err := s.readWith(ctx, s.run.rereadSecret); err != nil {
+		s.run.forget(ctx, s.value)
+		if err := s.fetch(ctx); err != nil {
 			s.run.Log.Debugf("keeping the earlier token: %v", err)
 		}
 	}
 	return s.latest, nil
 }
 
-func (s *tokenSource) readWith(ctx context.Context, read func(context.Context, config.Value, ...string) (secret.Text, error)) error {
-	text, err := read(ctx, s.value, s.field...)
+func (s *tokenSource) fetch(ctx context.Context) error {
+	text, err := s.run.Secret(ctx, s.value, s.field...)
 	s.lastRead = time.Now()
 	if err != nil {
 		return err
 	}
 	token := strings.TrimSpace(text.Reveal())
 	if !bootstraputil.IsValidBootstrapToken(token) {
-		return s.run.FieldError(s.field, "%s is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more", s.value)
+		return s.run.FieldError(s.field,
+			"%s is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more", s.value)
 	}
 	s.latest = secret.New(token)
 	return nil

@@ -39,7 +39,8 @@ func (g Given) OtherRuntime() string {
 		return "Docker"
 	}
 	endpoint, _ := g.KubeletSetting("container-runtime-endpoint", "containerRuntimeEndpoint")
-	if strings.HasSuffix(endpoint, "/run/containerd/containerd.sock") || strings.HasSuffix(endpoint, "/pipe/containerd-containerd") {
+	if strings.HasSuffix(endpoint, "/run/containerd/containerd.sock") ||
+		strings.HasSuffix(endpoint, "/pipe/containerd-containerd") {
 		return ""
 	}
 	return endpoint

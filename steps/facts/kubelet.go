@@ -47,7 +47,8 @@ func (r *Run) KubeletVersion(ctx context.Context) (kubeletconfig.Version, error)
 		path, installed := r.KubeletBinary()
 		binary, runnable := r.Host.Binary(path)
 		if !runnable {
-			return kubeletconfig.Version{}, fault.New(fault.Usage, "a %s kubelet cannot be asked for its version on this machine", r.Host.OS).
+			return kubeletconfig.Version{}, fault.New(fault.Usage,
+				"a %s kubelet cannot be asked for its version on this machine", r.Host.OS).
 				Fix("set kubelet.version to the image's, such as 1.34.3")
 		}
 		if !installed {
@@ -55,7 +56,8 @@ func (r *Run) KubeletVersion(ctx context.Context) (kubeletconfig.Version, error)
 		}
 		version, err := kubeletconfig.InstalledVersion(ctx, binary)
 		if err != nil {
-			return version, fault.New(fault.KubeletStart, "%w", err).Fix("check that %s is a kubelet for this machine, or set kubelet.version", path)
+			return version, fault.New(fault.KubeletStart, "%w", err).
+				Fix("check that %s is a kubelet for this machine, or set kubelet.version", path)
 		}
 		return version, nil
 	})

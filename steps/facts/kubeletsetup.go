@@ -32,8 +32,10 @@ func (r *Run) KubeletSettings(ctx context.Context) (kubeletconfig.Settings, erro
 		}
 		settings, err := kubeletconfig.Render(setup.Input)
 		binary, _ := r.KubeletBinary()
-		if size, limit := r.Host.CommandLineSize(host.Program{Binary: binary, Args: settings.Args}); err == nil && size > limit {
-			err = fault.New(fault.Usage, "kubelet's flags, labels and taints together are %d characters long, and a command line takes %d", size, limit).
+		size, limit := r.Host.CommandLineSize(host.Program{Binary: binary, Args: settings.Args})
+		if err == nil && size > limit {
+			err = fault.New(fault.Usage,
+				"kubelet's flags, labels and taints together are %d characters long, and a command line takes %d", size, limit).
 				Fix("move long settings to kubelet.config, or set fewer labels")
 		}
 		return settings, err

@@ -47,7 +47,8 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 			return Membership{}, err
 		}
 		content, _ := r.Host.Files.ReadFile(r.DiscoveryRecordPath())
-		onDisk := Membership{Record: discovery.ParseRecord(content), Identity: identity, Flaw: identity.Check(node.Name, time.Now())}
+		onDisk := Membership{Record: discovery.ParseRecord(content), Identity: identity}
+		onDisk.Flaw = identity.Check(node.Name, time.Now())
 		if onDisk.Flaw == nil && finder.stillNames(onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
 			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
 			return onDisk, nil
@@ -56,7 +57,9 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 	})
 }
 
-func (r *Run) discover(ctx context.Context, finder *clusterFinder, node Node, onDisk Membership) (member Membership, err error) {
+func (r *Run) discover(
+	ctx context.Context, finder *clusterFinder, node Node, onDisk Membership,
+) (member Membership, err error) {
 	if onDisk.hasLapsed() {
 		r.Log.Warnf("%v; joining again", onDisk.Flaw)
 	}

@@ -20,20 +20,20 @@ func (r *Run) Secret(ctx context.Context, value config.Value, field ...string) (
 	if value.File != "" && err == nil && text.Reveal() != strings.TrimSpace(text.Reveal()) {
 		// It may be meant, so it stays; more often an editor put it there.
 		if _, said := r.paddedFiles.LoadOrStore(value.File, nil); !said {
-			r.Log.Warnf("%s: %s has white space or a blank line around the secret, which is kept; remove it unless it is part of the secret", config.Field(field), value)
+			r.Log.Warnf("%s: %s has white space or a blank line around the secret, which is kept; "+
+				"remove it unless it is part of the secret", config.Field(field), value)
 		}
 	}
 	return text, r.ValueError(field, err)
 }
 
-// rereadSecret is secret for a later attempt: it asks Key Vault again.
-func (r *Run) rereadSecret(ctx context.Context, value config.Value, field ...string) (secret.Text, error) {
+// forget has the next read of the value ask Key Vault again.
+func (r *Run) forget(ctx context.Context, value config.Value) {
 	if value.KeyVault != "" {
 		if vault, err := r.keyVault(ctx); err == nil {
 			vault.Forget(value.KeyVault)
 		}
 	}
-	return r.Secret(ctx, value, field...)
 }
 
 func (r *Run) PEM(ctx context.Context, value config.Value, field ...string) ([]byte, error) {
@@ -65,10 +65,13 @@ func (r *Run) keyVault(ctx context.Context) (*keyvault.Client, error) {
 	return r.vault.Get(func() (*keyvault.Client, error) {
 		const remedy = "give the value as {file: PATH} or {env: NAME}, or "
 		if RequireAzure(r.Config) != nil {
-			return nil, fault.New(fault.KeyVault, "this machine is not an Azure VM, so it has no identity to read Key Vault with").Fix(remedy + "set imds.endpoint")
+			return nil, fault.New(fault.KeyVault,
+				"this machine is not an Azure VM, so it has no identity to read Key Vault with").
+				Fix(remedy + "set imds.endpoint")
 		}
 		if r.Config.IMDS.Disabled {
-			return nil, fault.New(fault.KeyVault, "Key Vault needs a token from IMDS, which is disabled").Fix(remedy + "remove imds.disabled")
+			return nil, fault.New(fault.KeyVault, "Key Vault needs a token from IMDS, which is disabled").
+				Fix(remedy + "remove imds.disabled")
 		}
 		cloud, err := r.Cloud(ctx)
 		if err != nil {
@@ -92,7 +95,9 @@ func (r *Run) keyVault(ctx context.Context) (*keyvault.Client, error) {
 }
 
 // ReadCertificates reads a value that holds one certificate or more.
-func (r *Run) ReadCertificates(ctx context.Context, value config.Value, field config.Field) ([]*x509.Certificate, error) {
+func (r *Run) ReadCertificates(
+	ctx context.Context, value config.Value, field config.Field,
+) ([]*x509.Certificate, error) {
 	content, err := r.PEM(ctx, value, field...)
 	if err != nil {
 		return nil, err

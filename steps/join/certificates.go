@@ -39,10 +39,7 @@ func (s *Steps) planCertificates(ctx context.Context) (resource.Plan, error) {
 	if err == nil {
 		err = p.addAPIServer(ctx)
 	}
-	if err != nil {
-		return resource.Plan{}, err
-	}
-	return p.Plan, nil
+	return p.Plan, err
 }
 
 type certificatePlan struct {
@@ -53,7 +50,7 @@ type certificatePlan struct {
 }
 
 func (p *certificatePlan) addCA(bundle []byte) (err error) {
-	field := facts.CAField()
+	field := facts.CAField
 	if p.Config.Discovery != nil {
 		field = config.Field{"discovery"}
 	}
@@ -79,19 +76,24 @@ func (p *certificatePlan) addClient(ctx context.Context) error {
 		return err
 	}
 	leaf := client.Chain[0]
-	if want := "system:node:" + node.Name; leaf.Subject.CommonName != want && !slices.Contains(leaf.Subject.Organization, "system:masters") {
-		p.Warn("%s is for %q, not %q: the API server's Node authoriser will not take it for this node, so it needs rights of its own",
-			facts.ClientCertField(), leaf.Subject.CommonName, want)
+	if want := "system:node:" + node.Name; leaf.Subject.CommonName != want &&
+		!slices.Contains(leaf.Subject.Organization, "system:masters") {
+		p.Warn("%s is for %q, not %q: the API server's Node authoriser will not take it for this node, "+
+			"so it needs rights of its own",
+			facts.ClientCertField, leaf.Subject.CommonName, want)
 	}
 	p.Reason = fmt.Sprintf("%q, valid until %s", leaf.Subject.CommonName, leaf.NotAfter.UTC().Format(time.DateOnly))
-	p.addFile(credentials.ClientKey, resource.File{Path: p.Paths.ClientKey, Content: client.Key, Mode: 0o600, Restarts: []string{step.KubeletService}})
+	p.addFile(credentials.ClientKey, resource.File{
+		Path: p.Paths.ClientKey, Content: client.Key, Mode: 0o600, Restarts: []string{step.KubeletService},
+	})
 	p.addPublic(credentials.ClientCert, p.Paths.ClientCert, client.Chain, step.KubeletService)
 	warning, err := pki.CheckChain(client.Chain, p.authorities, x509.ExtKeyUsageClientAuth, p.now)
 	if rotated, found := p.SuccessorOf(leaf); found && p.serves(rotated, node.Name) {
-		p.Reason = fmt.Sprintf("kubelet's own %s, valid until %s", rotated.Path, rotated.Pair.Leaf.NotAfter.UTC().Format(time.DateOnly))
+		p.Reason = fmt.Sprintf("kubelet's own %s, valid until %s",
+			rotated.Path, rotated.Pair.Leaf.NotAfter.UTC().Format(time.DateOnly))
 		warning, err = fmt.Sprintf("%v; kubelet has rotated to its own, but a new VM cannot join with this one", err), nil
 	}
-	return p.judge(facts.ClientCertField(), warning, err)
+	return p.judge(facts.ClientCertField, warning, err)
 }
 
 // serves reports whether the certificate is this node's, in this cluster.
@@ -119,7 +121,9 @@ func (p *certificatePlan) addAPIServer(ctx context.Context) error {
 
 // addPublic encodes the certificates anew, so that a key that came with them is not published.
 func (p *certificatePlan) addPublic(source config.Value, path string, certs []*x509.Certificate, restarts ...string) {
-	p.addFile(source, resource.File{Path: path, Content: pki.EncodeCertificates(certs...), Mode: 0o644, Restarts: restarts, Show: pki.DescribeFully})
+	p.addFile(source, resource.File{
+		Path: path, Content: pki.EncodeCertificates(certs...), Mode: 0o644, Restarts: restarts, Show: pki.DescribeFully,
+	})
 }
 
 // addFile leaves a file alone if it is its own source: it belongs to whoever put it there.

@@ -66,7 +66,8 @@ func (s *Steps) planDiscovery(ctx context.Context) (resource.Plan, error) {
 	}
 	plan := resource.Want(resource.File{Path: s.DiscoveryRecordPath(), Content: record, Mode: 0o644})
 	if member.Record.KubeletConfig == nil && s.Config.Cluster.DNSIP == "" {
-		plan.Warn("the cluster showed this node no kubelet-config; set cluster.dnsIP unless its DNS is at kubelet's configured address")
+		plan.Warn("the cluster showed this node no kubelet-config; " +
+			"set cluster.dnsIP unless its DNS is at kubelet's configured address")
 	}
 	if member.Flaw == nil {
 		plan.Reason = "has joined " + member.Cluster.Server
@@ -90,7 +91,8 @@ func (s *Steps) addNodeKubeconfig(plan *resource.Plan, member facts.Membership) 
 
 // addBootstrap also clears away what kubelet would use in place of asking for a new certificate.
 func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error {
-	if byToken := s.Config.Discovery.BootstrapToken; byToken != nil && len(byToken.CACertHashes) == 0 && !s.Config.Cluster.CA.IsSet() {
+	if byToken := s.Config.Discovery.BootstrapToken; byToken != nil && len(byToken.CACertHashes) == 0 &&
+		!s.Config.Cluster.CA.IsSet() {
 		plan.Warn("with no CA hash, anyone who has the token can pose as the cluster")
 	}
 	content, err := discovery.BootstrapKubeconfig(member.Cluster, member.Credentials)
@@ -106,7 +108,8 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 		remove(s.Paths.Kubeconfig)
 	}
 	remove(s.KubeletPEMPath())
-	if link, _ := s.Host.Files.Stat(s.KubeletPEMPath()); link.Link != "" && s.Host.Dir(link.Link) == s.Paths.KubeletCertDir {
+	if link, _ := s.Host.Files.Stat(s.KubeletPEMPath()); link.Link != "" &&
+		s.Host.Dir(link.Link) == s.Paths.KubeletCertDir {
 		remove(s.Host.Join(link.Link))
 	}
 	return err

@@ -60,7 +60,8 @@ func (s *Steps) sharedKubeconfig(ctx context.Context) (resource.File, error) {
 	}
 	file, err := s.podKubeconfig(found, credentials)
 	// Kubelet need not restart to be told of a certificate that it got itself.
-	if now, _ := s.Host.Files.ReadFile(file.Path); !hasRotated || !bytes.Contains(now, []byte("server: "+found.Server+"\n")) {
+	if now, _ := s.Host.Files.ReadFile(file.Path); !hasRotated ||
+		!bytes.Contains(now, []byte("server: "+found.Server+"\n")) {
 		file.Restarts = []string{step.KubeletService}
 	}
 	return file, err

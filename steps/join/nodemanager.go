@@ -84,18 +84,21 @@ func (s *Steps) warnOfNodeManager(ctx context.Context, plan *resource.Plan) erro
 		return err
 	}
 	if computer := strings.ToLower(node.VM.ComputerName); computer != "" && computer != node.Name {
-		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; leave node.name out", node.Name, computer)
+		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; "+
+			"leave node.name out", node.Name, computer)
 	}
 	ipv4, ipv6 := node.VM.PrimaryAddresses(nil)
 	for _, ip := range node.IPs {
 		if (ipv4.IsValid() || ipv6.IsValid()) && ip != ipv4 && ip != ipv6 {
-			plan.Warn("cloud-node-manager will not initialise a node at %s, which is not the primary NIC's first address; leave node.ips out", ip)
+			plan.Warn("cloud-node-manager will not initialise a node at %s, which is not the primary NIC's first address; "+
+				"leave node.ips out", ip)
 		}
 	}
 	write := s.Config.CloudProvider.Write
 	if write == config.WriteWithoutCredentials || write == config.WriteNever && !s.KeepsOwnAzureJSON() {
 		if cloud, err := s.Cloud(ctx); err == nil && cloud.Name == metadata.StackHubCloud {
-			plan.Warn("on Azure Stack Hub cloud-node-manager needs the credentials in %s, but cloudProvider.write is %s", s.Paths.CloudConfig, write)
+			plan.Warn("on Azure Stack Hub cloud-node-manager needs the credentials in %s, but cloudProvider.write is %s",
+				s.Paths.CloudConfig, write)
 		}
 	}
 	return nil

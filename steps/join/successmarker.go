@@ -20,5 +20,6 @@ func (s *Steps) planSuccessMarker(_ context.Context) (resource.Plan, error) {
 	if s.Config.SuccessMarker == "" {
 		return resource.Skip("successMarker is not set"), nil
 	}
-	return resource.Want(resource.File{Path: s.Host.Join(s.Config.SuccessMarker), Content: []byte("success\n"), Mode: 0o644}), nil
+	path := s.Host.Join(s.Config.SuccessMarker)
+	return resource.Want(resource.File{Path: path, Content: []byte("success\n"), Mode: 0o644}), nil
 }

@@ -86,7 +86,8 @@ func (s *Steps) awaitCertificate(ctx context.Context, nodeName string) error {
 		if unfinished == nil {
 			return nil
 		}
-		if status, err := s.Host.Services.Status(ctx, step.KubeletService); err == nil && !status.Running && !status.Starting {
+		status, err := s.Host.Services.Status(ctx, step.KubeletService)
+		if err == nil && !status.Running && !status.Starting {
 			return retry.Stop(kubeletwait.Exited(ctx, s.Given, status.Since, status))
 		}
 		return unfinished

@@ -21,24 +21,21 @@ func (s *Steps) Service() step.Step {
 }
 
 func (s *Steps) planKubelet(ctx context.Context) (resource.Plan, error) {
-	node, err := s.Node(ctx)
-	if err != nil {
-		return resource.Plan{}, err
-	}
 	settings, err := s.KubeletSettings(ctx)
 	if err != nil {
 		return resource.Plan{}, err
 	}
 	var plan resource.Plan
 	wait := kubeletwait.Wait{
-		Given: s.Given, Node: node.Name, Goal: s.Config.Kubelet.WaitFor, HealthzURL: settings.HealthzURL,
+		Given: s.Given, Node: settings.NodeName, Goal: s.Config.Kubelet.WaitFor, HealthzURL: settings.HealthzURL,
 		Planned: time.Now(), Refusal: s.BootstrapRefusal,
 	}
 	switch {
 	case wait.NeedsNode() && s.IsControlPlane():
 		wait.Goal, plan.Reason = config.WaitHealthy, "this kubelet starts the API server, so it need only be healthy"
 	case s.NodeManagerAwaitsReady(ctx):
-		wait.Goal, plan.Reason = config.WaitRegistered, "the node-manager step waits for Ready, once it has written "+s.Paths.PodKubeconfig
+		wait.Goal = config.WaitRegistered
+		plan.Reason = "the node-manager step waits for Ready, once it has written " + s.Paths.PodKubeconfig
 	case wait.Goal == config.WaitRegistered && !settings.RegistersNode:
 		wait.Goal, plan.Reason = config.WaitHealthy, "this kubelet does not register, so it need only be healthy"
 	}

@@ -37,10 +37,15 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	plan.Add(resource.File{Path: s.Paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: []string{step.KubeletService}})
+	plan.Add(resource.File{
+		Path: s.Paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: []string{step.KubeletService},
+	})
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)
 	binary, _ := s.KubeletBinary()
-	program := host.Program{Name: step.KubeletService, Description: "Kubernetes node agent", Binary: binary, Args: settings.Args, Env: setup.Env, Needs: setup.Needs}
+	program := host.Program{
+		Name: step.KubeletService, Description: "Kubernetes node agent",
+		Binary: binary, Args: settings.Args, Env: setup.Env, Needs: setup.Needs,
+	}
 	if guard := s.Host.Guard().Service; guard != nil {
 		program.Needs = append(slices.Clone(program.Needs), guard.Name)
 	}

@@ -5,7 +5,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/step"
@@ -27,16 +26,7 @@ func (s *Steps) validatePreflight(found *step.Findings) {
 		// Windows would ignore these settings.
 		found.All = append(found.All, s.Config.CheckForWindows()...)
 	}
-	found.All = append(found.All, s.offlineFindings()...)
-}
-
-// offlineFindings go by kubelet.version, or by what holds for every version.
-func (s *Steps) offlineFindings() (found config.Findings) {
-	var version *kubeletconfig.Version
-	if stated, err := kubeletconfig.ParseVersion(s.Config.Kubelet.Version); err == nil {
-		version = &stated
-	}
-	return kubeletconfig.Validate(s.Config, version, s.IsWindows())
+	found.All = append(found.All, kubeletconfig.Validate(s.Config, nil, s.IsWindows())...)
 }
 
 func (s *Steps) planPreflight(ctx context.Context) (resource.Plan, error) {
@@ -46,7 +36,7 @@ func (s *Steps) planPreflight(ctx context.Context) (resource.Plan, error) {
 	}
 	findings := kubeletconfig.Validate(s.Config, &version, s.IsWindows())
 	plan := resource.Plan{Reason: "kubelet " + version.String()}
-	alreadySaid := sets.New(s.offlineFindings()...)
+	alreadySaid := sets.New(kubeletconfig.Validate(s.Config, nil, s.IsWindows())...)
 	for _, warning := range findings.Warnings() {
 		if !alreadySaid.Has(warning) {
 			plan.Warn("%s", warning)

@@ -47,8 +47,10 @@ func (s *Steps) planContainerd(ctx context.Context) (resource.Plan, error) {
 		return plan, nil
 	}
 	if stated, at := s.KubeletSetting("cgroup-driver", "cgroupDriver"); stated != "" && stated != driver {
-		return resource.Plan{}, fault.New(fault.Runtime, "kubelet's cgroup driver is %s but containerd's is %s, so pods would keep restarting", stated, driver).
-			Fix("set SystemdCgroup = %t in %s, set containerd.cgroupDriver to %s, or remove %s in %s", stated == containerd.Systemd, file, stated, at, s.Config.Where(at))
+		return resource.Plan{}, fault.New(fault.Runtime,
+			"kubelet's cgroup driver is %s but containerd's is %s, so pods would keep restarting", stated, driver).
+			Fix("set SystemdCgroup = %t in %s, set containerd.cgroupDriver to %s, or remove %s in %s",
+				stated == containerd.Systemd, file, stated, at, s.Config.Where(at))
 	}
 	plan.Reason = "cgroup driver " + driver
 	return plan, nil

@@ -47,7 +47,8 @@ func (s *Steps) containerdSetup(ctx context.Context) (containerdSetup, error) {
 			setup.config, err = containerd.LoadFor(ctx, s.Host, s.ContainerdPath(), image.Content)
 		}
 		if err != nil {
-			return setup, fault.New(fault.Runtime, "cannot read containerd's config: %w", err).Fix("correct the file in the image")
+			return setup, fault.New(fault.Runtime, "cannot read containerd's config: %w", err).
+				Fix("correct the file in the image")
 		}
 		if len(image.Content) == 0 {
 			_, err := s.Host.Services.Status(ctx, step.ContainerdService)
@@ -65,7 +66,8 @@ func (s *Steps) containerdSetup(ctx context.Context) (containerdSetup, error) {
 func (s *Steps) imageContainerdConfig() (resource.File, error) {
 	from := s.ContainerdPath()
 	kept := resource.File{Path: from + ".image", Mode: 0o644}
-	if content, _ := s.Host.Files.ReadFile(from); bytes.HasPrefix(content, []byte(host.Banner)) && s.Host.Exists(kept.Path) {
+	if content, _ := s.Host.Files.ReadFile(from); bytes.HasPrefix(content, []byte(host.Banner)) &&
+		s.Host.Exists(kept.Path) {
 		from = kept.Path
 	}
 	info, err := s.Host.Files.Stat(from)
@@ -79,7 +81,9 @@ func (s *Steps) imageContainerdConfig() (resource.File, error) {
 	return kept, err
 }
 
-func (s *Steps) mergeContainerd(ctx context.Context, setup containerdSetup, image resource.File) (containerdSetup, error) {
+func (s *Steps) mergeContainerd(
+	ctx context.Context, setup containerdSetup, image resource.File,
+) (containerdSetup, error) {
 	settings, err := s.containerdSettings(ctx)
 	if err != nil {
 		return setup, err
@@ -98,7 +102,10 @@ func (s *Steps) mergeContainerd(ctx context.Context, setup containerdSetup, imag
 		return setup, err
 	}
 	content, err := setup.config.Main()
-	merged := resource.File{Path: s.ContainerdPath(), Content: append([]byte(host.Banner), content...), Mode: image.Mode, Restarts: []string{step.ContainerdService}}
+	merged := resource.File{
+		Path: s.ContainerdPath(), Content: append([]byte(host.Banner), content...),
+		Mode: image.Mode, Restarts: []string{step.ContainerdService},
+	}
 	if setup.config.HoldsCredentials() {
 		merged.Mode = 0o600
 	}

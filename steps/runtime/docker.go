@@ -79,7 +79,8 @@ func (s *Steps) dockerCgroupDriver() (string, error) {
 		err = json.Unmarshal(content, &daemon)
 	}
 	if err != nil {
-		return "", fault.New(fault.DockerStart, "cannot read %s: %w", dockerConfig, err).Fix("correct the file; Docker will not start with it")
+		return "", fault.New(fault.DockerStart, "cannot read %s: %w", dockerConfig, err).
+			Fix("correct the file; Docker will not start with it")
 	}
 	for _, option := range slices.Backward(daemon.ExecOpts) {
 		if driver, ok := strings.CutPrefix(option, "native.cgroupdriver="); ok {

@@ -29,7 +29,8 @@ func (s *Steps) planPodNetwork(_ context.Context) (resource.Plan, error) {
 	var plan resource.Plan
 	for _, plugin := range []config.NetworkPlugin{config.PluginCilium, config.PluginAntrea, config.PluginFlannel} {
 		if name := string(plugin); network.Plugin == plugin || string(network.Policy) == name {
-			plan.Add(resource.Check{Name: name + " writes its CNI config", Run: func(ctx context.Context) error { return s.awaitCNI(ctx, name) }})
+			wait := func(ctx context.Context) error { return s.awaitCNI(ctx, name) }
+			plan.Add(resource.Check{Name: name + " writes its CNI config", Run: wait})
 		}
 	}
 	if len(plan.Resources) == 0 {
@@ -53,7 +54,8 @@ func (s *Steps) awaitCNI(ctx context.Context, plugin string) error {
 		return fmt.Errorf("%s has not written its CNI config yet", plugin)
 	})
 	if err != nil {
-		return fault.New(fault.FileWait, "%s has written no config to %s after %s", plugin, step.CNIConfigDir, time.Since(began).Round(time.Second)).
+		return fault.New(fault.FileWait, "%s has written no config to %s after %s",
+			plugin, step.CNIConfigDir, time.Since(began).Round(time.Second)).
 			Fix("check that its DaemonSet's pod runs on this node, or raise network.waitTimeout")
 	}
 	return nil

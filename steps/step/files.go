@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -18,9 +17,6 @@ import (
 
 // CNIConfigDir is where the runtime looks for the pod network's config.
 const CNIConfigDir = "/etc/cni/net.d"
-
-// ToolTimeout bounds a program that ought to answer at once.
-const ToolTimeout = time.Minute
 
 // ServiceFiles defines a service, and restarts it when the definition changes.
 func ServiceFiles(node host.View, program host.Program) (files []resource.Resource) {

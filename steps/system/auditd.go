@@ -46,7 +46,7 @@ func (s *Steps) stopAuditd(ctx context.Context) error {
 	if err := host.RunTool(ctx, "systemctl", "kill", "--kill-who=main", auditdService); err != nil {
 		return err
 	}
-	return step.KeepTrying(ctx, s.Log, "auditd to stop", step.ToolTimeout, func(ctx context.Context) error {
+	return step.KeepTrying(ctx, s.Log, "auditd to stop", toolTimeout, func(ctx context.Context) error {
 		status, err := s.Host.Services.Status(ctx, auditdService)
 		if status.Running {
 			return errors.New("auditd is still running")

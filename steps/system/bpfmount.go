@@ -32,7 +32,8 @@ func (s *Steps) planBPFMount(_ context.Context) (resource.Plan, error) {
 		"[Service]", "Type=oneshot", "RemainAfterExit=yes",
 		`ExecStart=/bin/sh -c "mountpoint -q /sys/fs/bpf || mount -t bpf bpffs /sys/fs/bpf"`, "",
 		"[Install]", "WantedBy=multi-user.target")
-	if mounts, _ := s.Host.Files.ReadFile("/proc/mounts"); bytes.Contains(mounts, []byte(" /sys/fs/bpf bpf ")) && !s.Host.Exists(unit.Path) {
+	if mounts, _ := s.Host.Files.ReadFile("/proc/mounts"); bytes.Contains(mounts, []byte(" /sys/fs/bpf bpf ")) &&
+		!s.Host.Exists(unit.Path) {
 		return resource.Skip("the image mounts /sys/fs/bpf itself"), nil
 	}
 	return resource.Want(unit, resource.Service{Name: service}), nil

@@ -118,10 +118,12 @@ func (s *Steps) validateFiles(found *step.Findings) {
 		clash, isClash := clashes[i]
 		switch {
 		case file.Path == "":
-		case !s.Host.IsAbs(file.Path) || s.Host.Join(file.Path) != file.Path || s.Host.Dir(file.Path) == file.Path || strings.ContainsAny(file.Path, "\n\x00"):
+		case !s.Host.IsAbs(file.Path) || s.Host.Join(file.Path) != file.Path || s.Host.Dir(file.Path) == file.Path ||
+			strings.ContainsAny(file.Path, "\n\x00"):
 			found.Errorf(at, "must be a file's absolute path, with no .., doubled separator or separator at its end")
-		case s.Host.Misreads(file.Path):
-			found.Errorf(at, "would be taken for another file: no name may end in a dot or a space, or be a device's, such as NUL")
+		case s.Host.IsAlias(file.Path):
+			found.Errorf(at,
+				"would be taken for another file: no name may end in a dot or a space, or be a device's, such as NUL")
 		case within(file.Path, s.Paths.StateDir):
 			found.Errorf(at, "is inside the agent's own state; choose another folder")
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):

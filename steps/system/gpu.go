@@ -45,10 +45,8 @@ func (s *Steps) planGPU(_ context.Context) (resource.Plan, error) {
 	}
 	plan.Add(resource.Check{Name: "nvidia-smi finds a GPU", Run: func(ctx context.Context) error {
 		program := cmp.Or(s.Host.FindProgram("nvidia-smi", "/usr/local/nvidia/bin/"), "nvidia-smi")
-		if _, err := command.Run(ctx, 3*step.ToolTimeout, []string{program}); err != nil {
-			return gpuFault("nvidia-smi ", err)
-		}
-		return nil
+		_, err := command.Run(ctx, 3*toolTimeout, []string{program})
+		return gpuFault("nvidia-smi ", err)
 	}})
 	return plan, nil
 }
@@ -56,14 +54,15 @@ func (s *Steps) planGPU(_ context.Context) (resource.Plan, error) {
 // gpuAction stands in for a KernelModule, whose failure would have another exit code and advice.
 func gpuAction(name, tool string, args ...string) resource.Action {
 	return resource.Action{Name: name, Run: func(ctx context.Context) error {
-		if err := host.RunTool(ctx, tool, args...); err != nil {
-			return gpuFault("cannot "+name+": ", err)
-		}
-		return nil
+		return gpuFault("cannot "+name+": ", host.RunTool(ctx, tool, args...))
 	}}
 }
 
 func gpuFault(prefix string, err error) error {
+	if err == nil {
+		return nil
+	}
 	return fault.New(fault.GPUDriver, "%s%w", prefix, err).
-		Fix("use a GPU size and an image with NVIDIA's driver for its kernel, or turn host.gpu off if an operator installs the driver")
+		Fix("use a GPU size and an image with NVIDIA's driver for its kernel, " +
+			"or turn host.gpu off if an operator installs the driver")
 }

@@ -52,7 +52,8 @@ func placeHook(hook config.Hook) (needs, before []string) {
 	}
 	// A hook that upgrades packages may be the one that asks for a reboot.
 	early := []string{step.Kernel, step.Containerd, step.Docker, step.KubeletConfig, step.Kubelet}
-	if len(hook.After) == 0 && slices.ContainsFunc(before, func(name string) bool { return slices.Contains(early, name) }) {
+	isEarly := func(name string) bool { return slices.Contains(early, name) }
+	if len(hook.After) == 0 && slices.ContainsFunc(before, isEarly) {
 		before = append(before, step.Reboot)
 	}
 	return needs, before

@@ -125,7 +125,8 @@ func (s *Steps) validateKernel(found *step.Findings) {
 	cfg := s.Config
 	for i, name := range cfg.KernelModules {
 		if !moduleName.MatchString(name) {
-			found.Errorf(config.Field{"kernelModules"}.Index(i), "must be a module's name, such as ip_vs; put its options in a file in /etc/modprobe.d")
+			found.Errorf(config.Field{"kernelModules"}.Index(i),
+				"must be a module's name, such as ip_vs; put its options in a file in /etc/modprobe.d")
 		}
 	}
 	seen := map[string]bool{}

@@ -58,7 +58,8 @@ func (s *Steps) planProxy(ctx context.Context) (plan resource.Plan, err error) {
 		Show: proxy.Show, Restarts: services, Keep: keep,
 	})
 	for _, service := range services {
-		dropIn := step.SettingsFile(host.UnitDir+"/"+service+".service.d/80-azure-node-agent-proxy.conf", "[Service]", "EnvironmentFile=-"+proxy.File)
+		dropIn := step.SettingsFile(host.UnitDir+"/"+service+".service.d/80-azure-node-agent-proxy.conf", "[Service]",
+			"EnvironmentFile=-"+proxy.File)
 		dropIn.Restarts, dropIn.Keep = []string{service}, keep
 		plan.Add(dropIn)
 	}

@@ -42,14 +42,17 @@ func (s *Steps) planReboot(ctx context.Context) (resource.Plan, error) {
 	case s.kubeletHasRun(ctx):
 		return resource.Skip("a reboot is pending, but kubelet has run here, and the agent never reboots such a node"), nil
 	}
-	plan := resource.Plan{Hold: "until the pending reboot", Reason: rebootFlag + " exists: provisioning resumes after the next reboot"}
+	plan := resource.Plan{
+		Hold: "until the pending reboot", Reason: rebootFlag + " exists: provisioning resumes after the next reboot",
+	}
 	if err := s.planResume(ctx, &plan); err != nil || mode == config.RebootHold {
 		return plan, err
 	}
 	plan.Reason = rebootFlag + " exists: the node reboots in a minute, and provisioning then resumes"
 	// The minute lets cloud-init or a VM extension report this run's end. The timer has no
 	// [Install] section, so it does not outlive the boot.
-	timer := step.SettingsFile(host.UnitDir+"/"+rebootUnit+".timer", "[Timer]", "OnActiveSec=1min", "OnUnitActiveSec=1min", "AccuracySec=1s")
+	timer := step.SettingsFile(host.UnitDir+"/"+rebootUnit+".timer", "[Timer]", "OnActiveSec=1min", "OnUnitActiveSec=1min",
+		"AccuracySec=1s")
 	service := step.SettingsFile(host.UnitDir+"/"+rebootUnit+".service",
 		"[Unit]", "Description=Reboot before kubelet's first start", "After=cloud-final.service",
 		// A later run that lifts the hold prunes the timer's file, which calls the reboot off.

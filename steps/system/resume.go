@@ -59,14 +59,16 @@ func (s *Steps) planResume(ctx context.Context, plan *resource.Plan) error {
 		// The run prunes this file, and systemd's next reload forgets what it said. So the unit
 		// relies on neither a oneshot's lack of a time-out nor a RuntimeDirectory.
 		step.SettingsFile(host.UnitDir+"/"+resumeService+".service",
-			"[Unit]", "Description=Resume provisioning after the reboot", "Wants=network-online.target", "After=network-online.target", "",
+			"[Unit]", "Description=Resume provisioning after the reboot", "Wants=network-online.target",
+			"After=network-online.target", "",
 			"[Service]", "EnvironmentFile="+dir+"/environment",
 			"ExecStartPre=/bin/mkdir -p -m 0700 "+resumeCopyDir, "ExecStartPre=/bin/cp -RT "+dir+" "+resumeCopyDir,
 			fmt.Sprintf(`ExecStart=/bin/sh -c 'trap "rm -r %[1]s" EXIT; "$$@"' sh %[2]q run --config %[1]s/config.yaml%[3]s`,
 				resumeCopyDir, step.EscapeSpecifiers(binary), strings.Join(words, "")),
 			"StandardError=journal+console"),
 		// A drop-in enables the unit without starting it now, and is pruned like any file.
-		step.SettingsFile(host.UnitDir+"/multi-user.target.d/"+resumeService+".conf", "[Unit]", "Wants="+resumeService+".service"),
+		step.SettingsFile(host.UnitDir+"/multi-user.target.d/"+resumeService+".conf", "[Unit]",
+			"Wants="+resumeService+".service"),
 	)
 	return nil
 }
@@ -91,7 +93,9 @@ func (s *Steps) configToResume(ctx context.Context) (*config.NodeConfig, error) 
 // is not always in this process's environment.
 func environmentToResume(ctx context.Context, cfg *config.NodeConfig) (map[string]string, error) {
 	variables := map[string]string{}
-	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+	for _, name := range []string{
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+	} {
 		if value, set := os.LookupEnv(name); set {
 			variables[name] = value
 		}
@@ -103,7 +107,8 @@ func environmentToResume(ctx context.Context, cfg *config.NodeConfig) (map[strin
 		// One that is not set fails the step that needs it, if any does.
 		if content, err := (config.Resolver{}).Bytes(ctx, reference.Value); err == nil {
 			if !utf8.Valid(content) {
-				return nil, config.Findings{cfg.Errorf(reference.Field, "%s is not text, so it cannot be kept across the reboot; use {file: PATH}", reference.Value)}.Err()
+				const flaw = "%s is not text, so it cannot be kept across the reboot; use {file: PATH}"
+				return nil, config.Findings{cfg.Errorf(reference.Field, flaw, reference.Value)}.Err()
 			}
 			variables[reference.Value.Env] = string(content)
 		}

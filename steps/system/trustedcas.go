@@ -39,7 +39,8 @@ func (s *Steps) planTrustedCAs(ctx context.Context) (resource.Plan, error) {
 	plan := resource.Skip("trustedCAs is empty")
 	if len(certificates) > 0 {
 		if errors.Is(err, fs.ErrNotExist) {
-			return plan, fault.New(fault.TrustedCAs, "this image has no Debian- or RHEL-style trust store").Fix("install ca-certificates in the image")
+			return plan, fault.New(fault.TrustedCAs, "this image has no Debian- or RHEL-style trust store").
+				Fix("install ca-certificates in the image")
 		}
 		plan = resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), store.Anchors)}
 	}
@@ -72,7 +73,9 @@ func (s *Steps) planTrustedCAs(ctx context.Context) (resource.Plan, error) {
 	return plan, nil
 }
 
-func (s *Steps) updateTrustStore(ctx context.Context, store trust.Store, removes bool, wanted []*x509.Certificate) error {
+func (s *Steps) updateTrustStore(
+	ctx context.Context, store trust.Store, removes bool, wanted []*x509.Certificate,
+) error {
 	if err := host.RunTool(ctx, store.Tool, store.Args(removes)...); err != nil {
 		return fault.New(fault.TrustedCAs, "%w", err).Fix("check the image's ca-certificates package, and run again")
 	}

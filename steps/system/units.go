@@ -2,10 +2,13 @@ package system
 
 import (
 	"strings"
+	"time"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 )
+
+const toolTimeout = time.Minute
 
 // installedUnits returns those of the units that the image or cloud-init brings and has not masked.
 func (s *Steps) installedUnits(units ...string) (installed []string) {

@@ -40,7 +40,9 @@ func compareRoots(stores machineStores, wanted []*x509.Certificate) (missing, un
 }
 
 func without(all, some []*x509.Certificate) []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(all), func(c *x509.Certificate) bool { return slices.ContainsFunc(some, c.Equal) })
+	return slices.DeleteFunc(slices.Clone(all), func(c *x509.Certificate) bool {
+		return slices.ContainsFunc(some, c.Equal)
+	})
 }
 
 // setRoots writes the record first and clears it last, so that a crash leaves no root unrecorded.

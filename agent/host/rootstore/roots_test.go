@@ -32,7 +32,8 @@ func (m *memoryStores) remove(store string, certificate *x509.Certificate) error
 }
 
 func TestOnlyTheRootsThatTheAgentAddedAreTakenOut(t *testing.T) {
-	images, first, second := &x509.Certificate{Raw: []byte("image")}, &x509.Certificate{Raw: []byte("1")}, &x509.Certificate{Raw: []byte("2")}
+	images := &x509.Certificate{Raw: []byte("image")}
+	first, second := &x509.Certificate{Raw: []byte("1")}, &x509.Certificate{Raw: []byte("2")}
 	for crashAfter := range 7 {
 		stores := &memoryStores{held: map[string][]*x509.Certificate{rootsName: {images}}, budget: crashAfter}
 		_ = setRoots(stores, []*x509.Certificate{images, first})
@@ -44,7 +45,8 @@ func TestOnlyTheRootsThatTheAgentAddedAreTakenOut(t *testing.T) {
 				t.Fatal(err)
 			}
 			if want := append([]*x509.Certificate{images}, wanted...); !slices.Equal(stores.held[rootsName], want) {
-				t.Errorf("after a crash at change %d: %d roots, want the image's and %d more", crashAfter, len(stores.held[rootsName]), len(wanted))
+				t.Errorf("after a crash at change %d: %d roots, want the image's and %d more",
+					crashAfter, len(stores.held[rootsName]), len(wanted))
 			}
 			if missing, unwanted, _ := compareRoots(stores, wanted); len(missing)+len(unwanted) > 0 {
 				t.Errorf("after a crash at change %d: a second run still has work", crashAfter)

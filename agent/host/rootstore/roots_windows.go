@@ -18,7 +18,8 @@ func withStore(name string, flags uint32, use func(windows.Handle) error) error 
 	if err != nil {
 		return err
 	}
-	store, err := windows.CertOpenStore(windows.CERT_STORE_PROV_SYSTEM_REGISTRY, 0, 0, windows.CERT_SYSTEM_STORE_LOCAL_MACHINE|flags, uintptr(unsafe.Pointer(wide)))
+	store, err := windows.CertOpenStore(windows.CERT_STORE_PROV_SYSTEM_REGISTRY, 0, 0,
+		windows.CERT_SYSTEM_STORE_LOCAL_MACHINE|flags, uintptr(unsafe.Pointer(wide)))
 	if err != nil {
 		return fmt.Errorf("opening the store %s: %w", name, err)
 	}
@@ -27,14 +28,16 @@ func withStore(name string, flags uint32, use func(windows.Handle) error) error 
 
 // each visits every certificate. Both arguments are valid only until visit returns.
 func each(store windows.Handle, visit func(context *windows.CertContext, der []byte)) {
-	for context, _ := windows.CertEnumCertificatesInStore(store, nil); context != nil; context, _ = windows.CertEnumCertificatesInStore(store, context) {
+	next := windows.CertEnumCertificatesInStore
+	for context, _ := next(store, nil); context != nil; context, _ = next(store, context) {
 		visit(context, unsafe.Slice(context.EncodedCert, context.Length))
 	}
 }
 
 // list creates no store, because a dry run calls it.
 func (systemStores) list(name string) (found []*x509.Certificate, err error) {
-	err = withStore(name, windows.CERT_STORE_READONLY_FLAG|windows.CERT_STORE_OPEN_EXISTING_FLAG, func(store windows.Handle) error {
+	const flags = windows.CERT_STORE_READONLY_FLAG | windows.CERT_STORE_OPEN_EXISTING_FLAG
+	err = withStore(name, flags, func(store windows.Handle) error {
 		each(store, func(_ *windows.CertContext, der []byte) {
 			// Windows has roots that Go cannot read. None of them is the agent's.
 			if certificate, err := x509.ParseCertificate(bytes.Clone(der)); err == nil {
@@ -51,7 +54,8 @@ func (systemStores) list(name string) (found []*x509.Certificate, err error) {
 
 func (systemStores) add(name string, certificate *x509.Certificate) error {
 	return withStore(name, 0, func(store windows.Handle) error {
-		context, err := windows.CertCreateCertificateContext(windows.X509_ASN_ENCODING, &certificate.Raw[0], uint32(len(certificate.Raw)))
+		context, err := windows.CertCreateCertificateContext(windows.X509_ASN_ENCODING, &certificate.Raw[0],
+			uint32(len(certificate.Raw)))
 		if err != nil {
 			return fmt.Errorf("reading %q: %w", certificate.Subject, err)
 		}

@@ -40,7 +40,8 @@ type ARM struct {
 	pipeline   runtime.Pipeline
 }
 
-const loginAdvice = "check tenantId, aadClientId and its secret or certificate in cloudProvider, and that trustedCAs has the stamp's root"
+const loginAdvice = "check tenantId, aadClientId and its secret or certificate in cloudProvider, " +
+	"and that trustedCAs has the stamp's root"
 
 // Connect signs in.
 func Connect(ctx context.Context, login Login, apiVersion string, transport http.RoundTripper) (*ARM, error) {
@@ -49,13 +50,17 @@ func Connect(ctx context.Context, login Login, apiVersion string, transport http
 	endpoint, badURL := url.Parse(stamp.ResourceManagerEndpoint)
 	audience := cmp.Or(stamp.ServiceManagementEndpoint, stamp.TokenAudience)
 	if err != nil || badURL != nil || endpoint.Scheme != "https" || audience == "" {
-		return nil, fault.New(fault.Usage, "Azure CNI needs the stamp's resourceManagerEndpoint and serviceManagementEndpoint").
+		return nil, fault.New(fault.Usage,
+			"Azure CNI needs the stamp's resourceManagerEndpoint and serviceManagementEndpoint").
 			Fix("set cloudProvider.environment to its azurestackcloud.json")
 	}
+	authority := strings.TrimSuffix(strings.TrimRight(stamp.ActiveDirectoryEndpoint, "/"), "/adfs")
 	options := policy.ClientOptions{
-		Cloud:     cloud.Configuration{ActiveDirectoryAuthorityHost: strings.TrimSuffix(strings.TrimRight(stamp.ActiveDirectoryEndpoint, "/"), "/adfs")},
+		Cloud:     cloud.Configuration{ActiveDirectoryAuthorityHost: authority},
 		Transport: &http.Client{Transport: transport},
-		Retry:     policy.RetryOptions{MaxRetries: 8, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: time.Minute, TryTimeout: time.Minute},
+		Retry: policy.RetryOptions{
+			MaxRetries: 8, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: time.Minute, TryTimeout: time.Minute,
+		},
 	}
 	scopes := []string{audience + "/.default"}
 	credential, err := login.credential(options)
@@ -63,7 +68,8 @@ func Connect(ctx context.Context, login Login, apiVersion string, transport http
 		_, err = credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes})
 	}
 	if err != nil {
-		return nil, fault.New(fault.StackToken, "cannot sign in to %s: %s", stamp.ActiveDirectoryEndpoint, loginFailure(err)).Fix(loginAdvice)
+		return nil, fault.New(fault.StackToken, "cannot sign in to %s: %s", stamp.ActiveDirectoryEndpoint, loginFailure(err)).
+			Fix(loginAdvice)
 	}
 	signed := runtime.PipelineOptions{PerRetry: []policy.Policy{runtime.NewBearerTokenPolicy(credential, scopes, nil)}}
 	return &ARM{endpoint, apiVersion, runtime.NewPipeline("azure-node-agent", "v1", signed, &options)}, nil
@@ -121,7 +127,8 @@ func get[T any](ctx context.Context, a *ARM, address string) (body T, err error)
 			Error struct{ Code, Message string }
 		}
 		_ = runtime.UnmarshalAsJSON(response, &refusal)
-		return body, errors.New(strings.Join(strings.Fields(response.Status+" "+refusal.Error.Code+" "+refusal.Error.Message), " "))
+		said := response.Status + " " + refusal.Error.Code + " " + refusal.Error.Message
+		return body, errors.New(strings.Join(strings.Fields(said), " "))
 	}
 	err = runtime.UnmarshalAsJSON(response, &body)
 	return body, err

@@ -46,7 +46,9 @@ type nic struct {
 
 func isOneOf(macs []string, mac string) bool {
 	bare := strings.NewReplacer(":", "", "-", "").Replace
-	return mac != "" && slices.ContainsFunc(macs, func(other string) bool { return strings.EqualFold(bare(other), bare(mac)) })
+	return mac != "" && slices.ContainsFunc(macs, func(other string) bool {
+		return strings.EqualFold(bare(other), bare(mac))
+	})
 }
 
 // Describes reports whether an interfaces file is for the machine with these MAC addresses, and
@@ -76,10 +78,13 @@ func (a *ARM) Interfaces(ctx context.Context, collection string, macs []string) 
 		for _, ip := range nic.Properties.IPConfigurations {
 			subnet.IPAddresses = append(subnet.IPAddresses, ipAddress{ip.Properties.PrivateIPAddress, ip.Properties.Primary})
 		}
-		file.Interfaces = append(file.Interfaces, hostInterface{nic.Properties.MacAddress, nic.Properties.Primary, []ipSubnet{subnet}})
+		file.Interfaces = append(file.Interfaces, hostInterface{
+			nic.Properties.MacAddress, nic.Properties.Primary, []ipSubnet{subnet},
+		})
 	}
 	if len(file.Interfaces) == 0 {
-		return nil, fault.New(fault.StackInterfaces, "none of the %d NICs in %s has one of this VM's MAC addresses", len(nics), collection).
+		return nil, fault.New(fault.StackInterfaces, "none of the %d NICs in %s has one of this VM's MAC addresses",
+			len(nics), collection).
 			Fix("check subscriptionId and resourceGroup in cloudProvider.config")
 	}
 	encoded, err := json.MarshalIndent(file, "", "  ")
@@ -96,8 +101,10 @@ func (a *ARM) listNICs(ctx context.Context, collection string) (nics []nic, err 
 			return nil, armFault(fault.StackNetwork, collection, err)
 		}
 		nics, next = append(nics, page.Value...), page.NextLink
-		if link, err := url.Parse(next); next != "" && (err != nil || !strings.EqualFold(link.Hostname(), a.endpoint.Hostname())) {
-			return nil, fault.New(fault.StackNetwork, "Resource Manager's list of NICs goes on at another host, which gets no token")
+		if link, err := url.Parse(next); next != "" &&
+			(err != nil || !strings.EqualFold(link.Hostname(), a.endpoint.Hostname())) {
+			return nil, fault.New(fault.StackNetwork,
+				"Resource Manager's list of NICs goes on at another host, which gets no token")
 		}
 	}
 	return nics, nil

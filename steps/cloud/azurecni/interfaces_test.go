@@ -35,7 +35,9 @@ func (a attempt) run(t *testing.T, faults ...standin.Fault) ([]byte, error) {
 	arm, err := Connect(t.Context(), login, cmp.Or(a.apiVersion, "2017-10-01"), standin.Transport(stack))
 	var content []byte
 	if err == nil {
-		content, err = arm.Interfaces(t.Context(), "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/networkInterfaces", []string{"", cmp.Or(a.mac, ownMAC)})
+		content, err = arm.Interfaces(t.Context(),
+			"/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/networkInterfaces",
+			[]string{"", cmp.Or(a.mac, ownMAC)})
 	}
 	for _, request := range stack.Requests() {
 		if request.Host != "stamp.invalid" {
@@ -65,7 +67,8 @@ func TestInterfacesListsOnlyThisVM(t *testing.T) {
 }
 
 func TestInterfacesFailures(t *testing.T) {
-	page := `{"value": [{"properties": {"macAddress": "001DD8B71C04", "ipConfigurations": [{"properties": {"subnet": {"id": "/subscriptions/gone"}}}]}}]}`
+	page := `{"value": [{"properties": {"macAddress": "001DD8B71C04", ` +
+		`"ipConfigurations": [{"properties": {"subnet": {"id": "/subscriptions/gone"}}}]}}]}`
 	for _, test := range []struct {
 		attempt attempt
 		answer  string
@@ -74,7 +77,8 @@ func TestInterfacesFailures(t *testing.T) {
 	}{
 		{attempt{secret: "wrong-secret"}, "", fault.StackToken, "MSIS9622"},
 		{attempt{apiVersion: "2023-01-01"}, "", fault.StackNetwork, "NoRegisteredProviderFound"},
-		{attempt{}, `{"value": [], "nextLink": "https://elsewhere.invalid/subscriptions/"}`, fault.StackNetwork, "another host"},
+		{attempt{}, `{"value": [], "nextLink": "https://elsewhere.invalid/subscriptions/"}`, fault.StackNetwork,
+			"another host"},
 		{attempt{}, page, fault.StackSubnet, "ResourceNotFound"},
 		{attempt{mac: "00:00:00:00:00:01"}, "", fault.StackInterfaces, "none of the 3 NICs"},
 	} {
@@ -83,7 +87,8 @@ func TestInterfacesFailures(t *testing.T) {
 			faults = []standin.Fault{{Body: test.answer}}
 		}
 		_, err := test.attempt.run(t, faults...)
-		if fault.CodeOf(err) != test.code || !strings.Contains(err.Error(), test.says) || strings.Contains(err.Error(), "\n") {
+		if fault.CodeOf(err) != test.code || !strings.Contains(err.Error(), test.says) ||
+			strings.Contains(err.Error(), "\n") {
 			t.Errorf("got exit %d: %v; want exit %d and one line with %q", fault.CodeOf(err), err, test.code, test.says)
 		}
 	}

@@ -27,6 +27,7 @@ var (
 
 // Secret returns the Secret that holds a cloud config.
 func Secret(cloudConfig []byte) string {
+	encoded := base64.StdEncoding.EncodeToString(cloudConfig)
 	return fmt.Sprintf(`---
 apiVersion: v1
 kind: Secret
@@ -36,7 +37,7 @@ metadata:
 type: Opaque
 data:
   %s: %s
-`, cloudconfig.SecretName, cloudconfig.SecretNamespace, cloudconfig.SecretKey, base64.StdEncoding.EncodeToString(cloudConfig))
+`, cloudconfig.SecretName, cloudconfig.SecretNamespace, cloudconfig.SecretKey, encoded)
 }
 
 // Readers lets the provider's service account, and nodes if asked, get that Secret and no other.
@@ -78,7 +79,8 @@ func (m NodeManager) Render() string {
 	}
 	var kept strings.Builder
 	for line := range strings.Lines(daemonSet) {
-		if text, condition, conditional := strings.Cut(strings.TrimRight(line, "\r\n"), " # if "); !conditional || holds[condition] {
+		text, condition, conditional := strings.Cut(strings.TrimRight(line, "\r\n"), " # if ")
+		if !conditional || holds[condition] {
 			kept.WriteString(text + "\n")
 		}
 	}
@@ -104,5 +106,6 @@ func NodeManagerImage(minor int) (image string, exact bool) {
 	if nearest >= 34 {
 		repository = "oss/v2/kubernetes"
 	}
-	return fmt.Sprintf("mcr.microsoft.com/%s/azure-cloud-node-manager:v1.%d.%d", repository, nearest, patches[nearest-firstMinor]), nearest == minor
+	return fmt.Sprintf("mcr.microsoft.com/%s/azure-cloud-node-manager:v1.%d.%d",
+		repository, nearest, patches[nearest-firstMinor]), nearest == minor
 }

@@ -59,7 +59,8 @@ func ClusterAutoscaler(a Account) Addon {
 		}
 		return placeholder{name, encode(value), firstEmpty(setting{key, value})}
 	}
-	return Addon{Files: []string{"cluster-autoscaler.yaml", "cluster-autoscaler-deployment.yaml"}, Secret: true, placeholders: []placeholder{
+	files := []string{"cluster-autoscaler.yaml", "cluster-autoscaler-deployment.yaml"}
+	return Addon{Files: files, Secret: true, placeholders: []placeholder{
 		encoded("<clientID>", "aadClientId", a.ClientID, a.ManagedIdentity),
 		encoded("<clientSec>", "aadClientSecret", a.ClientSecret, a.ManagedIdentity),
 		encoded("<tenantID>", "tenantId", a.TenantID, a.ManagedIdentity),
@@ -81,9 +82,11 @@ func ACIConnector(a Account, cert, key []byte) Addon {
 	})
 	secret.New(string(credentials))
 	secret.New(string(key))
-	return Addon{Files: []string{"aci-connector-deployment.yaml", "aci-connector.yaml"}, Secret: true, placeholders: []placeholder{
-		{"<creds>", encode(string(credentials)), firstEmpty(setting{"aadClientId", a.ClientID}, setting{"aadClientSecret", a.ClientSecret},
-			setting{"tenantId", a.TenantID}, setting{"subscriptionId", a.SubscriptionID})},
+	lacks := firstEmpty(setting{"aadClientId", a.ClientID}, setting{"aadClientSecret", a.ClientSecret},
+		setting{"tenantId", a.TenantID}, setting{"subscriptionId", a.SubscriptionID})
+	files := []string{"aci-connector-deployment.yaml", "aci-connector.yaml"}
+	return Addon{Files: files, Secret: true, placeholders: []placeholder{
+		{"<creds>", encode(string(credentials)), lacks},
 		{"<rgName>", a.ResourceGroup, firstEmpty(setting{"resourceGroup", a.ResourceGroup})},
 		{name: "<cert>", value: encode(string(cert))},
 		{name: "<key>", value: encode(string(key))},

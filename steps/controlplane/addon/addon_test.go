@@ -25,10 +25,12 @@ func TestACICredentialsKeepTheSecretWhole(t *testing.T) {
 
 func TestAutoscalerNeedsASecretUnlessItHasAnIdentity(t *testing.T) {
 	template := []byte("secret: <clientSec>")
-	if _, err := ClusterAutoscaler(Account{}).Fill(template); err == nil || !strings.Contains(err.Error(), "aadClientSecret") {
+	if _, err := ClusterAutoscaler(Account{}).Fill(template); err == nil ||
+		!strings.Contains(err.Error(), "aadClientSecret") {
 		t.Errorf("got %v", err)
 	}
-	if got, err := ClusterAutoscaler(Account{ManagedIdentity: true}).Fill(template); err != nil || string(got) != "secret: " {
+	if got, err := ClusterAutoscaler(Account{ManagedIdentity: true}).Fill(template); err != nil ||
+		string(got) != "secret: " {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -31,7 +31,8 @@ func Read(ctx context.Context, client *etcd.Client) (Shared, error) {
 	if err != nil {
 		return Shared{}, err
 	}
-	return Shared{Set{CA: unpad(entries[0].Value), Cert: unpad(entries[1].Value), Key: unpad(entries[2].Value)}, entries}, nil
+	set := Set{CA: entries[0].Value, Cert: entries[1].Value, Key: entries[2].Value}
+	return Shared{set.Normal(), entries}, nil
 }
 
 // Replace shares the set in place of what was read. Members that share the same set at once all succeed.

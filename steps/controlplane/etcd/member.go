@@ -56,7 +56,8 @@ func indexOf(cluster config.Etcd, node string, ips []netip.Addr) (int, error) {
 	if i := slices.IndexFunc(members, func(m config.EtcdMember) bool { return strings.EqualFold(m.Name, node) }); i >= 0 {
 		return i, nil
 	}
-	if i := slices.IndexFunc(members, func(m config.EtcdMember) bool { return slices.Contains(ips, addressOf(m)) }); i >= 0 {
+	isHere := func(m config.EtcdMember) bool { return slices.Contains(ips, addressOf(m)) }
+	if i := slices.IndexFunc(members, isHere); i >= 0 {
 		return i, nil
 	}
 	// A member that has an address and was not matched above is another machine.
@@ -66,7 +67,8 @@ func indexOf(cluster config.Etcd, node string, ips []netip.Addr) (int, error) {
 	if i, ok := numberOf(node); ok && i < len(members) && members[i].Address == "" {
 		return i, nil
 	}
-	return 0, fmt.Errorf("none of the %d members is node %s %v; list it, or set controlPlane.etcd.index", len(members), node, ips)
+	return 0, fmt.Errorf("none of the %d members is node %s %v; list it, or set controlPlane.etcd.index",
+		len(members), node, ips)
 }
 
 func addressOf(member config.EtcdMember) netip.Addr {

@@ -10,7 +10,9 @@ import (
 
 func TestFind(t *testing.T) {
 	unnamed := config.Etcd{Members: make([]config.EtcdMember, 12), Unmanaged: true}
-	named := config.Etcd{Members: []config.EtcdMember{{Name: "A", Address: "192.0.2.1"}, {Name: "b", Address: "192.0.2.2"}}}
+	named := config.Etcd{
+		Members: []config.EtcdMember{{Name: "A", Address: "192.0.2.1"}, {Name: "b", Address: "192.0.2.2"}},
+	}
 	const none = -1
 	for _, test := range []struct {
 		cluster  config.Etcd
@@ -42,7 +44,9 @@ func TestFind(t *testing.T) {
 func TestOperatorsFlagsMoveTheURLs(t *testing.T) {
 	member, err := Find(config.Etcd{
 		Members: []config.EtcdMember{{Name: "a", Address: "2001:db8::1"}, {Name: "b", Address: "2001:db8::2"}},
-		Flags:   map[string]string{"--listen-client-urls": "https://0.0.0.0:4001", "--initial-advertise-peer-urls": "https://b.example.com:2380"},
+		Flags: map[string]string{
+			"--listen-client-urls": "https://0.0.0.0:4001", "--initial-advertise-peer-urls": "https://b.example.com:2380",
+		},
 	}, "b", nil)
 	if err != nil {
 		t.Fatal(err)

@@ -91,5 +91,7 @@ func IsCredential(name string, setting config.CloudSetting) bool {
 
 // Lacks returns the keys that a provider cannot do without and that the document does not give.
 func (d Document) Lacks() []string {
-	return slices.DeleteFunc([]string{"subscriptionId", "resourceGroup", "location"}, func(name string) bool { return d.Text(name) != "" })
+	return slices.DeleteFunc([]string{"subscriptionId", "resourceGroup", "location"}, func(name string) bool {
+		return d.Text(name) != ""
+	})
 }

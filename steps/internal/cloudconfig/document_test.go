@@ -37,7 +37,10 @@ func TestAnyStringSurvives(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	awkward := rapid.SampledFrom([]string{`"`, `\`, `\/`, "$", "&<", " #", ": ", "\n", "\r", "\t", "  ", "\x00", "\x7f", "\u0085", "\u00a0", "\u2028", "\ufeff", "\uffff", "😀", "true", "010", "null", "\n---\n"})
+	awkward := rapid.SampledFrom([]string{
+		`"`, `\`, `\/`, "$", "&<", " #", ": ", "\n", "\r", "\t", "  ", "\x00", "\x7f",
+		"\u0085", "\u00a0", "\u2028", "\ufeff", "\uffff", "😀", "true", "010", "null", "\n---\n",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		roundTrip(t, strings.Join(rapid.SliceOf(rapid.OneOf(rapid.String(), awkward)).Draw(t, "parts"), ""))
 	})
@@ -52,7 +55,8 @@ func TestEveryCharacterSurvives(t *testing.T) {
 }
 
 func TestTextThatJSONCannotHoldIsRefused(t *testing.T) {
-	if err := (Document{}).SetText(KeyClientSecret, "planted\xff"); err == nil || strings.Contains(err.Error(), "planted") {
+	if err := (Document{}).SetText(KeyClientSecret, "planted\xff"); err == nil ||
+		strings.Contains(err.Error(), "planted") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -68,7 +72,8 @@ func TestParseTypesKnownKeys(t *testing.T) {
   "vmCacheTTLInSeconds": 10000000
 }
 `
-	document, err := Parse([]byte("\ufeff" + `{"AADClientSecret": 12345, "extra": [1.50, "a\/b"], "useInstanceMetadata": "false", "vmCacheTTLInSeconds": 10000000, "location": null}`))
+	document, err := Parse([]byte("\ufeff" + `{"AADClientSecret": 12345, "extra": [1.50, "a\/b"],` +
+		` "useInstanceMetadata": "false", "vmCacheTTLInSeconds": 10000000, "location": null}`))
 	if got := string(document.Encode()); err != nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -33,7 +33,9 @@ func ParseEnvironment(content []byte) (Environment, error) {
 	if err != nil || json.Unmarshal(content, &environment) != nil {
 		return Environment{}, errors.New("is not a JSON object of endpoints")
 	}
-	for _, endpoint := range [][2]string{{KeyARMEndpoint, environment.ResourceManager}, {"activeDirectoryEndpoint", environment.ActiveDirectory}} {
+	for _, endpoint := range [][2]string{
+		{KeyARMEndpoint, environment.ResourceManager}, {"activeDirectoryEndpoint", environment.ActiveDirectory},
+	} {
 		if u, err := url.Parse(endpoint[1]); err != nil || u.Host == "" {
 			return Environment{}, fmt.Errorf("has no URL in %s", endpoint[0])
 		}

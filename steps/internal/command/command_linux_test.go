@@ -18,7 +18,8 @@ import (
 
 func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 	const text = `a "b" $c %d \e *`
-	output, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `printf '%s|%s' "$1" "$GIVEN"`, "sh", text}, "GIVEN="+text)
+	output, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `printf '%s|%s' "$1" "$GIVEN"`, "sh", text},
+		"GIVEN="+text)
 	if err != nil || output != text+"|"+text {
 		t.Errorf("got %q, %v", output, err)
 	}
@@ -26,7 +27,8 @@ func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 
 func TestFailureShowsTheEndOfTheOutput(t *testing.T) {
 	token := secret.New("planted-" + strings.Repeat("x", 2*shownBytes))
-	_, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `seq 100000; echo "$TOKEN" >&2; exit 34`}, "TOKEN="+token.Reveal())
+	_, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `seq 100000; echo "$TOKEN" >&2; exit 34`},
+		"TOKEN="+token.Reveal())
 	if want := "ended with exit status 34: 99997 | 99998 | 99999 | 100000 | (secret)"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
@@ -46,7 +48,9 @@ func TestStoppingKillsChildrenToo(t *testing.T) {
 	defer cancel()
 	file, ended := filepath.Join(t.TempDir(), "pid"), make(chan error)
 	go func() {
-		_, err := Run(ctx, time.Hour, []string{"sh", "-c", `trap '' TERM; sleep 600 & echo $! >"$0.new"; mv "$0.new" "$0"; wait`, file})
+		_, err := Run(ctx, time.Hour, []string{
+			"sh", "-c", `trap '' TERM; sleep 600 & echo $! >"$0.new"; mv "$0.new" "$0"; wait`, file,
+		})
 		ended <- err
 	}()
 	var pid []byte

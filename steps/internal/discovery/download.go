@@ -48,19 +48,22 @@ func Download(ctx context.Context, transport http.RoundTripper, address string) 
 	return nil, err
 }
 
-func download(ctx context.Context, transport http.RoundTripper, address string) (content []byte, passing bool, err error) {
+func download(
+	ctx context.Context, transport http.RoundTripper, address string,
+) (content []byte, passing bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, false, err
 	}
-	client := http.Client{Transport: transport, Timeout: downloadTimeout, CheckRedirect: func(next *http.Request, before []*http.Request) error {
+	client := http.Client{Transport: transport, Timeout: downloadTimeout}
+	client.CheckRedirect = func(next *http.Request, before []*http.Request) error {
 		if next.URL.Scheme != "https" || len(before) >= 10 {
 			return errRedirect
 		}
 		// It would carry the first URL's signature.
 		next.Header.Del("Referer")
 		return nil
-	}}
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		_, unverified := errors.AsType[*tls.CertificateVerificationError](err)

@@ -1,6 +1,9 @@
 package discovery
 
 import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -38,7 +41,7 @@ func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Ku
 	}
 	var document clientcmdv1.Config
 	if err := yaml.Unmarshal(text, &document); err != nil {
-		return selected, fmt.Errorf("it is not a kubeconfig: %s", whyNotParsed(err))
+		return selected, fmt.Errorf("it is not a kubeconfig: %s", whyNotParsed(text))
 	}
 	var current clientcmdv1.Context
 	for _, context := range document.Contexts {
@@ -62,21 +65,20 @@ func ParseKubeconfig(content []byte, read func(path string) ([]byte, error)) (Ku
 	return selected, errors.New("it has no cluster, or several and no current-context to choose by")
 }
 
-var (
-	yamlLine  = regexp.MustCompile(`^error converting YAML to JSON: yaml: line (\d+):`)
-	typeClash = regexp.MustCompile(`into Go struct field \w+\.([\w.-]+) of type`)
-)
+// The YAML parser has no type for a syntax error.
+var yamlLine = regexp.MustCompile(`^yaml: line (\d+):`)
 
 // whyNotParsed stands in for the parser's own message, which may quote a credential.
-func whyNotParsed(err error) string {
-	message := err.Error()
-	line, field := yamlLine.FindStringSubmatch(message), typeClash.FindStringSubmatch(message)
-	switch {
-	case line != nil:
+func whyNotParsed(text []byte) string {
+	asJSON, err := yaml.YAMLToJSON(text)
+	if line := yamlLine.FindStringSubmatch(fmt.Sprint(err)); line != nil {
 		return "the YAML is not valid near line " + line[1] + "; check for tabs, no-break spaces and unclosed quotes"
-	case field != nil:
-		return field[1] + " holds the wrong kind of value"
-	case strings.Contains(message, "illegal base64"):
+	}
+	err = json.Unmarshal(asJSON, new(clientcmdv1.Config))
+	if clash, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && clash.Field != "" {
+		return clash.Field + " holds the wrong kind of value"
+	}
+	if errors.As(err, new(base64.CorruptInputError)) {
 		return "a field whose name ends in -data is not base64"
 	}
 	return "it is not a YAML or JSON map; remove any text around it"
@@ -115,12 +117,9 @@ func (k Kubeconfig) Credentials() (Credentials, error) {
 	cert, certErr := k.inlineOrFile(k.user.ClientCertificateData, k.user.ClientCertificate)
 	key, keyErr := k.inlineOrFile(k.user.ClientKeyData, k.user.ClientKey)
 	found := Credentials{Token: secret.New(strings.TrimSpace(string(token))), Cert: cert, Key: secret.New(string(key))}
-	for _, err := range []error{tokenErr, certErr, keyErr} {
-		if err != nil {
-			return Credentials{}, err
-		}
-	}
-	switch {
+	switch err := cmp.Or(tokenErr, certErr, keyErr); {
+	case err != nil:
+		return Credentials{}, err
 	case (len(cert) == 0) != (len(key) == 0):
 		return Credentials{}, errors.New("its user has a client certificate or a key, but not both")
 	case len(cert) > 0 || !found.Token.IsEmpty():
@@ -168,12 +167,12 @@ func (k Kubeconfig) Uses(cluster Cluster, pemPath string) bool {
 func render(cluster Cluster, userName string, user clientcmdv1.AuthInfo) ([]byte, error) {
 	const clusterName = "kubernetes"
 	current := userName + "@" + clusterName
+	server := clientcmdv1.Cluster{Server: cluster.Server, CertificateAuthorityData: []byte(cluster.CA)}
+	context := clientcmdv1.Context{Cluster: clusterName, AuthInfo: userName}
 	return yaml.Marshal(clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: current,
-		Clusters: []clientcmdv1.NamedCluster{{
-			Name: clusterName, Cluster: clientcmdv1.Cluster{Server: cluster.Server, CertificateAuthorityData: []byte(cluster.CA)},
-		}},
+		Clusters:  []clientcmdv1.NamedCluster{{Name: clusterName, Cluster: server}},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: userName, AuthInfo: user}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: current, Context: clientcmdv1.Context{Cluster: clusterName, AuthInfo: userName}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: current, Context: context}},
 	})
 }

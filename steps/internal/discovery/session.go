@@ -30,11 +30,13 @@ type Session struct {
 // Connect sends nothing yet.
 func Connect(cluster Cluster, credentials Credentials) (*Session, error) {
 	token := credentials.Token.Reveal()
-	client, err := kubeapi.New(&rest.Config{Host: cluster.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{
+	keys := rest.TLSClientConfig{
 		CAData: []byte(cluster.CA), CertData: credentials.Cert, KeyData: []byte(credentials.Key.Reveal()),
-	}})
+	}
+	client, err := kubeapi.New(&rest.Config{Host: cluster.Server, BearerToken: token, TLSClientConfig: keys})
 	if err != nil {
-		return nil, fault.New(fault.Discovery, "cannot use the credentials for %s: %w", cluster.Server, err).Fix("correct the discovery file's user")
+		return nil, fault.New(fault.Discovery, "cannot use the credentials for %s: %w", cluster.Server, err).
+			Fix("correct the discovery file's user")
 	}
 	user := "the discovery file's user"
 	if id, _, _ := strings.Cut(token, "."); bootstraputil.IsValidBootstrapToken(token) {
@@ -55,7 +57,8 @@ func (s *Session) get(ctx context.Context, path string, into any) error {
 	switch err := s.client.Get(ctx, "/readyz", nil); {
 	case kubeapi.IsForbidden(err):
 		// Not wrapped, or it would pass for the object's own refusal.
-		return kubeapi.Transient(fault.New(fault.APIServerAuth, "the API server at %s forbids %s even /readyz", s.client.Server(), s.user).
+		return kubeapi.Transient(fault.New(fault.APIServerAuth, "the API server at %s forbids %s even /readyz",
+			s.client.Server(), s.user).
 			Fix("unless it was only starting, restore the ClusterRoleBinding system:public-info-viewer"))
 	case err != nil && !kubeapi.IsNotFound(err):
 		return err
@@ -65,10 +68,12 @@ func (s *Session) get(ctx context.Context, path string, into any) error {
 
 // CheckBootstrap finds out now what kubelet would only log: that it cannot ask for a certificate.
 func (s *Session) CheckBootstrap(ctx context.Context) error {
-	const question = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes":
-		{"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"}}}`
+	const question = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
+		"spec": {"resourceAttributes":
+			{"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"}}}`
 	var review struct{ Status struct{ Allowed *bool } }
-	err := s.client.Create(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json.RawMessage(question), &review)
+	err := s.client.Create(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json.RawMessage(question),
+		&review)
 	switch {
 	case kubeapi.IsUnauthorized(err):
 		return s.Rejected()
@@ -85,7 +90,8 @@ func (s *Session) CheckBootstrap(ctx context.Context) error {
 // Rejected is the error for bootstrap credentials that the server does not know. It may pass: the
 // token's source can be given a new one.
 func (s *Session) Rejected() error {
-	return kubeapi.Transient(fault.New(fault.APIServerAuth, "the API server at %s rejects %s: it is unknown or has expired", s.client.Server(), s.user).
+	return kubeapi.Transient(fault.New(fault.APIServerAuth,
+		"the API server at %s rejects %s: it is unknown or has expired", s.client.Server(), s.user).
 		Fix(fixToken + "; the API server needs --enable-bootstrap-token-auth"))
 }
 
@@ -99,7 +105,8 @@ func (s *Session) CheckName(ctx context.Context, name, providerID string) error 
 	if err := s.get(ctx, "/api/v1/nodes/"+name, &node); err != nil && !isHidden(err) {
 		return err
 	}
-	if !slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) || providerID != "" && strings.EqualFold(node.Spec.ProviderID, providerID) {
+	if !slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) ||
+		providerID != "" && strings.EqualFold(node.Spec.ProviderID, providerID) {
 		return nil
 	}
 	return fault.New(fault.Discovery, "the cluster already has a Ready node named %s", name).
@@ -120,7 +127,8 @@ func (s *Session) KubeletConfig(ctx context.Context) (json.RawMessage, error) {
 	}
 	content, err := yaml.YAMLToJSON([]byte(found.Data["kubelet"]))
 	if err != nil || !bytes.HasPrefix(content, []byte("{")) {
-		return nil, fault.New(fault.Discovery, "the cluster's kubelet-config has no KubeletConfiguration under the key kubelet").
+		return nil, fault.New(fault.Discovery,
+			"the cluster's kubelet-config has no KubeletConfiguration under the key kubelet").
 			Fix("correct that ConfigMap in kube-system")
 	}
 	return content, nil

@@ -38,7 +38,8 @@ func ByToken(ctx context.Context, endpoint string, token secret.Text, pins []str
 			"cluster-info at %s has no signature for token %s: the token is unknown or has expired", endpoint, id).Fix(fixToken))
 	}
 	if !jws.DetachedTokenIsValid(signature, kubeconfig, id, key) {
-		return Cluster{}, fault.New(fault.Discovery, "the signature of cluster-info at %s does not match token %s", endpoint, id).
+		return Cluster{}, fault.New(fault.Discovery, "the signature of cluster-info at %s does not match token %s",
+			endpoint, id).
 			Fix("check the 16 characters after the token's dot; if they are right, something on the way alters the answer")
 	}
 	cluster, err := published(endpoint, kubeconfig)
@@ -46,8 +47,10 @@ func ByToken(ctx context.Context, endpoint string, token secret.Text, pins []str
 		return cluster, err
 	}
 	if !cluster.Matches(pins) {
-		return Cluster{}, fault.New(fault.Discovery, "the CA of the cluster at %s matches no pin: it has %s", endpoint, strings.Join(Pins(cluster.CA), ", ")).
-			Fix("if this is the right cluster, take the hash from `kubeadm token create --print-join-command` on its control plane")
+		return Cluster{}, fault.New(fault.Discovery, "the CA of the cluster at %s matches no pin: it has %s",
+			endpoint, strings.Join(Pins(cluster.CA), ", ")).
+			Fix("if this is the right cluster, " +
+				"take the hash from `kubeadm token create --print-join-command` on its control plane")
 	}
 
 	verified, err := clusterInfo(ctx, endpoint, rest.TLSClientConfig{CAData: []byte(cluster.CA)})
@@ -55,7 +58,8 @@ func ByToken(ctx context.Context, endpoint string, token secret.Text, pins []str
 		return Cluster{}, err
 	}
 	if verified.Data[bootstrapapi.KubeConfigKey] != kubeconfig {
-		return Cluster{}, fault.New(fault.Discovery, "cluster-info at %s differs when it is fetched again over verified TLS", endpoint).
+		return Cluster{}, fault.New(fault.Discovery, "cluster-info at %s differs when it is fetched again over verified TLS",
+			endpoint).
 			Fix("run again if it was being edited; otherwise something on the way alters the answer")
 	}
 	return cluster, nil
@@ -81,7 +85,8 @@ func clusterInfo(ctx context.Context, endpoint string, trust rest.TLSClientConfi
 	if isHidden(err) || kubeapi.IsUnauthorized(err) {
 		// A control plane that is still being set up publishes it last.
 		err = kubeapi.Transient(fault.New(fault.Discovery, "there is no public cluster-info: %w", err).
-			Fix("run `kubeadm init phase bootstrap-token` on the control plane and allow anonymous requests, or use discovery.file"))
+			Fix("run `kubeadm init phase bootstrap-token` on the control plane and allow anonymous requests, " +
+				"or use discovery.file"))
 	}
 	return info, fault.Default(fault.Discovery, err)
 }

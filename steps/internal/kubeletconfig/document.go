@@ -2,6 +2,7 @@ package kubeletconfig
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -76,10 +77,7 @@ func (d document) yaml() ([]byte, error) {
 	root := yamlNode(map[string]any(d))
 	header := yamlNode(map[string]any{"apiVersion": configAPIVersion, "kind": configKind})
 	root.Content = append(header.Content, root.Content...)
-	if err := encoder.Encode(root); err != nil {
-		return nil, fmt.Errorf("encoding kubelet's config: %w", err)
-	}
-	if err := encoder.Close(); err != nil {
+	if err := cmp.Or(encoder.Encode(root), encoder.Close()); err != nil {
 		return nil, fmt.Errorf("encoding kubelet's config: %w", err)
 	}
 	return out.Bytes(), nil

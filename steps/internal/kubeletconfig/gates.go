@@ -28,7 +28,9 @@ var knownGates = sync.OnceValue(func() map[string]gate {
 				number, _ := strconv.Atoi(columns[column]) // A dash is zero.
 				return number
 			}
-			gates[columns[0]] = gate{span: span{since: minor(1), gone: minor(4)}, lockedFrom: minor(2), lockedTo: isTrue(columns[3])}
+			gates[columns[0]] = gate{
+				span: span{since: minor(1), gone: minor(4)}, lockedFrom: minor(2), lockedTo: isTrue(columns[3]),
+			}
 		}
 	}
 	return gates

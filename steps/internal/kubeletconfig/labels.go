@@ -23,21 +23,28 @@ func checkKeyAndValue(key, value string) error {
 	return nil
 }
 
+// MaySetLabel reports whether kubelet may give its own node the label.
+func MaySetLabel(key string) bool {
+	domain, _, qualified := strings.Cut("."+key, "/")
+	reserved := qualified && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"))
+	return !reserved || kubeletapis.IsKubeletLabel(key)
+}
+
 // checkLabel applies the rules of the API server, and those of kubelet for its own node.
 func checkLabel(key, value string) error {
 	if err := checkKeyAndValue(key, value); err != nil {
 		return err
 	}
-	domain, name, qualified := strings.Cut(key, "/")
-	reserved := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
-	if !qualified || !reserved || kubeletapis.IsKubeletLabel(key) {
+	if MaySetLabel(key) {
 		return nil
 	}
+	domain, name, _ := strings.Cut(key, "/")
 	allowed := "node.kubernetes.io/" + name + "=" + value
 	if domain == "node-role.kubernetes.io" {
 		allowed = "node.kubernetes.io/role=" + name
 	}
-	return fmt.Errorf("kubelet may not set the reserved label %s: use %s, or add the label with kubectl once the node has joined", key, allowed)
+	return fmt.Errorf("kubelet may not set the reserved label %s: "+
+		"use %s, or add the label with kubectl once the node has joined", key, allowed)
 }
 
 // parseLabels reads the value of --node-labels. It returns what it could read, even with an error.
@@ -85,7 +92,8 @@ var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 func parseTaint(text string) (taint, error) {
 	pair, effect, ok := strings.Cut(text, ":")
 	if !ok {
-		return taint{}, fmt.Errorf("taint %q has no effect: write key=value:Effect or key:Effect, such as %s:NoSchedule", text, text)
+		return taint{}, fmt.Errorf("taint %q has no effect: write key=value:Effect or key:Effect, such as %s:NoSchedule",
+			text, text)
 	}
 	if !slices.Contains(taintEffects, effect) {
 		advice := didYouMean(effect, taintEffects, ": use NoSchedule, PreferNoSchedule or NoExecute")

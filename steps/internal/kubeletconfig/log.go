@@ -16,10 +16,12 @@ var (
 	klogLine       = regexp.MustCompile(`^([EF])\d{4} [\d:.]+\s+\d+ \S+:\d+\] (.*)`)
 	structuredLine = regexp.MustCompile(`^("(?:[^"\\]|\\.)*")(?: err=("(?:[^"\\]|\\.)*"|<$))?`)
 	// plainFatal is what cobra, Go's runtime and systemd print.
-	plainFatal = regexp.MustCompile(`^Error: (.+)|^((?:panic|fatal error): .+)|^kubelet\.service: (Failed (?:at step|to load environment) .+)`)
+	plainFatal = regexp.MustCompile(`^Error: (.+)|^((?:panic|fatal error): .+)|` +
+		`^kubelet\.service: (Failed (?:at step|to load environment) .+)`)
 	// fatalMessage is what kubelet logs as an ordinary error just before it exits.
-	fatalMessage = regexp.MustCompile(`(?i)^(command failed|unknown command|failed to (run kubelet|parse kubelet flag|(load|validate) kubelet|` +
-		`set feature gates|construct kubelet|start (ContainerManager|cAdvisor)|initialize internal modules|listen and serve))`)
+	fatalMessage = regexp.MustCompile(`(?i)^(command failed|unknown command|failed to (run kubelet|parse kubelet flag|` +
+		`(load|validate) kubelet|set feature gates|construct kubelet|` +
+		`start (ContainerManager|cAdvisor)|initialize internal modules|listen and serve))`)
 	// Some kubelets append their whole configuration to a complaint about one field.
 	configDump = regexp.MustCompile(`,? path[:=] ?"?&TypeMeta.*`)
 )
@@ -43,7 +45,8 @@ func FatalLine(log []string) (line string, fatal bool) {
 // LastError returns the last error in kubelet's log that mentions one of the lower-case topics.
 func LastError(log []string, topics ...string) string {
 	for _, entry := range slices.Backward(logErrors(log)) {
-		if slices.ContainsFunc(topics, func(topic string) bool { return strings.Contains(strings.ToLower(entry.text), topic) }) {
+		text := strings.ToLower(entry.text)
+		if slices.ContainsFunc(topics, func(topic string) bool { return strings.Contains(text, topic) }) {
 			return entry.text
 		}
 	}
@@ -134,5 +137,6 @@ func Blame(cfg *config.NodeConfig, line string) config.Field {
 
 // mentions takes a value only in quotes, unless it is a path: "true" or "systemd" may be in any line.
 func mentions(line, value string) bool {
-	return len(value) > 1 && (strings.Contains(line, strconv.Quote(value)) || value[0] == '/' && strings.Contains(line, value))
+	return len(value) > 1 &&
+		(strings.Contains(line, strconv.Quote(value)) || value[0] == '/' && strings.Contains(line, value))
 }

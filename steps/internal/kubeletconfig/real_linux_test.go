@@ -92,7 +92,8 @@ var noise = regexp.MustCompile(`(?m)^(Flag --.* has been deprecated|[ \t]).*\n`)
 func (k realKubelet) mustAccept(t *testing.T, args ...string) {
 	t.Helper()
 	out := k.run(t, args...)
-	if !strings.Contains(out, stopMessage) || strings.Contains(out, "[invalid configuration") || strings.Contains(out, "lenient") {
+	if !strings.Contains(out, stopMessage) || strings.Contains(out, "[invalid configuration") ||
+		strings.Contains(out, "lenient") {
 		t.Errorf("kubelet %s did not accept %.2000q:\n%.2000s", k.version, args, out)
 	}
 }
@@ -120,7 +121,8 @@ func (k realKubelet) testFlagTable(t *testing.T) {
 		if listed[name] || strings.HasPrefix(name, "windows-") || versions.gone != 0 && k.version.Minor > versions.gone+4 {
 			continue
 		}
-		if accepted := !strings.Contains(k.run(t, "--"+name+"=x", "--version"), "unknown flag"); accepted != versions.has(k.version) {
+		accepted := !strings.Contains(k.run(t, "--"+name+"=x", "--version"), "unknown flag")
+		if accepted != versions.has(k.version) {
 			t.Errorf("--%s is accepted: %t, but the table says %+v", name, accepted, versions)
 		}
 	}
@@ -146,7 +148,8 @@ func (k realKubelet) testFieldTable(t *testing.T) {
 	for name, versions := range laterFields() {
 		if !versions.has(k.version) {
 			lacking[name] = []any{[]any{}}
-		} else if k.version.Minor <= versions.since+3 && strings.Contains(k.run(t, file(object{name: []any{[]any{}}})), stopMessage) {
+		} else if k.version.Minor <= versions.since+3 &&
+			strings.Contains(k.run(t, file(object{name: []any{[]any{}}})), stopMessage) {
 			t.Errorf("kubelet ignores %s", name)
 		}
 	}
@@ -169,12 +172,14 @@ func (k realKubelet) testGateTable(t *testing.T) {
 				allowed[name] = on
 			}
 		}
-		if out := k.run(t, "--feature-gates="+joinPairs(allowed)); strings.Contains(out, "unrecognized") || strings.Contains(out, "locked") {
+		if out := k.run(t, "--feature-gates="+joinPairs(allowed)); strings.Contains(out, "unrecognized") ||
+			strings.Contains(out, "locked") {
 			t.Errorf("%.1000s", out)
 		}
 	}
 	for name, known := range knownGates() {
-		if known.gone == k.version.Minor && known.lockedFrom == 0 && !strings.Contains(k.run(t, "--feature-gates="+name+"=true"), "unrecognized") {
+		if known.gone == k.version.Minor && known.lockedFrom == 0 &&
+			!strings.Contains(k.run(t, "--feature-gates="+name+"=true"), "unrecognized") {
 			t.Errorf("kubelet still has %s", name)
 		}
 	}
@@ -193,13 +198,17 @@ func (k realKubelet) testLabels(t *testing.T) {
 
 func (k realKubelet) testRendered(t *testing.T) {
 	input := func(cfg *config.NodeConfig) Input { return linuxInput(k.version.Minor, cfg) }
-	joined := input(&config.NodeConfig{Node: config.Node{Labels: strs{"a": ""}, Taints: []string{"a:NoSchedule", "b=c:NoExecute"}}})
+	joined := input(&config.NodeConfig{
+		Node: config.Node{Labels: strs{"a": ""}, Taints: []string{"a:NoSchedule", "b=c:NoExecute"}},
+	})
 	joined.ClusterConfig = kubeadmConfig()
 	joined.Paths.BootstrapKubeconfig = "/var/lib/kubelet/bootstrap-kubeconfig"
 	inputs := []Input{
 		input(withFlags(nil)),
 		input(withFlags(aksEngineFlags())),
-		input(withFlags(strs{"--register-with-taints": "", "--feature-gates": "", "--node-labels": "", "--eviction-hard": ""})),
+		input(withFlags(strs{
+			"--register-with-taints": "", "--feature-gates": "", "--node-labels": "", "--eviction-hard": "",
+		})),
 		input(withFlags(strs{"--cloud-provider": "", "--cloud-config": "", "--azure-container-registry-config": ""})),
 		joined,
 	}
@@ -231,8 +240,10 @@ func (k realKubelet) testFatalLine(t *testing.T) {
 	} {
 		output := k.output(t, c.arg)
 		line, fatal := FatalLine(strings.Split(output, "\n"))
-		if blamed := Blame(cfg, line).String(); !fatal || !strings.Contains(line, c.says) || strings.Contains(line, "TypeMeta") || blamed != c.blamed {
-			t.Errorf("%s: got %q (fatal: %t), blaming %q, from:\n%.1500s", c.arg, line, fatal, blamed, noise.ReplaceAllString(output, ""))
+		if blamed := Blame(cfg, line).String(); !fatal || !strings.Contains(line, c.says) ||
+			strings.Contains(line, "TypeMeta") || blamed != c.blamed {
+			t.Errorf("%s: got %q (fatal: %t), blaming %q, from:\n%.1500s",
+				c.arg, line, fatal, blamed, noise.ReplaceAllString(output, ""))
 		}
 	}
 }

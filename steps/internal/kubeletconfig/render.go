@@ -50,6 +50,7 @@ type Input struct {
 	// ClusterConfig is the cluster's kubelet-config: over the agent's defaults, under the user's.
 	ClusterConfig map[string]any
 	// ExtraFlags, ExtraConfig and ExtraLabels are other steps' defaults, under the user's.
+	// Of the flags only taints are merged: labels go in ExtraLabels, and feature gates in ExtraConfig.
 	ExtraFlags  map[string]string
 	ExtraConfig map[string]any
 	ExtraLabels map[string]string
@@ -57,6 +58,7 @@ type Input struct {
 
 // Settings is how kubelet is started, and what follows from that.
 type Settings struct {
+	NodeName string
 	// Args are sorted, each as --flag=value.
 	Args       []string
 	ConfigFile []byte
@@ -109,6 +111,7 @@ func Render(in Input) (Settings, error) {
 	}
 	register, _ := effective(r.flags, "register-node", r.fields, "registerNode")
 	return Settings{
+		NodeName:        in.NodeName,
 		Args:            r.flags.args(),
 		ConfigFile:      file,
 		Warnings:        r.warnings,
@@ -145,6 +148,11 @@ func (r *renderer) cloudConfigsRead() []string {
 		}
 	}
 	return read
+}
+
+// HealthzURL is where a kubelet with this config tells its health, or "" if it does not.
+func HealthzURL(cfg *config.NodeConfig) string {
+	return healthzURL(newFlagSet(cfg.Kubelet.Flags), cfg.Kubelet.Config)
 }
 
 func healthzURL(flags flagSet, fields document) string {

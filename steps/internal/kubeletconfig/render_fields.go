@@ -1,6 +1,9 @@
 package kubeletconfig
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // The config fields that more than one rule looks at.
 const (
@@ -103,8 +106,8 @@ func orNil(text string) any {
 // usable removes what this kubelet cannot take from a layer that was not written for it.
 func (r *renderer) usable(layer document) document {
 	maps.DeleteFunc(layer, func(name string, _ any) bool {
-		_, forLinux := linuxOnlyFields()[name]
-		return layer[name] == nil || r.Windows && forLinux || laterFields()[name].notYet(r.Version) && name != fieldTaints
+		tooNew := laterFields()[name].notYet(r.Version) && name != fieldTaints
+		return layer[name] == nil || r.Windows && slices.Contains(linuxOnlyFields, name) || tooNew
 	})
 	for _, name := range sortedKeys(layer.gates()) {
 		if on := layer.gates()[name]; !acceptsGate(r.Version, name, on) {

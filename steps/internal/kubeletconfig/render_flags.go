@@ -27,8 +27,7 @@ func (r *renderer) register() error {
 		r.flags.setDefault("provider-id", r.ProviderID)
 	}
 
-	extra := newFlagSet(r.ExtraFlags)
-	labels, err := r.defaultLabels(extra[flagLabels])
+	labels, err := r.defaultLabels()
 	if err != nil {
 		return err
 	}
@@ -40,7 +39,8 @@ func (r *renderer) register() error {
 	}
 
 	// The flag would replace the field, so all taints go in the flag.
-	taints, err := mergeTaints(splitList(extra[flagTaints]), r.fields.taints(), splitList(r.flags[flagTaints]), r.Config.Node.Taints)
+	extra := splitList(newFlagSet(r.ExtraFlags)[flagTaints])
+	taints, err := mergeTaints(extra, r.fields.taints(), splitList(r.flags[flagTaints]), r.Config.Node.Taints)
 	if err != nil {
 		return fmt.Errorf("the cluster's kubelet-config or another step sets a bad taint: %w", err)
 	}
@@ -53,13 +53,9 @@ func (r *renderer) register() error {
 
 // defaultLabels lets a pod that selects on topology be placed before the cloud controller has
 // labelled the node. The in-tree provider labels it at registration.
-func (r *renderer) defaultLabels(extraFlag string) (map[string]string, error) {
-	labels, err := parseLabels(extraFlag)
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(labels, r.ExtraLabels)
-	for key, text := range labels {
+func (r *renderer) defaultLabels() (map[string]string, error) {
+	labels := map[string]string{}
+	for key, text := range r.ExtraLabels {
 		labels[key] = labelValue(text)
 		if err := checkLabel(key, labels[key]); err != nil {
 			return nil, err
@@ -84,14 +80,6 @@ func (r *renderer) addExtraFlags() {
 	extra := newFlagSet(r.ExtraFlags)
 	for _, name := range sortedKeys(extra) {
 		switch {
-		case name == flagLabels || name == flagTaints:
-		case name == flagFeatureGates:
-			gates, _ := parseGates(extra[name])
-			for gate, on := range gates {
-				if acceptsGate(r.Version, gate, on) {
-					r.setDefaultGate(gate, on)
-				}
-			}
 		case !knownFlags()[name].has(r.Version):
 			r.warnf("kubelet %s has no --%s, so the agent does not set it", r.Version, name)
 		case !r.flags.has(name):
@@ -111,10 +99,11 @@ func (r *renderer) setCredentials() {
 	rotate, _ := effective(r.flags, "rotate-certificates", r.fields, fieldRotate)
 	if isTrue(rotate) && r.Paths.BootstrapKubeconfig == "" {
 		if r.ClientCertID == "" || r.flags.has(flagCertDir) {
-			r.warnf("kubelet rotates its client certificate and prefers its own copy, so a change to credentials.clientCert has no effect until kubelet-client-current.pem is deleted from %s",
+			r.warnf("kubelet rotates its client certificate and prefers its own copy, "+
+				"so a change to credentials.clientCert has no effect until kubelet-client-current.pem is deleted from %s",
 				cmp.Or(r.flags[flagCertDir], certDir))
 		} else {
-			certDir = joinPath(certDir, r.ClientCertID, r.Windows)
+			certDir = layoutOf(r.Windows).Join(certDir, r.ClientCertID)
 		}
 	}
 	r.flags.setDefault(flagCertDir, certDir)
@@ -167,7 +156,8 @@ func (r *renderer) setNodeIP() {
 	case takesTwoIPs(r.Version, provider, effectiveGates(r.flags, r.fields)):
 		value += "," + r.NodeIPs[1].String()
 	default:
-		r.warnf("kubelet %s takes one node IP with --cloud-provider=%s, so it gets %s and not %s", r.Version, provider, value, r.NodeIPs[1])
+		r.warnf("kubelet %s takes one node IP with --cloud-provider=%s, so it gets %s and not %s",
+			r.Version, provider, value, r.NodeIPs[1])
 	}
 	r.flags[flagNodeIP] = value
 }
@@ -178,12 +168,15 @@ func (r *renderer) setWindowsFlags() {
 	}
 	r.flags.setDefault(flagWindowsService, "true")
 	// A service has no console. A file is the only log, for as long as kubelet can write one.
-	chosen := r.user["logging"] != nil || slices.ContainsFunc([]string{"log-file", "log-dir", "logtostderr", "logging-format"}, r.flags.has)
+	chosen := r.user["logging"] != nil ||
+		slices.ContainsFunc([]string{"log-file", "log-dir", "logtostderr", "logging-format"}, r.flags.has)
 	if knownFlags()["log-file"].has(r.Version) && !chosen {
 		r.flags["log-file"], r.flags["logtostderr"] = `C:\k\kubelet.log`, "false"
 	}
 	// In the config file, some kubelets take an empty value for a missing one and use Linux's default.
-	for flag, field := range map[string]string{"resolv-conf": fieldResolvConf, "enforce-node-allocatable": "enforceNodeAllocatable"} {
+	for flag, field := range map[string]string{
+		"resolv-conf": fieldResolvConf, "enforce-node-allocatable": "enforceNodeAllocatable",
+	} {
 		if value, _ := r.fields.text(field); isOff(value) && !r.flags.has(flag) {
 			r.flags[flag] = ""
 		}
@@ -203,7 +196,7 @@ func (r *renderer) setRuntime() string {
 	if endpoint != "" {
 		return endpoint
 	}
-	endpoint = containerdEndpoint(r.Windows)
+	endpoint = layoutOf(r.Windows).Paths.ContainerdEndpoint
 	if laterFields()[fieldRuntimeEndpoint].has(r.Version) {
 		r.fields[fieldRuntimeEndpoint] = endpoint
 	} else {

@@ -140,21 +140,27 @@ func checkCloudFlags(t *testing.T, minor int, flags strs) {
 }
 
 func TestPowerShellEmptyIsEmpty(t *testing.T) {
-	if NeedsCloudConfig(strs{"--cloud-provider": `""""`, "--cloud-config": `""""`, "--azure-container-registry-config": ""}) {
+	if NeedsCloudConfig(strs{
+		"--cloud-provider": `""""`, "--cloud-config": `""""`, "--azure-container-registry-config": "",
+	}) {
 		t.Error("the pool needs azure.json")
 	}
 }
 
 func TestValuesArriveUnchanged(t *testing.T) {
 	const value = ` a "b" 'c' $HOME %n <5% \ ` + "\n"
-	wantArgs(t, render(t, linuxInput(34, withFlags(strs{"--root-dir": value, "--resolv-conf": ""}))), "--root-dir="+value, "--resolv-conf=")
+	wantArgs(t, render(t, linuxInput(34, withFlags(strs{"--root-dir": value, "--resolv-conf": ""}))), "--root-dir="+value,
+		"--resolv-conf=")
 }
 
 func TestLabelsAndTaintsMerge(t *testing.T) {
 	in := linuxInput(17, &config.NodeConfig{
 		Node: config.Node{Labels: strs{"a": "node"}, Taints: []string{"t=node:NoSchedule"}},
 		Kubelet: config.Kubelet{
-			Flags:  strs{"--node-labels": "a=flag, b=flag,topology.kubernetes.io/zone=mine", "--register-with-taints": "t=flag:NoSchedule,t=:NoExecute"},
+			Flags: strs{
+				"--node-labels":          "a=flag, b=flag,topology.kubernetes.io/zone=mine",
+				"--register-with-taints": "t=flag:NoSchedule,t=:NoExecute",
+			},
 			Config: object{"registerWithTaints": []any{object{"key": "file", "effect": "NoSchedule"}}},
 		},
 	})
@@ -172,7 +178,10 @@ func TestLabelsAndTaintsMerge(t *testing.T) {
 
 func TestLayers(t *testing.T) {
 	in := linuxInput(34, withFields(object{"maxPods": 3, "tlsMinVersion": nil, "evictionHard": object{"b": "user"}}))
-	in.ClusterConfig = object{"maxPods": 1, "podsPerCore": 1, "eventBurst": 1, "clusterDNS": []any{"10.96.0.10"}, "evictionHard": object{"a": "cluster"}}
+	in.ClusterConfig = object{
+		"maxPods": 1, "podsPerCore": 1, "eventBurst": 1,
+		"clusterDNS": []any{"10.96.0.10"}, "evictionHard": object{"a": "cluster"},
+	}
 	in.ExtraConfig = object{"maxPods": 2, "podsPerCore": 2}
 	in.Config.Cluster.DNSIP = "10.1.0.10"
 	before := fmt.Sprint(in.ClusterConfig, in.ExtraConfig, in.Config.Kubelet)
@@ -209,7 +218,8 @@ func TestNodeIPs(t *testing.T) {
 		in.NodeIPs = []netip.Addr{netip.MustParseAddr("fd00::4"), netip.MustParseAddr("192.0.2.4")}
 		settings := render(t, in)
 		if got, _ := argValue(settings, flagNodeIP); got != tt.want || len(settings.Warnings) != tt.warnings {
-			t.Errorf("1.%d with %v: got %s and %q, want %s and %d warnings", tt.minor, tt.flags, got, settings.Warnings, tt.want, tt.warnings)
+			t.Errorf("1.%d with %v: got %s and %q, want %s and %d warnings",
+				tt.minor, tt.flags, got, settings.Warnings, tt.want, tt.warnings)
 		}
 	}
 }
@@ -232,7 +242,9 @@ func TestRuntime(t *testing.T) {
 		args     []string
 	}{
 		{23, withFlags(strs{"--container-runtime": "docker"}), "", []string{"--network-plugin=cni", flagRuntimeEndpoint}},
-		{24, withFlags(nil), containerdEndpoint(false), []string{"--container-runtime-endpoint=" + containerdEndpoint(false), flagRuntime}},
+		{24, withFlags(nil), layoutOf(false).Paths.ContainerdEndpoint, []string{
+			"--container-runtime-endpoint=" + layoutOf(false).Paths.ContainerdEndpoint, flagRuntime,
+		}},
 		{23, withFlags(strs{"--container-runtime-endpoint": crio}), crio, []string{"--container-runtime=remote"}},
 		{34, withFields(object{"containerRuntimeEndpoint": crio}), crio, []string{flagRuntimeEndpoint}},
 	} {
@@ -274,10 +286,13 @@ func TestServerTLSBootstrap(t *testing.T) {
 	on, off := object{"serverTLSBootstrap": true}, object{"serverTLSBootstrap": false}
 	flagOff := withFields(on)
 	flagOff.Kubelet.Flags = strs{"--rotate-server-certificates": "false"}
-	if !ServerTLSBootstrap(withFields(nil), on) || ServerTLSBootstrap(withFields(off), on) || ServerTLSBootstrap(flagOff, on) {
+	if !ServerTLSBootstrap(withFields(nil), on) || ServerTLSBootstrap(withFields(off), on) ||
+		ServerTLSBootstrap(flagOff, on) {
 		t.Error("want the flag over the user's field over the cluster's")
 	}
-	in := linuxInput(34, withFlags(strs{"--rotate-server-certificates": "true", "--tls-cert-file": "/etc/kubernetes/certs/kubeletserver.crt"}))
+	in := linuxInput(34, withFlags(strs{
+		"--rotate-server-certificates": "true", "--tls-cert-file": "/etc/kubernetes/certs/kubeletserver.crt",
+	}))
 	settings := render(t, in)
 	wantArgs(t, settings, "tls-cert-file")
 	if file := fileOf(t, settings); file[fieldServingCert] != nil || file[fieldServingKey] != nil {

@@ -83,7 +83,8 @@ func (c *checker) checkVersion() {
 		c.errorf(field, "kubelet %s is too old: use 1.%d or later", c.version, oldestMinor)
 		c.version = nil
 	case c.from(newestMinor + 1):
-		c.warnf(field, "kubelet %s is newer than 1.%d, the newest that this agent was checked against; settings that the agent does not know are passed on", c.version, newestMinor)
+		c.warnf(field, "kubelet %s is newer than 1.%d, the newest that this agent was checked against; "+
+			"settings that the agent does not know are passed on", c.version, newestMinor)
 	}
 }
 
@@ -125,7 +126,8 @@ func (c *checker) checkTaintList(texts []string, field func(int) config.Field) {
 			continue
 		}
 		if earlier, ok := seen[parsed.slot()]; ok && earlier != parsed {
-			c.errorf(field(i), "taints %s and %s have the same key and effect, which the API server refuses: keep one", earlier, parsed)
+			c.errorf(field(i), "taints %s and %s have the same key and effect, which the API server refuses: keep one",
+				earlier, parsed)
 		}
 		seen[parsed.slot()] = parsed
 	}
@@ -149,7 +151,8 @@ func (c *checker) checkFields() {
 			c.errorf(field, linuxPath)
 		// Taints reach kubelet as a flag, which every version has.
 		case c.before(since) && name != fieldTaints:
-			c.errorf(field, "kubelet %s would ignore this field, which came in 1.%d or later: remove it, use its flag, or upgrade kubelet", c.version, since)
+			c.errorf(field, "kubelet %s would ignore this field, which came in 1.%d or later: "+
+				"remove it, use its flag, or upgrade kubelet", c.version, since)
 		}
 	}
 }
@@ -179,7 +182,8 @@ func (c *checker) checkGate(field config.Field, name string, on bool) {
 		c.warnf(field, "feature gate %s is not one that the agent knows, and kubelet exits on a gate that it lacks%s",
 			name, didYouMean(name, slices.Collect(maps.Keys(knownGates())), ""))
 	case known.contradicts(version, on):
-		c.errorf(field, "feature gate %s is always %t from kubelet 1.%d on: remove it", name, known.lockedTo, known.lockedFrom)
+		c.errorf(field, "feature gate %s is always %t from kubelet 1.%d on: remove it",
+			name, known.lockedTo, known.lockedFrom)
 	case known.removed(version):
 		c.warnf(field, "kubelet has no feature gate %s from 1.%d on, so it is dropped: remove it", name, known.gone)
 	case c.before(known.since):
@@ -193,13 +197,16 @@ func (c *checker) checkProvider() {
 	case "":
 	case providerExternal:
 		if c.windows && c.before(18) {
-			c.errorf(field, "the external cloud provider needs kubelet 1.18 or later on Windows, not %s: upgrade kubelet, or set --cloud-provider to azure", c.version)
+			c.errorf(field, "the external cloud provider needs kubelet 1.18 or later on Windows, not %s: "+
+				"upgrade kubelet, or set --cloud-provider to azure", c.version)
 		}
 	case providerInTree:
 		if c.from(30) {
-			c.errorf(field, "kubelet %s has no built-in Azure provider, which went in 1.30: set --cloud-provider to external, and run cloud-controller-manager and cloud-node-manager", c.version)
+			c.errorf(field, "kubelet %s has no built-in Azure provider, which went in 1.30: "+
+				"set --cloud-provider to external, and run cloud-controller-manager and cloud-node-manager", c.version)
 		} else if effectiveGates(c.flags, c.fields)[gateNoProviders] {
-			c.errorf(field, "feature gate %s=true switches the built-in Azure provider off: remove the gate, or set --cloud-provider to external", gateNoProviders)
+			c.errorf(field, "feature gate %s=true switches the built-in Azure provider off: "+
+				"remove the gate, or set --cloud-provider to external", gateNoProviders)
 		}
 	default:
 		c.errorf(field, `%q is not a provider for Azure: use external, azure (before 1.30) or ""`, provider)
@@ -208,7 +215,8 @@ func (c *checker) checkProvider() {
 
 func (c *checker) checkHealthz() {
 	if c.cfg.Kubelet.WaitFor == config.WaitHealthy && healthzURL(c.flags, c.fields) == "" {
-		c.errorf(config.Field{"kubelet", "waitFor"}, "kubelet's health endpoint is switched off: give it a port, or wait for started, registered or ready")
+		c.errorf(config.Field{"kubelet", "waitFor"},
+			"kubelet's health endpoint is switched off: give it a port, or wait for started, registered or ready")
 	}
 }
 

@@ -28,7 +28,8 @@ func (c *checker) checkFlags() {
 		switch {
 		case c.cfg.Undecodable(field):
 		case !flagNamePattern.MatchString(name):
-			c.errorf(field, `is not a flag's name: write the name as the key and the rest as its value, as in "--max-pods": "30"`)
+			c.errorf(field,
+				`is not a flag's name: write the name as the key and the rest as its value, as in "--max-pods": "30"`)
 		case spelt[name] != "":
 			c.errorf(field, "is the same flag as %s: keep one", spelt[name])
 		case !utf8.ValidString(value) || strings.ContainsFunc(value, cannotTravel):
@@ -53,15 +54,18 @@ func (c *checker) checkFlagExists(field config.Field, name, value string) bool {
 	versions, known := knownFlags()[name]
 	switch {
 	case !known && c.from(newestMinor+1):
-		c.warnf(field, "is not a flag that the agent knows, and is passed on to kubelet %s%s", c.version, c.suggestFlag(name, ""))
+		c.warnf(field, "is not a flag that the agent knows, and is passed on to kubelet %s%s",
+			c.version, c.suggestFlag(name, ""))
 	case !known && c.version == nil && c.suggestFlag(name, "") == "":
-		c.errorf(field, "unknown flag --%s: remove it, or set kubelet.version if it belongs to a kubelet after 1.%d", name, newestMinor)
+		c.errorf(field, "unknown flag --%s: remove it, or set kubelet.version if it belongs to a kubelet after 1.%d",
+			name, newestMinor)
 	case !known:
 		c.errorf(field, "unknown flag --%s%s", name, c.suggestFlag(name, ": remove it, or see kubelet --help"))
 	case versions.gone == oldestMinor || c.version != nil && versions.removed(*c.version):
 		c.checkRemovedFlag(field, name, value, versions.gone)
 	case c.before(versions.since):
-		c.errorf(field, "kubelet %s does not have --%s, which came in 1.%d or later: remove it or upgrade kubelet", c.version, name, versions.since)
+		c.errorf(field, "kubelet %s does not have --%s, which came in 1.%d or later: remove it or upgrade kubelet",
+			c.version, name, versions.since)
 	case c.windows && isLinuxOnlyFlag(name, value):
 		c.errorf(field, linuxOnly)
 	case c.windows && isLinuxPath(value):
@@ -86,7 +90,8 @@ func (c *checker) suggestFlag(name, fallback string) string {
 
 func (c *checker) checkRemovedFlag(field config.Field, name, value string, gone int) {
 	if instead := replacement(name, value); instead != "" {
-		c.errorf(field, "kubelet has no --%s from 1.%d on, and dropping it would change what the node does: %s", name, gone, instead)
+		c.errorf(field, "kubelet has no --%s from 1.%d on, and dropping it would change what the node does: %s",
+			name, gone, instead)
 		return
 	}
 	advice := "remove it"
@@ -97,7 +102,8 @@ func (c *checker) checkRemovedFlag(field config.Field, name, value string, gone 
 			advice = "it still keeps azure.json off this node, as cloudProvider.write: never would"
 		}
 	case name == flagACRConfig:
-		advice = "to pull from a private registry, set --image-credential-provider-config and --image-credential-provider-bin-dir"
+		advice = "to pull from a private registry, set --image-credential-provider-config and " +
+			"--image-credential-provider-bin-dir"
 	case name == "network-plugin" || strings.HasPrefix(name, "cni-"):
 		advice = "the container runtime's own config sets up pod networking"
 	case name == "pod-infra-container-image":
@@ -157,7 +163,8 @@ func (c *checker) checkFlagValue(field config.Field, name, value string) {
 	case flagConfig:
 		c.requireOwnPath(field, name, value, "put the file's fields in kubelet.config")
 	case flagKubeconfig:
-		c.requireOwnPath(field, name, value, "give the API server and the credentials in cluster and credentials, or in discovery")
+		c.requireOwnPath(field, name, value,
+			"give the API server and the credentials in cluster and credentials, or in discovery")
 	case flagBootstrap, "experimental-bootstrap-kubeconfig":
 		if c.cfg.Discovery != nil {
 			c.requireOwnPath(field, flagBootstrap, value, "give the token in discovery")
@@ -192,9 +199,11 @@ func (c *checker) checkRuntime(field config.Field, value string) {
 	switch {
 	case value == runtimeRemote:
 	case c.from(24):
-		c.errorf(field, "kubelet %s has no built-in Docker support, and takes only remote: remove this flag and use containerd, or name another CRI runtime with --container-runtime-endpoint", c.version)
+		c.errorf(field, "kubelet %s has no built-in Docker support, and takes only remote: "+
+			"remove this flag and use containerd, or name another CRI runtime with --container-runtime-endpoint", c.version)
 	case value != runtimeDocker:
-		c.errorf(field, "%q is not a runtime that kubelet knows: use remote, which covers containerd, or docker (before 1.24)", value)
+		c.errorf(field,
+			"%q is not a runtime that kubelet knows: use remote, which covers containerd, or docker (before 1.24)", value)
 	}
 }
 
@@ -220,8 +229,10 @@ func (c *checker) checkNodeIP(field config.Field, texts []string) {
 	switch {
 	case len(ips) > 2 || len(ips) == 2 && (ips[0].Is4() == ips[1].Is4() || len(specified) != 2):
 		c.errorf(field, "kubelet takes one address, or one IPv4 and one IPv6 address that are not 0.0.0.0 or ::")
-	case len(ips) == 2 && c.version != nil && !takesTwoIPs(*c.version, c.flags.provider(), effectiveGates(c.flags, c.fields)):
-		c.errorf(field, "kubelet %s takes one address with --cloud-provider=%s: give only the first", c.version, c.flags.provider())
+	case len(ips) == 2 && c.version != nil &&
+		!takesTwoIPs(*c.version, c.flags.provider(), effectiveGates(c.flags, c.fields)):
+		c.errorf(field, "kubelet %s takes one address with --cloud-provider=%s: give only the first",
+			c.version, c.flags.provider())
 	case len(specified) > 0 && len(c.cfg.Node.IPs) > 0 && !slices.Equal(specified, parseIPs(c.cfg.Node.IPs)):
 		c.errorf(field, "differs from node.ips: keep one")
 	}

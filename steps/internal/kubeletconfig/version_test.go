@@ -11,7 +11,9 @@ func TestParseVersion(t *testing.T) {
 			t.Errorf("ParseVersion(%q) = %v, %v; want %s", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "1", "latest", "2.0.0", "1.x", "1.2.3.4", "v0.0.0-master", "1.99999999999999999999"} {
+	for _, text := range []string{
+		"", "1", "latest", "2.0.0", "1.x", "1.2.3.4", "v0.0.0-master", "1.99999999999999999999",
+	} {
 		if got, err := ParseVersion(text); err == nil {
 			t.Errorf("ParseVersion(%q) = %v, want an error", text, got)
 		}

@@ -21,7 +21,8 @@ const journalLag = 1500 * time.Millisecond
 func Exited(ctx context.Context, given facts.Given, started time.Time, status host.ServiceStatus) error {
 	advice := given.Host.Advice(step.KubeletService)
 	if started.IsZero() {
-		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).Fix("%s", advice.Status)
+		return fault.New(fault.KubeletStart, "kubelet has not started: its service is %s", status.Detail).
+			Fix("%s", advice.Status)
 	}
 	schedule := retry.Schedule{First: 25 * time.Millisecond, Growth: 2, Longest: journalLag / 4, Timeout: journalLag}
 	line, _ := retry.Value(ctx, schedule, func(context.Context) (string, error) {
@@ -34,7 +35,8 @@ func Exited(ctx context.Context, given facts.Given, started time.Time, status ho
 		return line, nil
 	})
 	if line == "" {
-		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).Fix("%s", advice.ReadLog)
+		return fault.New(fault.KubeletStart, "kubelet exited and logged no error; its service is %s", status.Detail).
+			Fix("%s", advice.ReadLog)
 	}
 	exited := fault.New(fault.KubeletStart, "kubelet exited: %s", secret.Redact(line))
 	if field := kubeletconfig.Blame(given.Config, line); field != nil {

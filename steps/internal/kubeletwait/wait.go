@@ -111,7 +111,8 @@ func (w Wait) reached(seen *progress) bool {
 	}
 	if !seen.unproven {
 		// One that systemd has only just started may be between two crashes.
-		return time.Since(started).Abs() >= settleTime || ready && !seen.node.Ready.LastHeartbeatTime.Time.Before(started.Truncate(time.Second))
+		return time.Since(started).Abs() >= settleTime ||
+			ready && !seen.node.Ready.LastHeartbeatTime.Time.Before(started.Truncate(time.Second))
 	}
 	if seen.arrived.IsZero() {
 		seen.arrived = time.Now()
@@ -183,20 +184,28 @@ func (w Wait) explain(ctx context.Context, seen progress, apiErr error) error {
 		if refusal := w.Refusal(ctx); refusal != nil {
 			return refusal
 		}
-		return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished after %s%s", waited, logged("certificate", "csr")).
-			Fix("see whether `kubectl get csr` shows its request approved and issued; `agent manifests` prints the rules that approve it")
+		return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished after %s%s",
+			waited, logged("certificate", "csr")).
+			Fix("see whether `kubectl get csr` shows its request approved and issued; " +
+				"`agent manifests` prints the rules that approve it")
 	case noCredentials:
-		return fault.New(fault.NodeNotReady, "%w", apiErr).Fix("name kubelet's kubeconfig with --kubeconfig in kubelet.flags, or set kubelet.waitFor to healthy")
+		return fault.New(fault.NodeNotReady, "%w", apiErr).
+			Fix("name kubelet's kubeconfig with --kubeconfig in kubelet.flags, or set kubelet.waitFor to healthy")
 	case apiErr != nil:
 		return fault.Default(fault.NodeNotReady, apiErr)
 	case seen.unhealthy != nil:
-		return fault.New(fault.KubeletStart, "kubelet is not healthy after %s: %w%s", waited, seen.unhealthy, logged("")).Fix("%s", readLog)
+		return fault.New(fault.KubeletStart, "kubelet is not healthy after %s: %w%s", waited, seen.unhealthy, logged("")).
+			Fix("%s", readLog)
 	case w.NeedsNode() && !seen.node.Exists:
-		return fault.New(fault.NodeNotReady, "node %s is not registered after %s%s", w.Node, waited, logged("register node", "node object")).
-			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; %s", readLog)
+		return fault.New(fault.NodeNotReady, "node %s is not registered after %s%s",
+			w.Node, waited, logged("register node", "node object")).
+			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; %s",
+				readLog)
 	case w.Goal == config.WaitReady && !seen.node.IsReady():
 		return fault.New(fault.NodeNotReady, "node %s is not Ready after %s: %s", w.Node, waited, seen.node.WhyNotReady()).
-			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise %s", readLog)
+			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise %s",
+				readLog)
 	}
-	return fault.New(fault.NodeNotReady, "kubelet had only just become %s after %s", w.Goal, waited).Fix("raise kubelet.waitTimeout")
+	return fault.New(fault.NodeNotReady, "kubelet had only just become %s after %s", w.Goal, waited).
+		Fix("raise kubelet.waitTimeout")
 }

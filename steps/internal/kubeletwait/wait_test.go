@@ -71,13 +71,16 @@ func (k *scriptedKubelet) wait(t *testing.T, goal config.WaitFor, planned time.T
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.Start()
 	defer server.Close()
-	cfg := &config.NodeConfig{Kubelet: config.Kubelet{WaitTimeout: config.Duration(timeout), Flags: map[string]string{"--cgroup-root": "/pods"}}}
+	cfg := &config.NodeConfig{
+		Kubelet: config.Kubelet{WaitTimeout: config.Duration(timeout), Flags: map[string]string{"--cgroup-root": "/pods"}},
+	}
 	layout := host.Local()
 	layout.Paths = host.Paths{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	if k.noKubeconfig {
 		cfg.Discovery = &config.Discovery{}
 	} else if err := os.WriteFile(layout.Paths.Kubeconfig, fmt.Appendf(nil,
-		"current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL), 0o600); err != nil {
+		"current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]",
+		server.URL), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	node := host.View{Layout: layout, Files: host.Disk{Layout: layout}, Services: k}
@@ -95,7 +98,9 @@ func TestKubeletWait(t *testing.T) {
 	dead := host.ServiceStatus{Since: fresh.Since, Detail: "failed, signal 9"}
 	next := host.ServiceStatus{Running: true, PID: 3, Since: planned.Add(time.Second)}
 	node := func(ready string) string {
-		return fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q,"message":"no CNI","lastHeartbeatTime":%q}]}}`, ready, planned.UTC().Format(time.RFC3339))
+		return fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q,`+
+			`"message":"no CNI","lastHeartbeatTime":%q}]}}`,
+			ready, planned.UTC().Format(time.RFC3339))
 	}
 	logged := func(message string) []string { return []string{"E0102 03:04:05.000006 2 kubelet.go:1] " + message} }
 	fatal := logged(`"Failed to start ContainerManager" err="no cgroup /pods"`)
@@ -106,20 +111,34 @@ func TestKubeletWait(t *testing.T) {
 		code    fault.Code
 		says    string
 	}{
-		"registers and stays up": {&scriptedKubelet{states: states{{Starting: true}, fresh}, events: []string{node("False")}}, config.WaitRegistered, fault.OK, ""},
-		"turns Ready":            {&scriptedKubelet{states: states{fresh}, events: []string{node("False"), node("True")}}, config.WaitReady, fault.OK, ""},
-		"dies once registered": {&scriptedKubelet{states: states{fresh, dead}, events: []string{node("False")}, log: fatal}, config.WaitRegistered,
-			fault.KubeletStart, "kubelet exited: Failed to start ContainerManager: no cgroup /pods; fix kubelet.flags.--cgroup-root"},
-		"dies behind an old Ready": {&scriptedKubelet{states: states{fresh, dead}, node: node("True"), log: fatal}, config.WaitReady, fault.KubeletStart, "no cgroup"},
-		"dies once healthy":        {&scriptedKubelet{states: states{fresh, dead}, log: fatal}, config.WaitHealthy, fault.KubeletStart, "no cgroup"},
-		"is restarted unseen":      {&scriptedKubelet{states: states{fresh, next}, log: fatal}, config.WaitStarted, fault.KubeletStart, "no cgroup"},
-		"is killed":                {&scriptedKubelet{states: states{dead}}, config.WaitReady, fault.KubeletStart, "logged no error; its service is failed, signal 9"},
-		"never starts":             {&scriptedKubelet{states: states{{Detail: "a Condition"}}}, config.WaitReady, fault.KubeletStart, "has not started: its service is a Condition"},
-		"times out unhealthy":      {&scriptedKubelet{states: states{old}, unhealthy: true}, config.WaitHealthy, fault.KubeletStart, "syncloop failed"},
-		"times out not Ready":      {&scriptedKubelet{states: states{old}, node: node("False")}, config.WaitReady, fault.NodeNotReady, ": no CNI"},
-		"times out unregistered": {&scriptedKubelet{states: states{old}, log: logged(`"Unable to register node with API server" err="bad label"`)},
+		"registers and stays up": {&scriptedKubelet{states: states{{Starting: true}, fresh}, events: []string{node("False")}},
+			config.WaitRegistered, fault.OK, ""},
+		"turns Ready": {&scriptedKubelet{states: states{fresh}, events: []string{node("False"), node("True")}},
+			config.WaitReady, fault.OK, ""},
+		"dies once registered": {&scriptedKubelet{states: states{fresh, dead}, events: []string{node("False")}, log: fatal},
+			config.WaitRegistered,
+			fault.KubeletStart,
+			"kubelet exited: Failed to start ContainerManager: no cgroup /pods; fix kubelet.flags.--cgroup-root"},
+		"dies behind an old Ready": {&scriptedKubelet{states: states{fresh, dead}, node: node("True"), log: fatal},
+			config.WaitReady, fault.KubeletStart, "no cgroup"},
+		"dies once healthy": {&scriptedKubelet{states: states{fresh, dead}, log: fatal}, config.WaitHealthy,
+			fault.KubeletStart, "no cgroup"},
+		"is restarted unseen": {&scriptedKubelet{states: states{fresh, next}, log: fatal}, config.WaitStarted,
+			fault.KubeletStart, "no cgroup"},
+		"is killed": {&scriptedKubelet{states: states{dead}}, config.WaitReady, fault.KubeletStart,
+			"logged no error; its service is failed, signal 9"},
+		"never starts": {&scriptedKubelet{states: states{{Detail: "a Condition"}}}, config.WaitReady,
+			fault.KubeletStart, "has not started: its service is a Condition"},
+		"times out unhealthy": {&scriptedKubelet{states: states{old}, unhealthy: true}, config.WaitHealthy,
+			fault.KubeletStart, "syncloop failed"},
+		"times out not Ready": {&scriptedKubelet{states: states{old}, node: node("False")}, config.WaitReady,
+			fault.NodeNotReady, ": no CNI"},
+		"times out unregistered": {&scriptedKubelet{
+			states: states{old}, log: logged(`"Unable to register node with API server" err="bad label"`),
+		},
 			config.WaitRegistered, fault.NodeNotReady, "kubelet says: Unable to register node with API server: bad label"},
-		"times out in TLS bootstrap": {&scriptedKubelet{states: states{old}, noKubeconfig: true}, config.WaitRegistered, fault.NodeNotReady, "kubectl get csr"},
+		"times out in TLS bootstrap": {&scriptedKubelet{states: states{old}, noKubeconfig: true}, config.WaitRegistered,
+			fault.NodeNotReady, "kubectl get csr"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -128,7 +147,8 @@ func TestKubeletWait(t *testing.T) {
 				timeout = 1500 * time.Millisecond
 			}
 			err := c.kubelet.wait(t, c.goal, planned, timeout)
-			if said := fmt.Sprintf("%v; %s", err, fault.RemedyOf(err)); fault.CodeOf(err) != c.code || !strings.Contains(said, c.says) {
+			if said := fmt.Sprintf("%v; %s", err, fault.RemedyOf(err)); fault.CodeOf(err) != c.code ||
+				!strings.Contains(said, c.says) {
 				t.Errorf("got code %d, %q; want %d, %q", fault.CodeOf(err), said, c.code, c.says)
 			}
 		})

@@ -68,7 +68,9 @@ func (s Settings) Func() func(*http.Request) (*url.URL, error) {
 // Variables returns the environment for a service, in both letter cases since programs differ.
 func (s Settings) Variables() map[string]string {
 	variables := map[string]string{}
-	for name, value := range map[string]string{"HTTP_PROXY": s.HTTP, "HTTPS_PROXY": s.HTTPS, "NO_PROXY": strings.Join(s.direct, ",")} {
+	for name, value := range map[string]string{
+		"HTTP_PROXY": s.HTTP, "HTTPS_PROXY": s.HTTPS, "NO_PROXY": strings.Join(s.direct, ","),
+	} {
 		if value != "" {
 			variables[name], variables[strings.ToLower(name)] = value, value
 		}
@@ -84,9 +86,11 @@ func ParseURL(content []byte) (string, error) {
 	}
 	address := strings.TrimSpace(string(content))
 	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || strings.ContainsAny(address, "?# ") || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) {
+	if err != nil || u.Hostname() == "" || strings.ContainsAny(address, "?# ") ||
+		!slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) {
 		// url's own error quotes the password.
-		return "", errors.New("must be a URL such as http://proxy.example.com:3128, with any user and password percent-encoded")
+		return "", errors.New("must be a URL such as http://proxy.example.com:3128, " +
+			"with any user and password percent-encoded")
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()

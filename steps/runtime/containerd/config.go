@@ -29,9 +29,9 @@ const (
 type Config struct {
 	// files are in the order in which containerd reads them, the main one first.
 	files []file
-	// MergesPlugins is for a containerd that merges an import's plugin settings with earlier
+	// mergesPlugins is for a containerd that merges an import's plugin settings with earlier
 	// ones. Older ones replace a plugin's whole table.
-	MergesPlugins bool
+	mergesPlugins bool
 }
 
 type file struct {
@@ -104,7 +104,7 @@ func (c Config) effective() table {
 				earlier, _ := merged[key].([]any)
 				next[key] = append(slices.Clone(earlier), value...)
 			case table:
-				whole := key == "plugins" && !c.MergesPlugins || key == "proxy_plugins" || key == "stream_processors"
+				whole := key == "plugins" && !c.mergesPlugins || key == "proxy_plugins" || key == "stream_processors"
 				if entries, ok := next[key].(table); ok && whole {
 					maps.Copy(entries, value)
 				}

@@ -44,7 +44,7 @@ func load(t *testing.T, main string, dropIns ...string) Config {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.MergesPlugins = c.Version() >= 3
+	c.mergesPlugins = c.Version() >= 3
 	return c
 }
 
@@ -60,10 +60,12 @@ func TestCgroupDriver(t *testing.T) {
 		"version 2":          {[]string{v2 + cri + systemd}, Systemd, "config.toml"},
 		"no version line":    {[]string{cri + systemd}, Cgroupfs, "config.toml"},
 		"lower case":         {[]string{v2 + cri + strings.ToLower(systemd)}, Systemd, "config.toml"},
-		"another runtime":    {[]string{v2 + cri + systemd + cri + "containerd.default_runtime_name = 'nvidia'"}, Cgroupfs, "config.toml"},
+		"another runtime": {[]string{v2 + cri + systemd + cri + "containerd.default_runtime_name = 'nvidia'"}, Cgroupfs,
+			"config.toml"},
 		"an import sets it":  {[]string{v2 + imports, "", cri + systemd}, Systemd, "b.toml"},
 		"an import drops it": {[]string{v2 + imports + cri + systemd, cri + "sandbox_image = 'x'"}, Cgroupfs, "a.toml"},
-		"version 3 merges":   {[]string{"version = 3\n" + imports + v3 + systemd, v3 + "enable_cdi = true"}, Systemd, "config.toml"},
+		"version 3 merges": {[]string{"version = 3\n" + imports + v3 + systemd, v3 + "enable_cdi = true"}, Systemd,
+			"config.toml"},
 	} {
 		driver, file := load(t, test.files[0], test.files[1:]...).CgroupDriver()
 		if driver != test.driver || !strings.HasSuffix(file, "/"+test.file) {
@@ -82,18 +84,25 @@ func TestWith(t *testing.T) {
 		settings   Settings
 		has, lacks string
 	}{
-		"no config":                {[]string{""}, Settings{CgroupDriver: Systemd}, "runtime_type = 'io.containerd.runc.v2'", "plugins.cri"},
-		"version 1":                {[]string{"root = '/x'"}, Settings{Other: other(criV2)}, "[plugins.cri.cni]\nmax_conf_num = 2\nratio = 0.5", criV2},
-		"version 2":                {[]string{v2}, Settings{Other: other(criV1)}, criV2, "plugins.cri"},
-		"version 3":                {[]string{"version = 3"}, Settings{SandboxImage: "p"}, "images'.pinned_images]\nsandbox = 'p'", criV2},
-		"a harmless import stays":  {[]string{v2 + imports, "root = '/x'"}, Settings{SandboxImage: "p"}, "imports", "root"},
-		"an overriding one cannot": {[]string{v2 + imports, cri + systemd}, Settings{SandboxImage: "p"}, "SystemdCgroup = true", "imports"},
-		"mirrors":                  {[]string{v2}, Settings{Registries: mirrors}, "config_path = '/etc/containerd/certs.d'", "endpoint"},
-		"beside older mirrors":     {[]string{v2 + cri + "registry.mirrors.x.endpoint = []"}, Settings{Registries: mirrors}, "endpoint = ['https://m']", "config_path"},
+		"no config": {[]string{""}, Settings{CgroupDriver: Systemd}, "runtime_type = 'io.containerd.runc.v2'",
+			"plugins.cri"},
+		"version 1": {[]string{"root = '/x'"}, Settings{Other: other(criV2)},
+			"[plugins.cri.cni]\nmax_conf_num = 2\nratio = 0.5", criV2},
+		"version 2": {[]string{v2}, Settings{Other: other(criV1)}, criV2, "plugins.cri"},
+		"version 3": {[]string{"version = 3"}, Settings{SandboxImage: "p"},
+			"images'.pinned_images]\nsandbox = 'p'", criV2},
+		"a harmless import stays": {[]string{v2 + imports, "root = '/x'"}, Settings{SandboxImage: "p"}, "imports", "root"},
+		"an overriding one cannot": {[]string{v2 + imports, cri + systemd}, Settings{SandboxImage: "p"},
+			"SystemdCgroup = true", "imports"},
+		"mirrors": {[]string{v2}, Settings{Registries: mirrors}, "config_path = '/etc/containerd/certs.d'",
+			"endpoint"},
+		"beside older mirrors": {[]string{v2 + cri + "registry.mirrors.x.endpoint = []"}, Settings{Registries: mirrors},
+			"endpoint = ['https://m']", "config_path"},
 	} {
 		merged, changed, err := load(t, test.files[0], test.files[1:]...).With(test.settings)
 		content, _ := merged.Main()
-		if err != nil || !changed || !strings.Contains(string(content), test.has) || strings.Contains(string(content), test.lacks) {
+		if err != nil || !changed || !strings.Contains(string(content), test.has) ||
+			strings.Contains(string(content), test.lacks) {
 			t.Errorf("%s: changed %t, %v; want %q and no %q in\n%s", name, changed, err, test.has, test.lacks, content)
 		}
 		if _, changed, err := load(t, string(content), test.files[1:]...).With(test.settings); changed || err != nil {
@@ -109,7 +118,8 @@ func TestWith(t *testing.T) {
 
 func TestMirrorsNeedNoChangeWhereTheImageNamesAFolder(t *testing.T) {
 	mirrors := map[string]Registry{"docker.io": {Mirrors: []string{"https://m"}}}
-	merged, changed, err := load(t, v2+cri+"registry.config_path = '/hosts:/etc/docker/certs.d'").With(Settings{Registries: mirrors})
+	image := load(t, v2+cri+"registry.config_path = '/hosts:/etc/docker/certs.d'")
+	merged, changed, err := image.With(Settings{Registries: mirrors})
 	files, _ := merged.RegistryFiles(mirrors)
 	if err != nil || changed || files["/hosts/docker.io/hosts.toml"] == nil {
 		t.Errorf("changed %t, %v, files %q", changed, err, files)

@@ -25,10 +25,10 @@ func LoadFor(ctx context.Context, node host.View, mainPath string, content []byt
 	if err != nil {
 		return c, err
 	}
-	c.MergesPlugins = c.Version() >= 3
-	if program := node.FindProgram("containerd"); !c.MergesPlugins && program != "" && c.DependsOnRelease() {
+	c.mergesPlugins = c.Version() >= 3
+	if program := node.FindProgram("containerd"); !c.mergesPlugins && program != "" && c.dependsOnRelease() {
 		version, err := command.Run(ctx, askTimeout, []string{program, "--version"})
-		c.MergesPlugins = err == nil && !firstRelease.MatchString(version)
+		c.mergesPlugins = err == nil && !firstRelease.MatchString(version)
 	}
 	return c, nil
 }

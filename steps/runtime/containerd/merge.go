@@ -97,9 +97,11 @@ func (c Config) renamePlugins(plugins table) (table, error) {
 		parts := strings.SplitN(name, ".", 5)
 		switch {
 		case c.Version() < 3 && (name == runtimeV3 || name == imagesV3):
-			return nil, fmt.Errorf("the image's config is version %d, which has the settings of %q in %q", c.Version(), name, criV2)
+			return nil, fmt.Errorf("the image's config is version %d, which has the settings of %q in %q",
+				c.Version(), name, criV2)
 		case c.Version() >= 3 && name == criV2 && slices.ContainsFunc(slices.Collect(maps.Keys(settings)), movedInV3):
-			return nil, fmt.Errorf("the image's config is version %d, which has runtime settings in %q and image settings in %q, not in %q", c.Version(), runtimeV3, imagesV3, criV2)
+			return nil, fmt.Errorf("the image's config is version %d, "+
+				"which has runtime settings in %q and image settings in %q, not in %q", c.Version(), runtimeV3, imagesV3, criV2)
 		case c.Version() == 1:
 			name = parts[len(parts)-1]
 		case len(parts) < 5:
@@ -128,10 +130,10 @@ func (c Config) Main() ([]byte, error) { return encode(c.files[0].settings) }
 // Whole returns the content of one file that means the same as all of them.
 func (c Config) Whole() ([]byte, error) { return encode(c.effective()) }
 
-// DependsOnRelease reports whether MergesPlugins makes a difference to this config.
-func (c Config) DependsOnRelease() bool {
+// dependsOnRelease reports whether mergesPlugins makes a difference to this config.
+func (c Config) dependsOnRelease() bool {
 	other := c
-	other.MergesPlugins = !c.MergesPlugins
+	other.mergesPlugins = !c.mergesPlugins
 	return len(c.files) > 1 && !reflect.DeepEqual(c.effective(), other.effective())
 }
 

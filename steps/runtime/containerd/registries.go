@@ -62,7 +62,9 @@ func (c Config) setRegistries(top table, registries map[string]Registry) table {
 	inTables := soFar.listsMirrors()
 	for name, registry := range registries {
 		if registry.Username != "" {
-			top = set(top, c.registrySetting("configs", apiHost(name), "auth"), table{"username": registry.Username, "password": registry.Password.Reveal()})
+			top = set(top, c.registrySetting("configs", apiHost(name), "auth"), table{
+				"username": registry.Username, "password": registry.Password.Reveal(),
+			})
 		}
 		if !inTables {
 			if registry.needsHostsFile() && !named {

@@ -13,7 +13,7 @@ import (
 const (
 	Private  fs.FileMode = 0o600
 	Readable fs.FileMode = 0o644
-	Writable fs.FileMode = 0o622
+	writable fs.FileMode = 0o622
 )
 
 const (
@@ -67,7 +67,7 @@ func Mode(descriptor *windows.SECURITY_DESCRIPTOR) (fs.FileMode, error) {
 	owner, _, _ := descriptor.Owner()
 	// Without a list anyone may do anything, and an owner may rewrite the list.
 	if list == nil || owner != nil && !trusted(owner, user) {
-		return Readable | Writable, nil
+		return Readable | writable, nil
 	}
 	mode := Private
 	for i := range uint32(list.AceCount) {
@@ -79,14 +79,15 @@ func Mode(descriptor *windows.SECURITY_DESCRIPTOR) (fs.FileMode, error) {
 			continue
 		}
 		// An entry of a rarer type, such as one with a condition, is taken to be for anyone.
-		if entry.Header.AceType == windows.ACCESS_ALLOWED_ACE_TYPE && trusted((*windows.SID)(unsafe.Pointer(&entry.SidStart)), user) {
+		if entry.Header.AceType == windows.ACCESS_ALLOWED_ACE_TYPE &&
+			trusted((*windows.SID)(unsafe.Pointer(&entry.SidStart)), user) {
 			continue
 		}
 		if entry.Mask&readRights != 0 {
 			mode |= Readable
 		}
 		if entry.Mask&writeRights != 0 {
-			mode |= Writable
+			mode |= writable
 		}
 	}
 	return mode, nil
@@ -94,7 +95,8 @@ func Mode(descriptor *windows.SECURITY_DESCRIPTOR) (fs.FileMode, error) {
 
 // trusted includes this process's user, who is an administrator unless the files are in a folder of that user's.
 func trusted(sid, user *windows.SID) bool {
-	return sid.Equals(user) || sid.IsWellKnown(windows.WinLocalSystemSid) || sid.IsWellKnown(windows.WinBuiltinAdministratorsSid) ||
+	return sid.Equals(user) || sid.IsWellKnown(windows.WinLocalSystemSid) ||
+		sid.IsWellKnown(windows.WinBuiltinAdministratorsSid) ||
 		sid.IsWellKnown(windows.WinCreatorOwnerSid) || sid.String() == trustedInstaller
 }
 

@@ -40,7 +40,8 @@ func (d Definition) Managed() bool { return strings.HasSuffix(d.DisplayName, mar
 
 // RunsLike reports whether both run the same program in the same way.
 func (d Definition) RunsLike(other Definition) bool {
-	return d.CommandLine == other.CommandLine && slices.Equal(d.Needs, other.Needs) && slices.Equal(d.Environment, other.Environment)
+	return d.CommandLine == other.CommandLine && slices.Equal(d.Needs, other.Needs) &&
+		slices.Equal(d.Environment, other.Environment)
 }
 
 func withKey(name string, access uint32, use func(registry.Key) error) error {
@@ -111,7 +112,8 @@ func create(name string, d Definition) error {
 	defer func() { _ = windows.CloseServiceHandle(manager) }()
 	// mgr.CreateService would quote the command line by its own rules.
 	handle, err := windows.CreateService(manager, wide(name), wide(d.DisplayName), windows.SERVICE_QUERY_STATUS,
-		windows.SERVICE_WIN32_OWN_PROCESS, d.StartType, mgr.ErrorNormal, wide(d.CommandLine), nil, nil, wide(d.Needs...), nil, nil)
+		windows.SERVICE_WIN32_OWN_PROCESS, d.StartType, mgr.ErrorNormal, wide(d.CommandLine),
+		nil, nil, wide(d.Needs...), nil, nil)
 	if err != nil {
 		return err
 	}
@@ -157,7 +159,8 @@ func restartOnFailure(service recovery) error {
 		return fmt.Errorf("set it to restart after a crash: %w", err)
 	}
 	// Wine lacks the setting.
-	if err := service.SetRecoveryActionsOnNonCrashFailures(true); err != nil && !errors.Is(err, windows.ERROR_INVALID_LEVEL) {
+	err := service.SetRecoveryActionsOnNonCrashFailures(true)
+	if err != nil && !errors.Is(err, windows.ERROR_INVALID_LEVEL) {
 		return fmt.Errorf("set it to restart after a failure: %w", err)
 	}
 	return nil
@@ -168,7 +171,9 @@ func keepOriginal(name string, original Definition) error {
 	if err != nil {
 		return err
 	}
-	return withKey(name, registry.SET_VALUE, func(key registry.Key) error { return key.SetStringValue(originalValue, string(encoded)) })
+	return withKey(name, registry.SET_VALUE, func(key registry.Key) error {
+		return key.SetStringValue(originalValue, string(encoded))
+	})
 }
 
 // Release deletes a service that Define created, and gives one that it took over its old definition.
@@ -187,7 +192,8 @@ func Release(name string) error {
 	if err := json.Unmarshal([]byte(saved), &original); err != nil {
 		return fmt.Errorf(`HKLM\%s%s: %s is damaged: %w`, servicesKey, name, originalValue, err)
 	}
-	if err := with(name, windows.SERVICE_CHANGE_CONFIG, func(service *mgr.Service) error { return change(service, original) }); err != nil {
+	restore := func(service *mgr.Service) error { return change(service, original) }
+	if err := with(name, windows.SERVICE_CHANGE_CONFIG, restore); err != nil {
 		return err
 	}
 	return withKey(name, registry.SET_VALUE, func(key registry.Key) error { return deleteValue(key, originalValue) })

@@ -25,7 +25,8 @@ func TestArgumentsSurviveExpansionAndSplitting(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := windows.DecomposeCommandLine(line); err != nil || !slices.Equal(got, append([]string{binary}, args...)) {
+		if got, err := windows.DecomposeCommandLine(line); err != nil ||
+			!slices.Equal(got, append([]string{binary}, args...)) {
 			t.Fatalf("%q became %s and then %q, %v", args, line, got, err)
 		}
 	}
@@ -96,7 +97,9 @@ func TestDefineAndRelease(t *testing.T) {
 		t.Fatalf("a service that was created is still there: %v", err)
 	}
 
-	image := Definition{DisplayName: "Image's", CommandLine: `%SystemRoot%\nssm.exe`, Needs: []string{"docker"}, StartType: mgr.StartDisabled}
+	image := Definition{
+		DisplayName: "Image's", CommandLine: `%SystemRoot%\nssm.exe`, Needs: []string{"docker"}, StartType: mgr.StartDisabled,
+	}
 	expect(create(name, image), image)
 	t.Cleanup(func() { _ = with(name, windows.DELETE, (*mgr.Service).Delete) })
 	expect(Define(name, bare), bare)

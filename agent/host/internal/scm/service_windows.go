@@ -1,16 +1,18 @@
 package scm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/mgr"
+
+	"azure-node-agent/agent/retry"
 )
 
 const (
@@ -97,14 +99,17 @@ func StartTime(pid uint32) time.Time {
 
 // Poll calls check until it is done or fails.
 func Poll(ctx context.Context, limit time.Duration, check func() (done bool, err error)) error {
-	policy := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond}
-	_, err := backoff.Retry(ctx, func() (bool, error) {
-		done, err := check()
-		if done || err != nil {
-			return done, backoff.Permanent(err)
+	schedule := retry.Schedule{First: 5 * time.Millisecond, Longest: 250 * time.Millisecond, Timeout: limit}
+	err := retry.Do(ctx, schedule, func(context.Context) error {
+		if done, err := check(); done || err != nil {
+			return retry.Stop(err)
 		}
-		return false, fmt.Errorf("%w after %s", errPending, limit)
-	}, backoff.WithBackOff(policy), backoff.WithMaxElapsedTime(limit))
+		return errPending
+	})
+	if errors.Is(err, errPending) {
+		// A run that ends is no reason to take the service for stuck.
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("%w after %s", err, limit))
+	}
 	return err
 }
 

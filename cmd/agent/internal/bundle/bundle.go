@@ -56,7 +56,8 @@ func (b *Bundle) Archive() ([]byte, error) {
 	now := time.Now().Truncate(time.Second)
 	for _, name := range slices.Sorted(maps.Keys(b.parts)) {
 		content := []byte(Scrub(string(b.parts[name])))
-		if err := archive.WriteHeader(&tar.Header{Name: folder + name, Mode: 0o600, Size: int64(len(content)), ModTime: now}); err != nil {
+		header := &tar.Header{Name: folder + name, Mode: 0o600, Size: int64(len(content)), ModTime: now}
+		if err := archive.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := archive.Write(content); err != nil {

@@ -28,7 +28,8 @@ func TestScrubHidesSecretsByShapeAndKeepsJSONValid(t *testing.T) {
 		}
 		encoded, _ := json.Marshal(text)
 		var got string
-		if err := json.Unmarshal([]byte(Scrub(string(encoded))), &got); err != nil || got != want && !strings.Contains(text, "&") {
+		if err := json.Unmarshal([]byte(Scrub(string(encoded))), &got); err != nil ||
+			got != want && !strings.Contains(text, "&") {
 			t.Errorf("%s gives %q, %v; want %q", encoded, got, err, want)
 		}
 	}
