@@ -55,7 +55,8 @@ type footprint struct {
 
 func measureDaemon(t lab.TB, cluster *lab.Cluster) {
 	node := cluster.NewWorker(t, lab.NodeOptions{Daemon: true})
-	node.WriteFile(t, lab.ConfigDir+"/config.d/60-daemon.yaml", "daemon: {repairDrift: true, metricsFile: /run/agent.prom}")
+	node.WriteFile(t, lab.ConfigDir+"/config.d/60-daemon.yaml",
+		"daemon: {repairDrift: true, metricsFile: /run/agent.prom}")
 	node.Boot(t)
 	defer node.Stop(t)
 	node.Run(t, "agent", "status", "--wait")
@@ -79,14 +80,16 @@ func measureDaemon(t lab.TB, cluster *lab.Cluster) {
 	fmt.Printf("\nThe daemon on a lab node, at a load average of %.5s\n", load)
 	fmt.Printf("Repair of a truncated azure.json, %d times: p50 %.0f ms, p99 %.0f ms (target 250), slowest %.0f ms.\n",
 		repairs, median(latencies)/1000, latencies[repairs*99/100-1]/1000, slices.Max(latencies)/1000)
-	fmt.Printf("Idle for %s: %.1f MiB resident (target 30), %.4f%% of a core (target 0.1).\n", idleTime, idle.residentMiB, share)
+	fmt.Printf("Idle for %s: %.1f MiB resident (target 30), %.4f%% of a core (target 0.1).\n",
+		idleTime, idle.residentMiB, share)
 	fmt.Printf("Over %d file events: %.1f to %.1f MiB, %.0f to %.0f threads, %.0f to %.0f descriptors.\n", fileEvents,
 		before.residentMiB, after.residentMiB, before.threads, after.threads, before.descriptors, after.descriptors)
 }
 
 // readFootprint takes the processor time from schedstat, because a clock tick is too coarse.
 func readFootprint(t lab.TB, node *lab.Node, pid string) footprint {
-	values := numbers(t, node.Shell(t, "cd /proc/"+pid+` && awk '/^(VmRSS|Threads):/ { print $2 }' status && ls fd | wc -l &&
+	values := numbers(t, node.Shell(t, "cd /proc/"+pid+` && awk '/^(VmRSS|Threads):/ { print $2 }' status &&
+		ls fd | wc -l &&
 		cut -d ' ' -f 1 task/*/schedstat`))
 	found := footprint{residentMiB: values[0] / 1024, threads: values[1], descriptors: values[2]}
 	for _, nanoseconds := range values[3:] {

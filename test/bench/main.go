@@ -66,5 +66,6 @@ func choose(wanted []string) ([]contender, error) {
 			return nil, fmt.Errorf("no contender is called %q; choose from %s", name, strings.Join(sections(), ", "))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !slices.Contains(wanted, c.name) }), nil
+	unwanted := func(c contender) bool { return !slices.Contains(wanted, c.name) }
+	return slices.DeleteFunc(slices.Clone(contenders), unwanted), nil
 }

@@ -79,7 +79,8 @@ done`
 
 func kubeletStart(t lab.TB, node *lab.Node) time.Time {
 	// systemctl shows the monotonic time in full, and the node shares this machine's clocks.
-	micros := numbers(t, node.Run(t, "systemctl", "show", "--property=ExecMainStartTimestampMonotonic", "--value", "kubelet"))[0]
+	started := node.Run(t, "systemctl", "show", "--property=ExecMainStartTimestampMonotonic", "--value", "kubelet")
+	micros := numbers(t, started)[0]
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		t.Fatalf("bench: %v", err)

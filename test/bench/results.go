@@ -35,7 +35,8 @@ func printResults(t lab.TB, chosen []contender, results map[string]*samples) {
 	}
 	fmt.Println("\nPeak MiB is the most that the command, or any one of its children, held in any run.")
 	if ours, theirs := results[agentJoin.name], results[kubeadmJoin.name]; ours != nil && theirs != nil {
-		fmt.Printf("%s takes %.2fx as long as %s.\n", kubeadmJoin.name, median(theirs.ready)/median(ours.ready), agentJoin.name)
+		fmt.Printf("%s takes %.2fx as long as %s.\n",
+			kubeadmJoin.name, median(theirs.ready)/median(ours.ready), agentJoin.name)
 	}
 }
 

@@ -25,7 +25,9 @@ func provisionFolder(t lab.TB) {
 	run(t, lab.RepoPath(t, "."), "go", "build", "-o", agent, "./cmd/agent")
 	writeInputs(t, dir)
 
-	args := []string{"run", "--config", "worker.yaml", "--config", "version.yaml", "--imds-file", "imds.json", "--root", "root"}
+	args := []string{
+		"run", "--config", "worker.yaml", "--config", "version.yaml", "--imds-file", "imds.json", "--root", "root",
+	}
 	heading("agent %s", strings.Join(args, " "))
 	run(t, dir, agent, args...)
 

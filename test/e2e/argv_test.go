@@ -17,8 +17,10 @@ import (
 
 // A script stands in for kubelet, so that one start can carry any number of flags. Systemd is the judge.
 func TestAnyStringReachesArgv(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
-	w.WriteFile(t, "/opt/print-argv", "#!/bin/sh\nprintf '%s\\0' \"$@\" >/run/argv.new; mv /run/argv.new /run/argv; exec sleep 1000\n")
+	w.WriteFile(t, "/opt/print-argv",
+		"#!/bin/sh\nprintf '%s\\0' \"$@\" >/run/argv.new; mv /run/argv.new /run/argv; exec sleep 1000\n")
 	w.Boot(t)
 	w.Run(t, "chmod", "+x", "/opt/print-argv")
 
@@ -63,7 +65,8 @@ func TestAnyStringReachesArgv(t *testing.T) {
 		result := provision(t, []string{strings.Repeat("x", tooLong)})
 		var size, limit int
 		_, sizes, _ := strings.Cut(result.Stderr, "together are ")
-		if _, err := fmt.Sscanf(sizes, "%d characters long, and a command line takes %d", &size, &limit); err != nil || result.ExitCode != 2 {
+		_, err := fmt.Sscanf(sizes, "%d characters long, and a command line takes %d", &size, &limit)
+		if err != nil || result.ExitCode != 2 {
 			t.Fatalf("exit %d: %s", result.ExitCode, result.Stderr)
 		}
 		assertArrive(t, []string{strings.Repeat("x", tooLong-(size-limit))})
@@ -73,7 +76,8 @@ func TestAnyStringReachesArgv(t *testing.T) {
 // argvSamples leaves out what the agent refuses, and aks-engine's spelling of an empty value.
 func argvSamples(generated int) []string {
 	awkward := rapid.SampledFrom([]string{
-		`"`, `'`, `\`, `\\`, `\n`, `\x41`, "\\\n", "`", "$", "$HOME", "${PATH}", "$$", "%n", "%%", ";", " ; ", "#", "\n#", "\n", "\r", "\t", "\v", " ", "=",
+		`"`, `'`, `\`, `\\`, `\n`, `\x41`, "\\\n", "`", "$", "$HOME", "${PATH}", "$$", "%n", "%%", ";", " ; ", "#",
+		"\n#", "\n", "\r", "\t", "\v", " ", "=",
 		"\u0085", "\u00a0", "\u2028", "\ufeff", "😀",
 	})
 	carried := rapid.Rune().Filter(func(r rune) bool { return r != 0 && !unicode.Is(unicode.Noncharacter_Code_Point, r) })

@@ -53,11 +53,10 @@ func (m *badMachine) run(t *testing.T, flags ...string) lab.Result {
 // runBriefly gives a run just long enough to get as far as systemd, however slow the machine is.
 func (m *badMachine) runBriefly(t *testing.T) (result lab.Result) {
 	t.Helper()
-	for timeout := time.Second; timeout < time.Minute; timeout *= 2 {
-		if result = m.run(t, "--timeout="+timeout.String()); result.ExitCode == 4 {
-			break
-		}
-	}
+	briefly(time.Second, func(timeout string) bool {
+		result = m.run(t, "--timeout="+timeout)
+		return result.ExitCode == 4
+	})
 	return result
 }
 
@@ -67,7 +66,8 @@ func (m *badMachine) runInterrupted(t *testing.T, script string) lab.Result {
 	return m.Exec(t, "sh", "-c", `
 		touch /run/gate; rm -f /run/at-gate
 		agent run & agent=$!
-		until [ -e /run/at-gate ] && systemctl list-jobs | grep -q kubelet && grep -q '"name":"kubelet","status":"running"' `+badStateDir+`/report.json; do
+		until [ -e /run/at-gate ] && systemctl list-jobs | grep -q kubelet &&
+			grep -q '"name":"kubelet","status":"running"' `+badStateDir+`/report.json; do
 			kill -0 $agent || exit 99
 			sleep 0.02
 		done
@@ -80,8 +80,9 @@ func (m *badMachine) runInterrupted(t *testing.T, script string) lab.Result {
 func (m *badMachine) files(t *testing.T) map[string]string {
 	t.Helper()
 	files := map[string]string{}
-	for line := range strings.Lines(m.Shell(t, `find /etc/kubernetes /etc/default /etc/containerd /etc/systemd/system /etc/sysctl.d /etc/modules-load.d \
-		/var/lib/kubelet -maxdepth 2 -type f ! -name filler \( -path '/etc/*' -o -name '*config*' \) -printf '%m ' -exec sha256sum {} \;`)) {
+	for line := range strings.Lines(m.Shell(t, `find /etc/kubernetes /etc/default /etc/containerd /etc/systemd/system \
+		/etc/sysctl.d /etc/modules-load.d /var/lib/kubelet \
+		-maxdepth 2 -type f ! -name filler \( -path '/etc/*' -o -name '*config*' \) -printf '%m ' -exec sha256sum {} \;`)) {
 		words := strings.Fields(line)
 		files[words[2]] = words[0] + " " + words[1]
 	}

@@ -33,7 +33,8 @@ func fillDisk(dir string) string { return "! cat /dev/zero >" + dir + "/filler" 
 // hitStartLimits leaves both units refusing to start. more is added to containerd's unit.
 func hitStartLimits(more string) string {
 	return `cd /run/systemd/system
-		printf '[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=1\n' | tee kubelet.service.d/zz-limit.conf >containerd.service.d/zz-limit.conf
+		printf '[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=1\n' |
+			tee kubelet.service.d/zz-limit.conf >containerd.service.d/zz-limit.conf
 		printf '` + more + `' >>containerd.service.d/zz-limit.conf
 		systemctl daemon-reload
 		for unit in containerd kubelet; do
@@ -61,11 +62,15 @@ var troubles = []trouble{
 	},
 	{name: "kubelet and containerd have hit their start limits", cause: hitStartLimits(""), repair: liftStartLimits},
 	{
-		name:  "containerd is at its start limit for a reason",
-		cause: hitStartLimits(`[Service]\nExecStartPre=/bin/sh -c "echo the snapshotter is broken; exit 1"\n`), repair: liftStartLimits,
-		code: 4, message: "cannot start containerd.*the snapshotter is broken", updateOnly: true,
+		name:   "containerd is at its start limit for a reason",
+		cause:  hitStartLimits(`[Service]\nExecStartPre=/bin/sh -c "echo the snapshotter is broken; exit 1"\n`),
+		repair: liftStartLimits,
+		code:   4, message: "cannot start containerd.*the snapshotter is broken", updateOnly: true,
 	},
-	{name: "the bus daemon is gone, and systemd re-executes mid-run", cause: stopBus, meanwhile: "systemctl daemon-reexec", repair: startBus},
+	{
+		name:  "the bus daemon is gone, and systemd re-executes mid-run",
+		cause: stopBus, meanwhile: "systemctl daemon-reexec", repair: startBus,
+	},
 	{name: "the bus daemon goes mid-run", meanwhile: stopBus, repair: startBus, updateOnly: true},
 	{
 		name: "systemd's socket is gone", cause: "rm /run/systemd/private", repair: "systemctl daemon-reexec", outwaits: true,
@@ -79,6 +84,7 @@ var troubles = []trouble{
 
 // One node meets each trouble in a first run and in an update, and is then put right.
 func TestBadMachines(t *testing.T) {
+	t.Parallel()
 	m := &badMachine{worker: newWorker(t, lab.NodeOptions{UpstreamUnit: true})}
 	m.Boot(t)
 	m.Shell(t, badMachineSetUp)
@@ -207,7 +213,8 @@ func (m *badMachine) testDaemon(t *testing.T) {
 	// Only a dry run that finds nothing to do shows that the daemon has applied the latest version.
 	settled := func() {
 		t.Helper()
-		untilOutput(t, m.Node, "agent run --dry-run --exit-code >/dev/null && agent status --wait >/dev/null && echo settled", "settled")
+		untilOutput(t, m.Node,
+			"agent run --dry-run --exit-code >/dev/null && agent status --wait >/dev/null && echo settled", "settled")
 		m.assertCurrent(t)
 	}
 	m.Run(t, "systemctl", "start", daemonUnit)

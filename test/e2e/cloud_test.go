@@ -17,14 +17,18 @@ const cloudAzureJSON = "/etc/kubernetes/azure.json"
 
 // The cluster has one cloud config Secret, so all that depends on it is in this test.
 func TestCloudSecret(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
 	cluster := w.cluster
 	w.Boot(t)
+	lockManifests(t)
 	layer := func(configType string) string {
-		return "cloudProvider: {readSecret: true, config: {cloudConfigType: " + configType + ", vnetName: mine, subnetName: mine, useInstanceMetadata: true}}"
+		return "cloudProvider: {readSecret: true, config: {cloudConfigType: " + configType +
+			", vnetName: mine, subnetName: mine, useInstanceMetadata: true}}"
 	}
 	manifests := func(layer string, flags ...string) string {
-		result := w.ExecInput(t, layer, append([]string{"agent", "manifests", lab.ConfigDir + "/config.yaml", "-"}, flags...)...)
+		command := []string{"agent", "manifests", lab.ConfigDir + "/config.yaml", "-"}
+		result := w.ExecInput(t, layer, append(command, flags...)...)
 		if result.ExitCode != 0 {
 			t.Fatalf("agent manifests: %v", result)
 		}
@@ -60,15 +64,22 @@ func TestCloudSecret(t *testing.T) {
 	assertOneSecretGranted(t, cluster, "--as=system:serviceaccount:kube-system:azure-cloud-provider")
 	assertOneSecretGranted(t, cluster, "--as=system:node:other", "--as-group=system:nodes")
 
-	if result := w.try(t, layer("merge")); result.ExitCode != 0 || !strings.Contains(result.String(), "there is no Secret") {
+	result := w.try(t, layer("merge"))
+	if result.ExitCode != 0 || !strings.Contains(result.String(), "there is no Secret") {
 		t.Errorf("merge with no Secret: %v", result)
 	}
 	expectKeys(w.Node, map[string]any{"vnetName": "mine"})
 	expectFailure(layer("secret"), "there is no Secret")
 
-	cluster.Apply(t, manifests(fmt.Sprintf(`cloudProvider: {config: {tenantId: null, aadClientSecret: %q, subnetName: "", useInstanceMetadata: false}}`, w.secret), "--secret"))
+	secretLayer := fmt.Sprintf(
+		`cloudProvider: {config: {tenantId: null, aadClientSecret: %q, subnetName: "", useInstanceMetadata: false}}`,
+		w.secret)
+	cluster.Apply(t, manifests(secretLayer, "--secret"))
 	t.Cleanup(func() { cluster.TryKubectl(t, "", "delete", "secret", "-n", "kube-system", "azure-cloud-provider") })
-	merged := map[string]any{"aadClientSecret": w.secret, "subnetName": "", "useInstanceMetadata": false, "vnetName": "mine", "location": w.VM.Location}
+	merged := map[string]any{
+		"aadClientSecret": w.secret, "subnetName": "", "useInstanceMetadata": false,
+		"vnetName": "mine", "location": w.VM.Location,
+	}
 	pid := w.MainPID(t, "kubelet")
 	w.applyAsPredicted(t, layer("merge"))
 	expectKeys(w.Node, merged)
@@ -84,7 +95,8 @@ func TestCloudSecret(t *testing.T) {
 	// A node that joins by token can read the Secret only after its kubelet has run. Its proxy is
 	// dead, and its config does not name the API server, which kubelet must reach directly.
 	joiner := worker{Node: cluster.NewAgentNode(t, lab.NodeOptions{}), cluster: cluster, secret: w.secret}
-	joiner.WriteFile(t, lab.ConfigDir+"/cluster.conf", fmt.Sprintf("{apiVersion: v1, kind: Config, clusters: [{name: '', cluster: {server: %q, certificate-authority-data: %s}}]}",
+	joiner.WriteFile(t, lab.ConfigDir+"/cluster.conf", fmt.Sprintf(
+		"{apiVersion: v1, kind: Config, clusters: [{name: '', cluster: {server: %q, certificate-authority-data: %s}}]}",
 		lab.APIServer, base64.StdEncoding.EncodeToString([]byte(cluster.CA))))
 	joiner.WriteFile(t, lab.ConfigDir+"/config.yaml", fmt.Sprintf(`
 apiVersion: azure-node-agent/v1
@@ -108,7 +120,8 @@ kubelet: {waitTimeout: 1m}`, cluster.JoinCommand(t)[4]))
 func assertOneSecretGranted(t *testing.T, cluster *lab.Cluster, user ...string) {
 	t.Helper()
 	can := func(request string) bool {
-		return cluster.TryKubectl(t, "", slices.Concat([]string{"auth", "can-i"}, strings.Fields(request), user)...).ExitCode == 0
+		args := slices.Concat([]string{"auth", "can-i"}, strings.Fields(request), user)
+		return cluster.TryKubectl(t, "", args...).ExitCode == 0
 	}
 	lab.Eventually(t, "the grant", func() error {
 		if !can("get secret/azure-cloud-provider -n kube-system") {
@@ -116,7 +129,10 @@ func assertOneSecretGranted(t *testing.T, cluster *lab.Cluster, user ...string) 
 		}
 		return nil
 	})
-	for _, request := range []string{"get secret/other -n kube-system", "get secret/azure-cloud-provider -n default", "list secrets -n kube-system", "update secret/azure-cloud-provider -n kube-system"} {
+	for _, request := range []string{
+		"get secret/other -n kube-system", "get secret/azure-cloud-provider -n default",
+		"list secrets -n kube-system", "update secret/azure-cloud-provider -n kube-system",
+	} {
 		if can(request) {
 			t.Errorf("%s may %s", user, request)
 		}

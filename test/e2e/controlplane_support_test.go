@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"azure-node-agent/test/lab"
 )
@@ -22,12 +23,13 @@ func newMember(t *testing.T, network *lab.Network, cas authorities, name string)
 	t.Helper()
 	node := network.NewAgentNode(t, lab.NodeOptions{Name: name})
 	node.Boot(t)
+	apiServer := pkix.Name{CommonName: "kube-apiserver", Organization: []string{"system:masters"}}
 	node.CopyFile(t, lab.RepoPath(t, "examples/control-plane.yaml"), lab.ConfigDir+"/config.yaml")
 	for file, pair := range map[string]lab.KeyPair{
 		"ca":          {Cert: cas.cluster.CA, Key: cas.cluster.CAKey},
 		"client":      cas.cluster.NodeCertificate(t, name),
 		"admin":       cas.cluster.ClientCertificate(t, "admin", "system:masters"),
-		"apiserver":   cas.cluster.ServerCertificate(t, pkix.Name{CommonName: "kube-apiserver", Organization: []string{"system:masters"}}, node.IP),
+		"apiserver":   cas.cluster.ServerCertificate(t, apiServer, node.IP),
 		"etcd":        cas.etcd.ServerCertificate(t, pkix.Name{CommonName: name}, node.IP),
 		"etcd-client": cas.etcd.ClientCertificate(t, "etcd-client"),
 	} {
@@ -74,17 +76,25 @@ func (m member) assertSettled(t *testing.T) {
 	}
 }
 
+// assertFails reads BRIEFLY in the layer as a short wait.
 func (m member) assertFails(t *testing.T, layer string, code int, cause string) {
 	t.Helper()
-	if result := m.try(t, layer); result.ExitCode != code || !strings.Contains(result.Stderr, cause) {
+	var result lab.Result
+	asWanted := func() bool { return result.ExitCode == code && strings.Contains(result.Stderr, cause) }
+	briefly(time.Second, func(timeout string) bool {
+		result = m.try(t, strings.ReplaceAll(layer, "BRIEFLY", timeout))
+		return asWanted() || result.ExitCode == 0 || !strings.Contains(layer, "BRIEFLY")
+	})
+	if !asWanted() {
 		t.Errorf("want exit %d and %q, got %v", code, cause, result)
 	}
 }
 
 func (m member) etcdctl(t *testing.T, args ...string) string {
 	t.Helper()
-	return m.Run(t, append([]string{"etcdctl", "--command-timeout=60s", "--dial-timeout=60s", "--endpoints=https://127.0.0.1:2379",
-		"--cacert=" + certDir + "etcd-ca.crt", "--cert=" + certDir + "etcdclient.crt", "--key=" + certDir + "etcdclient.key"}, args...)...)
+	return m.Run(t, append([]string{"etcdctl", "--command-timeout=60s", "--dial-timeout=60s",
+		"--endpoints=https://127.0.0.1:2379", "--cacert=" + certDir + "etcd-ca.crt",
+		"--cert=" + certDir + "etcdclient.crt", "--key=" + certDir + "etcdclient.key"}, args...)...)
 }
 
 type etcdMembers struct {
@@ -123,14 +133,18 @@ Restart=always
 [Install]
 WantedBy=multi-user.target
 `)
-	flags := strings.NewReplacer("NAME", m.Name, "IP", m.IP, "INDEX", index, "CERTS/", certDir, "CLUSTER", initialCluster, "\n", " ").Replace(
+	flags := strings.NewReplacer("NAME", m.Name, "IP", m.IP, "INDEX", index, "CERTS/", certDir,
+		"CLUSTER", initialCluster, "\n", " ").Replace(
 		`--name NAME --data-dir /var/lib/etcddisk --initial-cluster CLUSTER --initial-cluster-token k8s-etcd-cluster
 --listen-peer-urls https://IP:2380 --initial-advertise-peer-urls https://IP:2380 --peer-client-cert-auth
---peer-trusted-ca-file CERTS/etcd-ca.crt --peer-cert-file CERTS/etcdpeerINDEX.crt --peer-key-file CERTS/etcdpeerINDEX.key
+--peer-trusted-ca-file CERTS/etcd-ca.crt --peer-cert-file CERTS/etcdpeerINDEX.crt
+--peer-key-file CERTS/etcdpeerINDEX.key
 --listen-client-urls https://IP:2379,https://127.0.0.1:2379 --advertise-client-urls https://IP:2379 --client-cert-auth
 --trusted-ca-file CERTS/etcd-ca.crt --cert-file CERTS/etcdserver.crt --key-file CERTS/etcdserver.key`)
-	m.WriteFile(t, "/opt/azure/containers/setup-etcd.sh", "#!/bin/sh\necho DAEMON_ARGS="+flags+" >/etc/default/etcd\n#EOF\n")
-	m.WriteFile(t, "/opt/azure/containers/mountetcd.sh", "#!/bin/sh\ntest ! -e /run/no-disk || { echo no disk at LUN 0; exit 1; }\n#EOF\n")
+	m.WriteFile(t, "/opt/azure/containers/setup-etcd.sh",
+		"#!/bin/sh\necho DAEMON_ARGS="+flags+" >/etc/default/etcd\n#EOF\n")
+	m.WriteFile(t, "/opt/azure/containers/mountetcd.sh",
+		"#!/bin/sh\ntest ! -e /run/no-disk || { echo no disk at LUN 0; exit 1; }\n#EOF\n")
 	m.Shell(t, "chmod 744 /opt/azure/containers/*.sh && chmod 644 /etc/systemd/system/etcd.service")
 	m.layer(t, "30-unmanaged", "controlPlane: {etcd: {unmanaged: true}}")
 }

@@ -16,6 +16,7 @@ import (
 )
 
 func TestControlPlaneServesAWorker(t *testing.T) {
+	t.Parallel()
 	network := lab.NewNetwork(t)
 	cas := authorities{lab.NewAuthority(t), lab.NewAuthority(t)}
 	first := newMember(t, network, cas, "cp-0")
@@ -24,7 +25,7 @@ func TestControlPlaneServesAWorker(t *testing.T) {
 		map[string]string{"/usr/local/bin/kube-apiserver": lab.KubernetesBinary(t, lab.KubernetesVersion, "kube-apiserver")})
 	first.Run(t, "useradd", "--create-home", "--home-dir", "/srv/azureuser", "azureuser")
 	for _, unit := range []string{"kms", "label-nodes"} {
-		first.WriteFile(t, "/etc/systemd/system/"+unit+".service", "[Service]\nExecStart=/bin/sleep inf\n[Install]\nWantedBy=multi-user.target\n")
+		first.WriteFile(t, "/etc/systemd/system/"+unit+".service", idleUnit)
 	}
 	first.WriteFile(t, "/etc/kubernetes/addons/azure-policy-deployment.yaml", "id: <resourceId>\n")
 	first.layer(t, "10-test", `host: {adminUser: azureuser}
@@ -57,7 +58,8 @@ controlPlane: {admin: {server: "`+server+`"}, kmsService: kms, services: [label-
 700 azureuser:azureuser /srv/azureuser/.kube
 600 azureuser:azureuser /srv/azureuser/.kube/config
 `
-	if diff := cmp.Diff(wantModes, first.Shell(t, "cd "+certDir+"; echo '"+wantModes+"' | cut -d' ' -f3 | xargs stat -c '%a %U:%G %n'")); diff != "" {
+	modes := first.Shell(t, "cd "+certDir+"; echo '"+wantModes+"' | cut -d' ' -f3 | xargs stat -c '%a %U:%G %n'")
+	if diff := cmp.Diff(wantModes, modes); diff != "" {
 		t.Errorf("modes and owners (-want +got):\n%s", diff)
 	}
 
@@ -68,15 +70,19 @@ controlPlane: {admin: {server: "`+server+`"}, kmsService: kms, services: [label-
 	api := network.Connect(t, kubeconfig)
 	api.Kubectl(t, "label", "node", first.Name, "node-role.kubernetes.io/control-plane-")
 	first.apply(t, "")
-	if got := api.Kubectl(t, "get", "nodes", "--output=name", "--selector=node-role.kubernetes.io/control-plane,kubernetes.azure.com/role=master"); got != "node/cp-0\n" {
+	got := api.Kubectl(t, "get", "nodes", "--output=name",
+		"--selector=node-role.kubernetes.io/control-plane,kubernetes.azure.com/role=master")
+	if got != "node/cp-0\n" {
 		t.Errorf("nodes with the role labels: %q", got)
 	}
-	if got := api.Kubectl(t, "get", "namespaces", "--output=name", "--selector=control-plane=controller-manager"); got != "namespace/kube-system\n" {
+	got = api.Kubectl(t, "get", "namespaces", "--output=name", "--selector=control-plane=controller-manager")
+	if got != "namespace/kube-system\n" {
 		t.Errorf("namespaces exempt from Azure Policy: %q", got)
 	}
 
 	worker := (&lab.Cluster{Network: network, Authority: cas.cluster}).NewWorker(t, lab.NodeOptions{})
-	worker.WriteFile(t, lab.ConfigDir+"/config.d/50-test.yaml", "cluster: {apiServer: '"+server+"'}\nkubelet: {waitFor: ready}")
+	worker.WriteFile(t, lab.ConfigDir+"/config.d/50-test.yaml",
+		"cluster: {apiServer: '"+server+"'}\nkubelet: {waitFor: ready}")
 	worker.Boot(t)
 	worker.Run(t, "agent", "run")
 	// The example has no controller manager to make it.
@@ -92,16 +98,18 @@ controlPlane: {admin: {server: "`+server+`"}, kmsService: kms, services: [label-
 		first.apply(t, "controlPlane: {skipAPIWait: true}")
 		first.Shell(t, "kill -KILL $(pidof kube-apiserver) || true")
 		lab.Eventually(t, "the new pod to fail", func() error {
-			if result := first.Exec(t, "sh", "-c", "grep -q 'unknown flag' /var/log/containers/kube-apiserver-*"); result.ExitCode != 0 {
+			result := first.Exec(t, "sh", "-c", "grep -q 'unknown flag' /var/log/containers/kube-apiserver-*")
+			if result.ExitCode != 0 {
 				return fmt.Errorf("%v", result)
 			}
 			return nil
 		})
-		first.assertFails(t, "controlPlane: {timeout: 3s}", 30, "unknown flag: --allow-everything")
+		first.assertFails(t, "controlPlane: {timeout: BRIEFLY}", 30, "unknown flag: --allow-everything")
 	})
 }
 
 func TestThreeControlPlanesShareOneEtcd(t *testing.T) {
+	t.Parallel()
 	network := lab.NewNetwork(t)
 	cas := authorities{lab.NewAuthority(t), lab.NewAuthority(t)}
 	var members []member
@@ -118,7 +126,7 @@ func TestThreeControlPlanesShareOneEtcd(t *testing.T) {
 	first := members[0]
 
 	first.assertFails(t, "controlPlane: {etcd: {flags: {--no-such-flag: x}}}", 14, "no-such-flag")
-	first.assertFails(t, "controlPlane: {timeout: 1s}", 11, "port 2380")
+	first.assertFails(t, "controlPlane: {timeout: BRIEFLY}", 11, "port 2380")
 	first.Run(t, "systemctl", "stop", "etcd")
 	members[1].Run(t, "touch", "/run/no-disk")
 	members[1].assertFails(t, "", 13, "no disk at LUN 0")
@@ -167,7 +175,9 @@ func TestThreeControlPlanesShareOneEtcd(t *testing.T) {
 	t.Run("a set that aks-engine's members share wins", func(t *testing.T) {
 		ca := lab.NewAuthority(t)
 		client := ca.ClientCertificate(t, "aggregator", "system:masters")
-		for key, value := range map[string]string{"requestheader-client-ca-file": ca.CA, "proxy-client-cert-file": client.Cert, "proxy-client-key-file": client.Key} {
+		for key, value := range map[string]string{
+			"requestheader-client-ca-file": ca.CA, "proxy-client-cert-file": client.Cert, "proxy-client-key-file": client.Key,
+		} {
 			first.etcdctl(t, "put", "/proxycerts/"+key, " "+strings.TrimSpace(value))
 		}
 		proxy = ca.CA + client.Cert + client.Key
@@ -181,7 +191,8 @@ func TestThreeControlPlanesShareOneEtcd(t *testing.T) {
 		before := first.etcdMembers(t).Members
 		for _, listed := range before {
 			if listed.Name == members[2].Name {
-				members[2].etcdctl(t, "member", "update", fmt.Sprintf("%x", listed.ID), "--peer-urls=https://"+members[2].IP+":2381")
+				members[2].etcdctl(t, "member", "update", fmt.Sprintf("%x", listed.ID),
+					"--peer-urls=https://"+members[2].IP+":2381")
 			}
 		}
 		members[2].apply(t, "")
@@ -194,7 +205,8 @@ func TestThreeControlPlanesShareOneEtcd(t *testing.T) {
 		first.Run(t, "systemctl", "stop", "etcd")
 		const listData = "find /var/lib/etcddisk -type f -printf '%p %s %T@\n' | sort"
 		data := first.Shell(t, listData)
-		first.apply(t, "controlPlane: {etcd: {members: [], endpoints: ['https://"+first.IP+":2379', 'https://"+members[1].IP+":2379']}}")
+		endpoints := "['https://" + first.IP + ":2379', 'https://" + members[1].IP + ":2379']"
+		first.apply(t, "controlPlane: {etcd: {members: [], endpoints: "+endpoints+"}}")
 		if first.proxyCertificates(t) != proxy {
 			t.Error("the proxy certificates are not the external etcd's")
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"azure-node-agent/test/lab"
 )
@@ -34,7 +35,8 @@ kind: Config
 clusters:
 - {name: local, cluster: {certificate-authority: /etc/kubernetes/certs/ca.crt, server: "` + lab.APIServer + `"}}
 users:
-- {name: client, user: {client-certificate: /etc/kubernetes/certs/client.crt, client-key: /etc/kubernetes/certs/client.key}}
+- name: client
+  user: {client-certificate: /etc/kubernetes/certs/client.crt, client-key: /etc/kubernetes/certs/client.key}
 contexts:
 - {name: local, context: {cluster: local, user: client}}
 current-context: local
@@ -48,7 +50,8 @@ type cloudInitFile struct{ path, content string }
 // aksEngineFiles lists a worker's files in cloud-init's order, all but the signal for azure.json.
 func aksEngineFiles(w worker, client lab.KeyPair) []cloudInitFile {
 	flags := strings.Join([]string{
-		"--anonymous-auth=false", "--authentication-token-webhook=true", "--authorization-mode=Webhook", "--cgroup-driver=systemd",
+		"--anonymous-auth=false", "--authentication-token-webhook=true", "--authorization-mode=Webhook",
+		"--cgroup-driver=systemd",
 		"--client-ca-file=/etc/kubernetes/certs/ca.crt", "--cloud-provider=external", "--cluster-dns=10.0.0.10",
 		"--container-runtime-endpoint=unix:///run/containerd/containerd.sock", "--eviction-hard=memory.available<10Mi",
 		"--fail-swap-on=false", "--kubeconfig=/var/lib/kubelet/kubeconfig", "--max-pods=30", "--node-ip=" + w.IP,
@@ -61,18 +64,22 @@ func aksEngineFiles(w worker, client lab.KeyPair) []cloudInitFile {
 		{"/etc/kubernetes/certs/ca.crt", strings.ReplaceAll(w.cluster.CA, "\n", "\r\n")},
 		{"/etc/kubernetes/certs/client.crt", client.Cert},
 		{"/var/lib/kubelet/kubeconfig", cseKubeconfig},
-		{"/etc/default/kubelet", "KUBELET_CONFIG=" + flags + "\nKUBELET_NODE_LABELS=kubernetes.azure.com/role=agent,agentpool=pool1\n#EOF\n"},
+		{"/etc/default/kubelet", "KUBELET_CONFIG=" + flags +
+			"\nKUBELET_NODE_LABELS=kubernetes.azure.com/role=agent,agentpool=pool1\n#EOF\n"},
 		{"/opt/azure/containers/kubelet.sh", "#!/bin/bash\nmkdir -p /var/lib/cni\n#EOF\n"},
 	}
 }
 
 func TestAnAKSEngineNodeTurnsReadyFromFilesThatArriveLate(t *testing.T) {
+	t.Parallel()
 	cluster := lab.Shared(t)
 	w := worker{Node: cluster.NewAgentNode(t, lab.NodeOptions{}), cluster: cluster, secret: rand.Text()}
 	w.Boot(t)
 	client := cluster.NodeCertificate(t, w.Name)
-	extension := fmt.Sprintf("ADMINUSER=root CONTAINER_RUNTIME=containerd KUBELET_PRIVATE_KEY=%s KUBERNETES_VERSION=%s NETWORK_PLUGIN=kubenet "+
-		"SERVICE_PRINCIPAL_CLIENT_ID=client SERVICE_PRINCIPAL_CLIENT_SECRET='%s' TENANT_ID=tenant /usr/bin/nohup agent run --from-cse",
+	extension := fmt.Sprintf("ADMINUSER=root CONTAINER_RUNTIME=containerd KUBELET_PRIVATE_KEY=%s "+
+		"KUBERNETES_VERSION=%s NETWORK_PLUGIN=kubenet "+
+		"SERVICE_PRINCIPAL_CLIENT_ID=client SERVICE_PRINCIPAL_CLIENT_SECRET='%s' TENANT_ID=tenant "+
+		"/usr/bin/nohup agent run --from-cse",
 		base64.StdEncoding.EncodeToString([]byte(client.Key)), lab.KubernetesVersion, w.secret)
 	run := func(flags string) lab.Result { return w.ExecInput(t, extension+" "+flags, "bash") }
 	appendTo := func(path, text string) {
@@ -81,7 +88,12 @@ func TestAnAKSEngineNodeTurnsReadyFromFilesThatArriveLate(t *testing.T) {
 		}
 	}
 
-	if result := run("--timeout 1s"); result.ExitCode != 6 || !strings.Contains(result.Stderr, "/etc/default/kubelet does not exist") {
+	var result lab.Result
+	briefly(time.Second, func(timeout string) bool {
+		result = run("--timeout " + timeout)
+		return result.ExitCode == 6
+	})
+	if result.ExitCode != 6 || !strings.Contains(result.Stderr, "/etc/default/kubelet does not exist") {
 		t.Fatalf("with no files: %v", result)
 	}
 
@@ -116,7 +128,8 @@ func TestAnAKSEngineNodeTurnsReadyFromFilesThatArriveLate(t *testing.T) {
 	if labels := cluster.WaitReady(t, w.Node).Labels; labels["agentpool"] != "pool1" {
 		t.Errorf("the node's labels are %v", labels)
 	}
-	if args := w.kubeletArgs(t); !slices.Contains(args, "--eviction-hard=memory.available<10Mi") || slices.ContainsFunc(args, isConfigFlag) {
+	args := w.kubeletArgs(t)
+	if !slices.Contains(args, "--eviction-hard=memory.available<10Mi") || slices.ContainsFunc(args, isConfigFlag) {
 		t.Errorf("kubelet does not have just the operator's flags: %q", args)
 	}
 	if !strings.Contains(w.ReadFile(t, "/etc/kubernetes/azure.json"), w.secret) {

@@ -29,6 +29,7 @@ func untilOutput(t *testing.T, node *lab.Node, script, want string) {
 }
 
 func TestDaemonKeepsANodeRight(t *testing.T) {
+	t.Parallel()
 	const cloudConfig = "/etc/kubernetes/azure.json"
 	cluster := lab.Shared(t)
 	vault, err := standin.NewKeyVault(lab.HostIP)
@@ -98,7 +99,8 @@ daemon: {metricsFile: /run/agent.prom}
 		if console := node.Console(t); !strings.Contains(console, "azure-node-agent: daemon failed: step kubelet") {
 			t.Errorf("the console lacks the failure:\n%s", console)
 		}
-		events := cluster.Kubectl(t, "get", "events", "--field-selector", "reason=ProvisioningFailed,involvedObject.name="+node.Name)
+		events := cluster.Kubectl(t, "get", "events",
+			"--field-selector", "reason=ProvisioningFailed,involvedObject.name="+node.Name)
 		if !strings.Contains(events, "rolled back") {
 			t.Errorf("the Node's events are %s", events)
 		}
@@ -118,6 +120,7 @@ daemon: {metricsFile: /run/agent.prom}
 }
 
 func TestAClonedDiskJoinsAsANewNodeAndResets(t *testing.T) {
+	t.Parallel()
 	cluster := lab.Shared(t)
 	join := cluster.JoinCommand(t)
 	node := cluster.NewAgentNode(t, lab.NodeOptions{Daemon: true})
@@ -144,12 +147,16 @@ discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q
 	clone.Run(t, "systemctl", "start", daemonUnit)
 	cluster.WaitReady(t, clone)
 	clone.Run(t, "agent", "status", "--wait")
-	if holders := clone.Exec(t, "grep", "-rlF", "--", strings.Split(oldIdentity, "\n")[4], "/var/lib/kubelet", "/var/lib/azure-node-agent"); holders.Stdout != "" {
+	holders := clone.Exec(t, "grep", "-rlF", "--", strings.Split(oldIdentity, "\n")[4],
+		"/var/lib/kubelet", "/var/lib/azure-node-agent")
+	if holders.Stdout != "" {
 		t.Errorf("the old VM's certificate is in %s", holders.Stdout)
 	}
 
 	clone.Run(t, "agent", "reset", "--yes")
-	left := clone.Shell(t, "find /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/*config* /var/lib/azure-node-agent /etc/default/kubelet /etc/systemd/system -path '*[ka][uz][bu]*' ! -type d 2>/dev/null || true")
+	left := clone.Shell(t, `find /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/*config* \
+		/var/lib/azure-node-agent /etc/default/kubelet /etc/systemd/system \
+		-path '*[ka][uz][bu]*' ! -type d 2>/dev/null || true`)
 	if strings.TrimSpace(left) != "/var/lib/azure-node-agent/lock" || clone.MainPID(t, "kubelet") != "0" {
 		t.Errorf("after a reset, kubelet has PID %s and these are left:\n%s", clone.MainPID(t, "kubelet"), left)
 	}

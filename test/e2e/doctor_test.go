@@ -36,7 +36,8 @@ func doctorFinds(t *testing.T, node *lab.Node, check string, code int, cause str
 			return nil
 		}
 		for _, c := range report.Checks {
-			if c.Name == check && c.Status == "failed" && c.ExitCode == code && result.ExitCode == code && strings.Contains(c.Message, cause) && c.Remedy != "" {
+			if c.Name == check && c.Status == "failed" && c.ExitCode == code && result.ExitCode == code &&
+				strings.Contains(c.Message, cause) && c.Remedy != "" {
 				t.Logf("%s; %s", c.Message, c.Remedy)
 				return nil
 			}
@@ -68,13 +69,15 @@ func serveWithClockAhead(t *testing.T, cluster *lab.Cluster, ahead time.Duration
 }
 
 func TestDoctorAndBundle(t *testing.T) {
+	t.Parallel()
 	cluster := lab.Shared(t)
 	node := cluster.NewWorker(t, lab.NodeOptions{})
 	clientSecret := rand.Text()
 	node.WriteFile(t, lab.ConfigDir+"/config.d/50-test.yaml", `
 kubelet: {waitFor: ready}
 cloudProvider:
-  config: {useManagedIdentityExtension: false, aadClientId: 33333333-3333-3333-3333-333333333333, aadClientSecret: {env: CLIENT_SECRET}}`)
+  config: {useManagedIdentityExtension: false, aadClientId: 33333333-3333-3333-3333-333333333333,
+    aadClientSecret: {env: CLIENT_SECRET}}`)
 	node.Boot(t)
 	node.Run(t, "env", "CLIENT_SECRET="+clientSecret, "agent", "run")
 	doctorFinds(t, node, "", 0, "")
@@ -93,7 +96,8 @@ cloudProvider:
 		node.WriteFile(t, "/root/"+name+"/cert", keys.Cert)
 		node.WriteFile(t, "/root/"+name+"/key", keys.Key)
 		node.WriteFile(t, "/root/"+name+"/kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c,
- clusters: [{name: c, cluster: {server: %q, certificate-authority: /root/%[2]s/ca}}], contexts: [{name: c, context: {cluster: c, user: u}}],
+ clusters: [{name: c, cluster: {server: %q, certificate-authority: /root/%[2]s/ca}}],
+ contexts: [{name: c, context: {cluster: c, user: u}}],
  users: [{name: u, user: {client-certificate: /root/%[2]s/cert, client-key: /root/%[2]s/key}}]}`, lab.APIServer, name))
 		return "cp /root/" + name + "/kubeconfig " + kubeconfig
 	}
@@ -108,27 +112,41 @@ cloudProvider:
 		code                     int
 		cause                    string
 	}{
-		{"IMDS is down", "echo 'imds: {endpoint: \"http://" + lab.HostIP + ":1\"}' >" + imdsLayer, "rm " + imdsLayer, "imds", 234, "refused"},
-		{"unknown name", server("api.lab.invalid:6443"), restore, "dns", 52, "cannot resolve the API server's name api.lab.invalid"},
+		{
+			"IMDS is down", "echo 'imds: {endpoint: \"http://" + lab.HostIP + ":1\"}' >" + imdsLayer, "rm " + imdsLayer,
+			"imds", 234, "refused",
+		},
+		{
+			"unknown name", server("api.lab.invalid:6443"), restore,
+			"dns", 52, "cannot resolve the API server's name api.lab.invalid",
+		},
 		{"closed port", server(lab.HostIP + ":1"), restore, "tcp", 51, "connection refused"},
 		{"wrong CA", credentials("ca", stranger.CA, nobody), restore, "tls", 62, "does not verify against the cluster's CA"},
 		{"foreign certificate", credentials("foreign", cluster.CA, foreign), restore, "authorisation", 63, "rejects"},
 		{"no rights", credentials("nobody", cluster.CA, nobody), restore, "authorisation", 63, "denies the request"},
 		{"clock skew", server(serveWithClockAhead(t, cluster, time.Hour)), restore, "clock", 61, "behind the API server's"},
-		{"lost certificate", "mv " + servingCert + " /root/crt", "mv /root/crt " + servingCert, "certificates", 60, servingCert},
+		{
+			"lost certificate", "mv " + servingCert + " /root/crt", "mv /root/crt " + servingCert,
+			"certificates", 60, servingCert,
+		},
 		{
 			"cgroup drivers differ", "sed -i.good 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml",
 			"mv /etc/containerd/config.toml.good /etc/containerd/config.toml", "cgroup-driver", 75, "containerd's is cgroupfs",
 		},
 		{
-			"full disk", "mkdir /var/lib/etcddisk; mount -t tmpfs -o size=1m full /var/lib/etcddisk; head -c 1M /dev/zero >/var/lib/etcddisk/fill",
+			"full disk",
+			"mkdir /var/lib/etcddisk; mount -t tmpfs -o size=1m full /var/lib/etcddisk; " +
+				"head -c 1M /dev/zero >/var/lib/etcddisk/fill",
 			"umount /var/lib/etcddisk", "disk", 70, "the disk is full",
 		},
 		{
 			"proxy without exemptions", "echo HTTPS_PROXY=http://" + lab.HostIP + ":1 >>/etc/default/kubelet" + restart,
 			"sed -i /^HTTPS_PROXY/d /etc/default/kubelet", "proxy", 51, "NO_PROXY lacks " + lab.HostIP,
 		},
-		{"bad flag", "sed -i s/--max-pods=/--max-pod=/ /etc/default/kubelet" + restart, "systemctl stop kubelet", "kubelet", 34, "--max-pod"},
+		{
+			"bad flag", "sed -i s/--max-pods=/--max-pod=/ /etc/default/kubelet" + restart,
+			"systemctl stop kubelet", "kubelet", 34, "--max-pod",
+		},
 		{"stopped runtime", "systemctl stop containerd", "true", "runtime", 75, "containerd is not running"},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
@@ -145,9 +163,11 @@ func checkBundle(t *testing.T, node *lab.Node, clientSecret string) {
 	t.Helper()
 	keyLine := strings.Split(node.ReadFile(t, "/etc/kubernetes/certs/client.key"), "\n")[1]
 	token, bearer, password := "abcdef."+strings.ToLower(rand.Text()[:16]), rand.Text(), rand.Text()
-	node.WriteFile(t, "/root/leak", fmt.Sprintf("leaked %s and %s and %s and Bearer %s and http://me:%s@proxy\n", clientSecret, keyLine, token, bearer, password))
+	node.WriteFile(t, "/root/leak", fmt.Sprintf("leaked %s and %s and %s and Bearer %s and http://me:%s@proxy\n",
+		clientSecret, keyLine, token, bearer, password))
 	node.Shell(t, `mkdir -p /run/systemd/system/kubelet.service.d
-		printf '[Service]\nExecReload=/bin/sh -c "cat /root/leak; sleep 0.2"\n' >/run/systemd/system/kubelet.service.d/leak.conf
+		printf '[Service]\nExecReload=/bin/sh -c "cat /root/leak; sleep 0.2"\n' \
+			>/run/systemd/system/kubelet.service.d/leak.conf
 		systemctl daemon-reload; systemctl reload kubelet`)
 	lab.Eventually(t, "the secret in kubelet's journal", func() error {
 		if !strings.Contains(node.Journal(t, "kubelet"), clientSecret) {
@@ -157,13 +177,17 @@ func checkBundle(t *testing.T, node *lab.Node, clientSecret string) {
 	})
 
 	listing := node.Shell(t, "cd /root; agent bundle --file b.tar.gz; stat -c 'mode %a' b.tar.gz; tar -tzf b.tar.gz")
-	for _, want := range []string{"mode 600", "report.json", "status.json", "plan.json", "doctor.json", "config.yaml", "units.txt", "journal/kubelet.log", "journal/containerd.log"} {
+	for _, want := range []string{
+		"mode 600", "report.json", "status.json", "plan.json", "doctor.json", "config.yaml", "units.txt",
+		"journal/kubelet.log", "journal/containerd.log",
+	} {
 		if !strings.Contains(listing, want) {
 			t.Errorf("no %s in:\n%s", want, listing)
 		}
 	}
 	content := node.Run(t, "tar", "-xzOf", "/root/b.tar.gz")
-	if want := "leaked (secret) and (secret) and (secret) and Bearer (secret) and http://me:(secret)@proxy"; !strings.Contains(content, want) {
+	const want = "leaked (secret) and (secret) and (secret) and Bearer (secret) and http://me:(secret)@proxy"
+	if !strings.Contains(content, want) {
 		t.Errorf("the bundle lacks %q", want)
 	}
 	for _, planted := range []string{clientSecret, keyLine, token, bearer, password} {

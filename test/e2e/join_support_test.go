@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,7 +69,8 @@ func (j *joiner) pasted(more ...string) []string {
 func (j *joiner) example(t *testing.T, name string, more ...string) string {
 	t.Helper()
 	return strings.NewReplacer(append(more,
-		"sha256:"+strings.Repeat("0123456789abcdef", 4), j.pin, "abcdef.0123456789abcdef", j.token)...).Replace(workerExample(t, name))
+		"sha256:"+strings.Repeat("0123456789abcdef", 4), j.pin, "abcdef.0123456789abcdef", j.token,
+	)...).Replace(workerExample(t, name))
 }
 
 // exampleWithVault puts the token in a stand-in vault, and returns the example pointed at it.
@@ -98,21 +100,30 @@ func (j *joiner) run(t *testing.T, args ...string) workerReport {
 	return parseWorkerReport(t, result.Stdout)
 }
 
-// refused is "agent run" with one more layer and a short wait, which must fail with the code and the words.
-// It returns what was logged before the error.
-func (j *joiner) refused(t *testing.T, layer string, args []string, code int, words ...string) string {
+// refused is "agent run" with one more layer and short waits, which must fail with the code and the words.
+// BRIEFLY in the layer stands for such a wait. It returns what was logged before the error.
+func (j *joiner) refused(t *testing.T, layer string, args []string, code int, words ...string) (logged string) {
 	t.Helper()
 	const layerPath = lab.ConfigDir + "/config.d/90-short.yaml"
-	j.WriteFile(t, layerPath, "discovery: {timeout: 2s}\n"+layer)
-	result := j.Exec(t, append([]string{"agent", "run"}, args...)...)
+	var (
+		result  lab.Result
+		message string
+	)
+	asWanted := func() bool {
+		lacks := func(word string) bool { return !strings.Contains(message, word) }
+		return result.ExitCode == code && !slices.ContainsFunc(words, lacks)
+	}
+	briefly(2*time.Second, func(timeout string) bool {
+		j.WriteFile(t, layerPath, strings.ReplaceAll("discovery: {timeout: BRIEFLY}\n"+layer, "BRIEFLY", timeout))
+		result = j.Exec(t, append([]string{"agent", "run"}, args...)...)
+		j.assertNoSecretIn(t, "the agent's output", result.String())
+		logged, message, _ = strings.Cut(result.Stderr, "error: ")
+		t.Log(message)
+		return result.ExitCode == 0 || asWanted()
+	})
 	j.Run(t, "rm", layerPath)
-	j.assertNoSecretIn(t, "the agent's output", result.String())
-	logged, message, _ := strings.Cut(result.Stderr, "error: ")
-	t.Log(message)
-	for _, word := range words {
-		if result.ExitCode != code || !strings.Contains(message, word) {
-			t.Errorf("want exit %d and %q, got %v", code, word, result)
-		}
+	if !asWanted() {
+		t.Errorf("want exit %d and %q, got %v", code, words, result)
 	}
 	return logged
 }

@@ -18,6 +18,7 @@ import (
 )
 
 func TestJoinByKeyVaultTokenFromCloudInit(t *testing.T) {
+	t.Parallel()
 	j := newJoiner(t, lab.NodeOptions{})
 	config, vault := j.exampleWithVault(t, "join-token.yaml")
 	userData := j.ExecInput(t, config, "agent", "config", "cloud-init", "--config", "-")
@@ -44,15 +45,18 @@ func TestJoinByKeyVaultTokenFromCloudInit(t *testing.T) {
 }
 
 func TestJoinByPastedCommand(t *testing.T) {
+	t.Parallel()
 	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
 	j.Boot(t)
 
 	t.Run("each failure has its message", func(t *testing.T) {
 		const unknown = "zzzzzz.0000000000000000"
 		otherPin := "sha256:" + strings.Repeat("0", 64)
-		j.refused(t, "", []string{j.endpoint, "--token", j.token, "--discovery-token-ca-cert-hash", otherPin}, 64, "matches no pin", j.pin)
+		j.refused(t, "", []string{j.endpoint, "--token", j.token, "--discovery-token-ca-cert-hash", otherPin},
+			64, "matches no pin", j.pin)
 		j.refused(t, "", j.pasted("--discovery-token", j.token[:7]+"0000000000000000"), 64, "signature", "does not match")
-		logged := j.refused(t, "", j.pasted("--discovery-token", unknown), 63, "no signature for token zzzzzz", "unknown or has expired")
+		logged := j.refused(t, "", j.pasted("--discovery-token", unknown),
+			63, "no signature for token zzzzzz", "unknown or has expired")
 		if !strings.Contains(logged, "unknown or has expired; trying again") {
 			t.Errorf("the wait gave no reason at the default log level:\n%s", logged)
 		}
@@ -104,7 +108,8 @@ func TestJoinByPastedCommand(t *testing.T) {
 
 	t.Run("a new name gets a new certificate, unless a Ready node has it", func(t *testing.T) {
 		taken := j.Name + "-taken"
-		j.cluster.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: `+taken+`}, status: {conditions: [{type: Ready, status: "True"}]}}`)
+		j.cluster.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: `+taken+`},
+			status: {conditions: [{type: Ready, status: "True"}]}}`)
 		j.refused(t, "node: {name: "+taken+"}", j.pasted(), 64, "already has a Ready node named "+taken)
 		j.cluster.Kubectl(t, "delete", "node", taken)
 		j.WriteFile(t, lab.ConfigDir+"/config.d/50-name.yaml", "node: {name: "+taken+"}")
@@ -117,6 +122,7 @@ func TestJoinByPastedCommand(t *testing.T) {
 }
 
 func TestJoinByDiscoveryFileFromUserData(t *testing.T) {
+	t.Parallel()
 	const discoveryFile = lab.ConfigDir + "/cluster-info.yaml"
 	j := newJoiner(t, lab.NodeOptions{})
 	config, vault := j.exampleWithVault(t, "join-file.yaml")
@@ -142,6 +148,7 @@ func TestJoinByDiscoveryFileFromUserData(t *testing.T) {
 }
 
 func TestJoinByJoinConfiguration(t *testing.T) {
+	t.Parallel()
 	const path = "/run/kubeadm/kubeadm-join-config.yaml"
 	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
 	j.Boot(t)
@@ -165,18 +172,22 @@ func TestJoinByJoinConfiguration(t *testing.T) {
 }
 
 func TestJoinWaitsForManualApproval(t *testing.T) {
+	t.Parallel()
 	const group = "system:bootstrappers:manual"
 	j := newJoiner(t, lab.NodeOptions{})
 	j.Boot(t)
 	id := j.token[:6]
-	j.cluster.Kubectl(t, "patch", "secret", "--namespace=kube-system", "bootstrap-token-"+id, `--patch={"stringData": {"auth-extra-groups": "`+group+`"}}`)
+	j.cluster.Kubectl(t, "patch", "secret", "--namespace=kube-system", "bootstrap-token-"+id,
+		`--patch={"stringData": {"auth-extra-groups": "`+group+`"}}`)
 	j.refused(t, "", j.pasted(), 63, "TLS bootstrap token "+id+" may not ask")
 
-	j.cluster.Kubectl(t, "create", "clusterrolebinding", "manual-"+id, "--clusterrole=system:node-bootstrapper", "--group="+group)
-	j.refused(t, "kubelet: {waitFor: started, waitTimeout: 5s}", j.pasted(), 68, "TLS bootstrap has not finished")
+	j.cluster.Kubectl(t, "create", "clusterrolebinding", "manual-"+id,
+		"--clusterrole=system:node-bootstrapper", "--group="+group)
+	j.refused(t, "kubelet: {waitFor: started, waitTimeout: BRIEFLY}", j.pasted(), 68, "TLS bootstrap has not finished")
 	pid := j.MainPID(t, "kubelet")
 	lab.Eventually(t, "kubelet's request", func() error {
-		name := j.cluster.Kubectl(t, "get", "csr", `--output=jsonpath={.items[?(@.spec.username=="system:bootstrap:`+id+`")].metadata.name}`)
+		name := j.cluster.Kubectl(t, "get", "csr",
+			`--output=jsonpath={.items[?(@.spec.username=="system:bootstrap:`+id+`")].metadata.name}`)
 		if name == "" {
 			return errors.New("there is none")
 		}

@@ -36,6 +36,7 @@ func serveTLSToNode(t *testing.T, w worker, handler http.Handler) (address, ca s
 }
 
 func TestPoolSettings(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
 	w.Boot(t)
 	imageConfig := w.ReadFile(t, "/etc/containerd/config.toml")
@@ -46,12 +47,14 @@ func TestPoolSettings(t *testing.T) {
 		if node := w.cluster.WaitReady(t, w.Node); node.Status.Allocatable.Cpu().Cmp(*node.Status.Capacity.Cpu()) >= 0 {
 			t.Errorf("no CPU is reserved: %v", node.Status.Allocatable)
 		}
-		got := w.Shell(t, `cat /proc/sys/net/core/somaxconn; rmdir /var/scratch; containerd config dump | grep -o 'max_concurrent_downloads.*'`)
+		got := w.Shell(t, `cat /proc/sys/net/core/somaxconn; rmdir /var/scratch
+			containerd config dump | grep -o 'max_concurrent_downloads.*'`)
 		if want := "16384\nmax_concurrent_downloads = 10\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		before := w.MainPID(t, "containerd")
-		if report := w.apply(t, example); report.Changed || w.Exists(t, "/var/scratch") || w.MainPID(t, "containerd") != before {
+		report := w.apply(t, example)
+		if report.Changed || w.Exists(t, "/var/scratch") || w.MainPID(t, "containerd") != before {
 			t.Errorf("a second run did something: %q", report.changes())
 		}
 	})
@@ -70,7 +73,8 @@ func TestPoolSettings(t *testing.T) {
 		w.WriteFile(t, "/etc/containerd/conf.d/cri.toml", imageConfig)
 		imageConfig = "version = 2\nimports = ['/etc/containerd/conf.d/*.toml']\n"
 		w.WriteFile(t, "/etc/containerd/config.toml", imageConfig)
-		w.apply(t, `containerd: {registries: {lab.invalid: {mirrors: ["https://`+mirror+`"]}, "`+mirror+`": {ca: {file: `+ca+`}, username: u, password: {env: CLIENT_SECRET}}}}`)
+		w.apply(t, `containerd: {registries: {lab.invalid: {mirrors: ["https://`+mirror+`"]},
+			"`+mirror+`": {ca: {file: `+ca+`}, username: u, password: {env: CLIENT_SECRET}}}}`)
 		w.cluster.Apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: pull-from-mirror}, spec: {nodeName: `+w.Name+`,
 			automountServiceAccountToken: false, tolerations: [{operator: Exists}], 
 			containers: [{name: a, image: "lab.invalid/mirrored:1"}, {name: b, image: "`+mirror+`/direct:1"}]}}`)
@@ -85,15 +89,19 @@ func TestPoolSettings(t *testing.T) {
 
 	t.Run("settings that containerd refuses", func(t *testing.T) {
 		before := w.ReadFile(t, "/etc/containerd/config.toml")
-		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {max_concurrent_downloads: many}}}}"), 75, "containerd refuses the merged config")
+		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {max_concurrent_downloads: many}}}}"),
+			75, "containerd refuses the merged config")
 		if w.ReadFile(t, "/etc/containerd/config.toml") != before {
 			t.Error("the refused config was written")
 		}
-		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {containerd: {default_runtime_name: none}}}}}"), 75, "no corresponding runtime")
+		assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {containerd: {default_runtime_name: none}}}}}"),
+			75, "no corresponding runtime")
 	})
 
 	t.Run("hooks that fail", func(t *testing.T) {
-		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sh, -c, 'echo $SAY $TOKEN; exit 3'], env: {SAY: no}, secretEnv: {TOKEN: {env: CLIENT_SECRET}}}]`), 69, "exit status 3: no (secret)")
+		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sh, -c, 'echo $SAY $TOKEN; exit 3'], env: {SAY: no},
+			secretEnv: {TOKEN: {env: CLIENT_SECRET}}}]`),
+			69, "exit status 3: no (secret)")
 		assertPoolFailure(t, w.try(t, `hooks: [{name: a, command: [sleep, 600], timeout: 50ms}]`), 69, "killed after 50ms")
 	})
 
@@ -103,10 +111,12 @@ func TestPoolSettings(t *testing.T) {
 		address, ca := serveTLSToNode(t, w, stack)
 		w.WriteFile(t, "/opt/cni/bin/10-azure.conflist", `{"name": "azure", "plugins": [{"type": "azure-vnet"}]}`)
 		layer := fmt.Sprintf(`{network: {plugin: azure}, trustedCAs: [{file: %s}], cloudProvider: {environment: %q,
-			config: {tenantId: adfs, aadClientId: %s, aadClientSecret: {env: CLIENT_SECRET}}}}`, ca, standin.StackEnvironment(address), standin.StackClientID)
+			config: {tenantId: adfs, aadClientId: %s, aadClientSecret: {env: CLIENT_SECRET}}}}`,
+			ca, standin.StackEnvironment(address), standin.StackClientID)
 		w.apply(t, layer, "--only", "azure-cni")
 		calls := len(stack.Requests())
-		if got := w.ReadFile(t, "/etc/kubernetes/interfaces.json"); !strings.Contains(got, "10.240.0.77") || !strings.Contains(got, standin.StackPrefix) {
+		got := w.ReadFile(t, "/etc/kubernetes/interfaces.json")
+		if !strings.Contains(got, "10.240.0.77") || !strings.Contains(got, standin.StackPrefix) {
 			t.Errorf("interfaces.json holds %s", got)
 		}
 		if w.apply(t, layer, "--only", "azure-cni").Changed || len(stack.Requests()) != calls {
@@ -116,13 +126,14 @@ func TestPoolSettings(t *testing.T) {
 
 	t.Run("host services", func(t *testing.T) {
 		for _, unit := range []string{"rpcbind", "kubelet-monitor", "auditd"} {
-			w.WriteFile(t, "/etc/systemd/system/"+unit+".service", "[Service]\nExecStart=/bin/sleep 600\n[Install]\nWantedBy=multi-user.target\n")
+			w.WriteFile(t, "/etc/systemd/system/"+unit+".service", idleUnit)
 		}
 		w.WriteFile(t, "/etc/systemd/system/auditd.service.d/as-packaged.conf", "[Unit]\nRefuseManualStop=yes\n")
 		w.Shell(t, "useradd --expiredate 2099-01-01 azureuser; systemctl enable --now auditd")
 		const layer = "host: {adminUser: azureuser, rpc: true, monitors: true, auditd: false}\nnetwork: {mtu: 1350}"
 		w.apply(t, layer)
-		got := w.Shell(t, `systemctl is-active rpcbind kubelet-monitor auditd; systemctl is-enabled auditd || true; getent shadow azureuser | cut -d: -f8; cat /sys/class/net/eth0/mtu`)
+		got := w.Shell(t, `systemctl is-active rpcbind kubelet-monitor auditd; systemctl is-enabled auditd || true
+			getent shadow azureuser | cut -d: -f8; cat /sys/class/net/eth0/mtu`)
 		if want := "active\nactive\ninactive\ndisabled\n\n1350\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -145,16 +156,19 @@ func TestPoolSettings(t *testing.T) {
 }
 
 func TestPendingReboot(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{UpstreamUnit: true})
 	w.Boot(t)
 	const timer = "azure-node-agent-reboot.timer"
 	// None of this run's inputs outlasts the boot: standard input, a variable, and a file in /run.
-	const layer = `files: [{path: /etc/from-env, secret: {env: CLIENT_SECRET}}, {path: /etc/from-run, content: {file: /run/given}}]
+	const layer = `files: [{path: /etc/from-env, secret: {env: CLIENT_SECRET}},
+  {path: /etc/from-run, content: {file: /run/given}}]
 node: {labels: {resumed: "yes"}}
 successMarker: /run/joined`
 	w.Shell(t, "touch /var/run/reboot-required; echo given >/run/given")
 	w.applyAsPredicted(t, layer)
-	if report := w.apply(t, layer, "--skip", "journald"); w.Exists(t, "/var/lib/kubelet/pods") || w.Exists(t, "/run/joined") {
+	report := w.apply(t, layer, "--skip", "journald")
+	if w.Exists(t, "/var/lib/kubelet/pods") || w.Exists(t, "/run/joined") {
 		t.Fatalf("kubelet was not held back: %+v", report)
 	}
 	w.Run(t, "systemctl", "is-active", timer)
@@ -169,22 +183,29 @@ successMarker: /run/joined`
 	if node := w.cluster.WaitReady(t, w.Node); node.Labels["resumed"] != "yes" {
 		t.Errorf("the labels are %v", node.Labels)
 	}
-	lab.Eventually(t, "the resumed run ends", func() error { return errUnless(w.MainPID(t, "azure-node-agent-resume") == "0") })
-	if report := w.savedReport(t); report.Result != "succeeded" || !strings.Contains(fmt.Sprint(report), "left out by --skip") || !w.Exists(t, "/run/joined") {
+	lab.Eventually(t, "the resumed run ends", func() error {
+		return errUnless(w.MainPID(t, "azure-node-agent-resume") == "0")
+	})
+	report = w.savedReport(t)
+	if report.Result != "succeeded" || !strings.Contains(fmt.Sprint(report), "left out by --skip") ||
+		!w.Exists(t, "/run/joined") {
 		t.Errorf("the resumed run: %+v", report)
 	}
 	if got := w.Shell(t, "cat /etc/from-run /etc/from-env"); got != "given\n"+w.secret {
 		t.Errorf("the files hold %q", got)
 	}
-	if left := w.Shell(t, `find /etc /var/lib/azure-node-agent -type f \( -path '*resume*' -o -name '*agent-reboot*' \)`); left != "" {
+	left := w.Shell(t, `find /etc /var/lib/azure-node-agent -type f \( -path '*resume*' -o -name '*agent-reboot*' \)`)
+	if left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
-	if holders := w.filesWithSecret(t); !slices.Equal(holders, []string{"/etc/from-env", "/var/lib/azure-node-agent/history.json"}) {
+	holders := w.filesWithSecret(t)
+	if !slices.Equal(holders, []string{"/etc/from-env", "/var/lib/azure-node-agent/history.json"}) {
 		t.Errorf("the secret is in %q", holders)
 	}
 
 	w.Shell(t, "touch /var/run/reboot-required; echo given >/run/given")
-	if report := w.apply(t, layer, "--skip", "journald"); report.Changed || w.Exec(t, "systemctl", "is-active", timer).ExitCode == 0 {
+	report = w.apply(t, layer, "--skip", "journald")
+	if report.Changed || w.Exec(t, "systemctl", "is-active", timer).ExitCode == 0 {
 		t.Errorf("a running node was to be rebooted: %q", report.changes())
 	}
 }

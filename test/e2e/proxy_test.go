@@ -15,6 +15,7 @@ import (
 )
 
 func TestProxyTrustAndRegistry(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
 	w.Boot(t)
 	t.Run("a pull uses the proxy and the credential provider", func(t *testing.T) { testPull(t, w) })
@@ -23,7 +24,8 @@ func TestProxyTrustAndRegistry(t *testing.T) {
 	})
 	t.Run("RHEL's trust store", func(t *testing.T) {
 		const tool, bundle = "/usr/sbin/update-ca-trust", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
-		w.WriteFile(t, tool, "#!/bin/sh\n[ \"$*\" = extract ] && find /etc/pki/ca-trust/source/anchors -type f -exec cat {} + > "+bundle+"\n")
+		w.WriteFile(t, tool,
+			"#!/bin/sh\n[ \"$*\" = extract ] && find /etc/pki/ca-trust/source/anchors -type f -exec cat {} + > "+bundle+"\n")
 		w.Shell(t, "chmod +x "+tool+"; mkdir -p /etc/pki/ca-trust/source/anchors /etc/pki/ca-trust/extracted/pem")
 		testTrustStore(t, w, tool, bundle)
 	})
@@ -33,20 +35,22 @@ func testPull(t *testing.T, w worker) {
 	t.Helper()
 	// The proxy refuses everything, and the lab has no way out: the pull gets no further.
 	var askedWith atomic.Value
-	proxy := &httptest.Server{Listener: w.cluster.Listen(t, lab.HostIP+":0"), Config: &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+	refuse := http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		if r.Host != "lab.azurecr.io:443" {
 			t.Errorf("the proxy was asked for %s", r.Host)
 		}
 		askedWith.Store(r.Header.Get("Proxy-Authorization"))
 		out.WriteHeader(http.StatusForbidden)
-	})}}
+	})
+	proxy := &httptest.Server{Listener: w.cluster.Listen(t, lab.HostIP+":0"), Config: &http.Server{Handler: refuse}}
 	proxy.Start()
 	defer proxy.Close()
 
 	const provider = "/var/lib/kubelet/credential-provider/acr-credential-provider"
 	w.WriteFile(t, provider, `#!/bin/sh
 echo "$* $(cat)" > /run/provider-call
-echo '{"kind": "CredentialProviderResponse", "apiVersion": "credentialprovider.kubelet.k8s.io/v1", "cacheKeyType": "Registry"}'
+echo '{"kind": "CredentialProviderResponse", "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
+  "cacheKeyType": "Registry"}'
 `)
 	w.Run(t, "chmod", "+x", provider)
 	layer := fmt.Sprintf(`proxy: {http: %q, https: %[1]q}`, "http://user:"+w.secret+"%24@"+proxy.Listener.Addr().String())
@@ -62,7 +66,8 @@ echo '{"kind": "CredentialProviderResponse", "apiVersion": "credentialprovider.k
 	}
 
 	pod := "acr-" + w.Name
-	w.cluster.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %s, hostNetwork: true,
+	w.cluster.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s},
+  spec: {nodeName: %s, hostNetwork: true,
   tolerations: [{operator: Exists}], containers: [{name: app, image: lab.azurecr.io/app}]}}`, pod, w.Name))
 	lab.Eventually(t, "containerd's request", func() error {
 		if askedWith.Load() != "Basic "+base64.StdEncoding.EncodeToString([]byte("user:"+w.secret+"$")) {
@@ -70,7 +75,8 @@ echo '{"kind": "CredentialProviderResponse", "apiVersion": "credentialprovider.k
 		}
 		return nil
 	})
-	if call := w.ReadFile(t, "/run/provider-call"); !strings.HasPrefix(call, cloudAzureJSON+" ") || !strings.Contains(call, "lab.azurecr.io/app") {
+	call := w.ReadFile(t, "/run/provider-call")
+	if !strings.HasPrefix(call, cloudAzureJSON+" ") || !strings.Contains(call, "lab.azurecr.io/app") {
 		t.Errorf("kubelet called the provider with %s", call)
 	}
 	w.cluster.Kubectl(t, "delete", "pod", pod, "--force")
@@ -93,7 +99,8 @@ func testTrustStore(t *testing.T, w worker, tool, bundle string) {
 		}
 		w.Run(t, "mv", tool+".real", tool)
 		w.apply(t, layer, flags...)
-		if held := w.ReadFile(t, bundle); strings.Contains(held, first) != trusted || strings.Contains(held, second) != trusted {
+		held := w.ReadFile(t, bundle)
+		if strings.Contains(held, first) != trusted || strings.Contains(held, second) != trusted {
 			t.Errorf("want both CAs trusted: %t", trusted)
 		}
 		if report := w.apply(t, layer, flags...); report.Changed {

@@ -13,23 +13,27 @@ import (
 )
 
 func TestFirstStartUnderKubeadmsUnitWaitsForNoReload(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{UpstreamUnit: true})
 	w.Boot(t)
 	w.apply(t, kubeletFlagLayer(t, "--volume-plugin-dir", `/var/lib/kubelet/a "b" $c %d\\`))
 	w.Run(t, "journalctl", "--sync")
 	log := w.Run(t, "journalctl", "--boot", "--output=cat", "_PID=1")
-	if started, reloaded := strings.LastIndex(log, "Started kubelet.service"), strings.Index(log, "Reloading."); reloaded < started {
+	started, reloaded := strings.LastIndex(log, "Started kubelet.service"), strings.Index(log, "Reloading.")
+	if reloaded < started {
 		t.Errorf("want a daemon-reload, and only after kubelet's start:\n%s", log)
 	}
 
 	process := func() []string {
 		environment := strings.Split(w.ReadFile(t, "/proc/"+w.MainPID(t, "kubelet")+"/environ"), "\x00")
 		return append(w.kubeletArgs(t), slices.DeleteFunc(environment, func(variable string) bool {
-			return slices.Contains([]string{"INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID"}, strings.Split(variable, "=")[0])
+			name, _, _ := strings.Cut(variable, "=")
+			return slices.Contains([]string{"INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID"}, name)
 		})...)
 	}
 	first := process()
-	if unit := w.Run(t, "systemctl", "show", "--property=ExecStart", "kubelet"); !strings.Contains(unit, "$KUBELET_CONFIG ;") {
+	unit := w.Run(t, "systemctl", "show", "--property=ExecStart", "kubelet")
+	if !strings.Contains(unit, "$KUBELET_CONFIG ;") {
 		t.Fatalf("systemd has not loaded the agent's drop-in: %s", unit)
 	}
 	w.Run(t, "systemctl", "restart", "kubelet")
@@ -39,19 +43,24 @@ func TestFirstStartUnderKubeadmsUnitWaitsForNoReload(t *testing.T) {
 }
 
 func TestUnitFilesWrittenSinceBootCountForTheFirstStart(t *testing.T) {
+	t.Parallel()
 	const setting = "[Service]\nEnvironment=LATE=1234\n"
 	for name, change := range map[string]string{
-		"a new drop-in":                    `mkdir -p /etc/systemd/system/kubelet.service.d && cat >/etc/systemd/system/kubelet.service.d/20-late.conf`,
-		"an edit that keeps an older time": `file=/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf; cat >>$file && touch -d 2001-01-01 $file`,
+		"a new drop-in": `mkdir -p /etc/systemd/system/kubelet.service.d &&
+			cat >/etc/systemd/system/kubelet.service.d/20-late.conf`,
+		"an edit that keeps an older time": `file=/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf
+			cat >>$file && touch -d 2001-01-01 $file`,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorker(t, lab.NodeOptions{UpstreamUnit: true})
 			w.Boot(t)
 			if result := w.ExecInput(t, setting, "sh", "-c", change); result.ExitCode != 0 {
 				t.Fatal(result)
 			}
 			w.apply(t, "kubelet: {waitFor: healthy}")
-			if environment := w.ReadFile(t, "/proc/"+w.MainPID(t, "kubelet")+"/environ"); !strings.Contains(environment, "LATE=1234") {
+			environment := w.ReadFile(t, "/proc/"+w.MainPID(t, "kubelet")+"/environ")
+			if !strings.Contains(environment, "LATE=1234") {
 				t.Errorf("kubelet started without the change: %q", environment)
 			}
 		})

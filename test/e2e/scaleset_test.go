@@ -12,6 +12,7 @@ import (
 
 // TestJoinByKeyVaultTokenFromCloudInit covers the example's other way.
 func TestScaleSetExample(t *testing.T) {
+	t.Parallel()
 	j := newJoiner(t, lab.NodeOptions{Daemon: true})
 	userData, _ := j.exampleWithVault(t, "scale-set/user-data.yaml")
 	j.IMDS.SetUserData([]byte(userData))

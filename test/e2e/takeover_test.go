@@ -16,6 +16,7 @@ import (
 
 // The subtests share a node, which kubeadm joins first.
 func TestANodeThatKubeadmJoined(t *testing.T) {
+	t.Parallel()
 	const kubeadmKubeconfig = "/etc/kubernetes/kubelet.conf"
 	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
 	j.WriteFile(t, "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=77\n")
@@ -67,7 +68,8 @@ func TestANodeThatKubeadmJoined(t *testing.T) {
 
 	t.Run("a reset restores kubeadm's files but not the identity", func(t *testing.T) {
 		j.Run(t, "agent", "reset", "--yes")
-		if flags := j.ReadFile(t, "/etc/default/kubelet"); !strings.Contains(flags, "max-pods=77") || j.Exists(t, kubeletClientPEM) {
+		flags := j.ReadFile(t, "/etc/default/kubelet")
+		if !strings.Contains(flags, "max-pods=77") || j.Exists(t, kubeletClientPEM) {
 			t.Errorf("kubelet's certificate is still there, or its flags are %s", flags)
 		}
 	})
@@ -80,17 +82,21 @@ func (j *joiner) testTokenExpiresLate(t *testing.T) {
 	const layer = lab.ConfigDir + "/config.d/50-hold.yaml"
 	j.cluster.Kubectl(t, "delete", "node", j.Name)
 	j.WriteFile(t, layer, `kubelet: {waitTimeout: 3s}
-hooks: [{name: hold, after: [discovery], before: [kubelet], command: [sh, -c, 'until [ -e /run/expired ]; do sleep 0.1; done']}]`)
+hooks: [{name: hold, after: [discovery], before: [kubelet],
+  command: [sh, -c, 'until [ -e /run/expired ]; do sleep 0.1; done']}]`)
 	j.Run(t, "systemd-run", "sh", "-c", "agent run >/run/output 2>&1; echo ended >>/run/output")
 	untilOutput(t, j.Node, "test -e "+bootstrapKubeconfig+" && echo written", "written")
 	j.deleteToken(t)
 	lab.Eventually(t, "the token to be rejected", func() error {
-		result := j.cluster.Exec(t, j.ReadFile(t, bootstrapKubeconfig), lab.KubernetesBinary(t, lab.KubernetesVersion, "kubectl"), "--kubeconfig=/dev/stdin", "get", "--raw=/api")
+		kubectl := lab.KubernetesBinary(t, lab.KubernetesVersion, "kubectl")
+		result := j.cluster.Exec(t, j.ReadFile(t, bootstrapKubeconfig), kubectl,
+			"--kubeconfig=/dev/stdin", "get", "--raw=/api")
 		return errUnless(strings.Contains(result.Stderr, "Unauthorized") || strings.Contains(result.Stderr, "logged in"))
 	})
 	j.Run(t, "touch", "/run/expired")
 	untilOutput(t, j.Node, "cat /run/output", "ended\n")
-	want := "error: step kubelet: the API server at " + lab.APIServer + " rejects TLS bootstrap token " + j.token[:6] + ": it is unknown or has expired (exit 63)"
+	want := "error: step kubelet: the API server at " + lab.APIServer + " rejects TLS bootstrap token " + j.token[:6] +
+		": it is unknown or has expired (exit 63)"
 	if output := j.ReadFile(t, "/run/output"); !strings.Contains(output, want) {
 		t.Errorf("want %q in:\n%s", want, output)
 	}

@@ -32,25 +32,30 @@ func copiedAway(t *testing.T, cluster *lab.Cluster, kubeconfig string) *lab.API 
 func assertSignsInAsNode(t *testing.T, w worker) *lab.API {
 	t.Helper()
 	client := copiedAway(t, w.cluster, w.ReadFile(t, podKubeconfig))
-	if user := client.Kubectl(t, "auth", "whoami", "--output=jsonpath={.status.userInfo.username}"); user != "system:node:"+w.Name {
+	user := client.Kubectl(t, "auth", "whoami", "--output=jsonpath={.status.userInfo.username}")
+	if user != "system:node:"+w.Name {
 		t.Errorf(`C:\k\config signs in as %q`, user)
 	}
 	return client
 }
 
 func TestWindowsKubeconfigWithAReadyCertificate(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
 	w.WriteFile(t, lab.ConfigDir+"/config.yaml", workerExample(t, "worker-windows.yaml"))
 	w.WriteFile(t, "/imds.json", string(w.VM.Document()))
-	w.Run(t, "agent", "run", "--os=windows", "--root=/", "--imds-file=/imds.json", "--config="+lab.ConfigDir+"/config.yaml")
+	w.Run(t, "agent", "run", "--os=windows", "--root=/", "--imds-file=/imds.json",
+		"--config="+lab.ConfigDir+"/config.yaml")
 	assertSignsInAsNode(t, w)
 
+	lockManifests(t)
 	for _, layer := range []string{
 		"kubelet: {version: 1.34.3}", "kubelet: {version: 1.20.3}", "cloudProvider: {config: {cloud: AzureStackCloud}}",
 	} {
 		printed := w.ExecInput(t, layer, "agent", "manifests", "--os=windows", lab.ConfigDir+"/config.yaml", "-",
 			"--node-manager-image=registry.invalid/manager:1", "--node-manager-pull-secret=login")
-		applied := w.cluster.TryKubectl(t, printed.Stdout, "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
+		applied := w.cluster.TryKubectl(t, printed.Stdout,
+			"apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
 		if applied.ExitCode != 0 || !strings.Contains(applied.Stdout, "daemonset.apps/cloud-node-manager-windows") {
 			t.Errorf("with %s: %v\n%v", layer, applied, printed)
 		}
@@ -59,9 +64,11 @@ func TestWindowsKubeconfigWithAReadyCertificate(t *testing.T) {
 
 // A real Linux kubelet does the Windows one's part, on the files that the agent renders.
 func TestWindowsKubeconfigFollowsBootstrapAndRotation(t *testing.T) {
+	t.Parallel()
 	j := newJoiner(t, lab.NodeOptions{})
 	const config = "/windows.yaml"
-	j.WriteFile(t, config, j.example(t, "join-token.yaml", "{keyVault: \"https://example.vault.azure.net/secrets/join-token\"}", j.token)+
+	const fromVault = `{keyVault: "https://example.vault.azure.net/secrets/join-token"}`
+	j.WriteFile(t, config, j.example(t, "join-token.yaml", fromVault, j.token)+
 		"---\nkubelet: {version: 1.34.3}\ndaemon: {resync: 1s}\nimds: {endpoint: "+lab.IMDSEndpoint+"}\n")
 	j.Boot(t)
 	windows := []string{"--os=windows", "--root=/", "--config=" + config}
@@ -117,6 +124,7 @@ func TestWindowsKubeconfigFollowsBootstrapAndRotation(t *testing.T) {
 		t.Errorf("NodeRestriction did not stop the node from removing its taint: %v", refusal)
 	}
 	manifests := j.Run(t, "agent", "manifests", "--os=windows", config)
+	lockManifests(t)
 	j.cluster.Apply(t, manifests)
 	t.Cleanup(func() { j.cluster.TryKubectl(t, manifests, "delete", "--ignore-not-found", "--wait=false", "-f", "-") })
 	lab.Eventually(t, "the service account to remove the taint",

@@ -13,12 +13,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"azure-node-agent/test/lab"
 )
 
 // One node fails in each way in turn, and is then put right.
 func TestWorkerFailuresNameTheirCause(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{})
 	w.Boot(t)
 
@@ -50,13 +52,19 @@ func TestWorkerFailuresNameTheirCause(t *testing.T) {
 		code        int
 		message     string
 	}{
-		{"DNS", "cluster: {apiServer: 'https://api.lab.invalid:6443'}", 52, "(resolve|DNS).*api.lab.invalid|api.lab.invalid.*(resolve|DNS)"},
+		{
+			"DNS", "cluster: {apiServer: 'https://api.lab.invalid:6443'}",
+			52, "(resolve|DNS).*api.lab.invalid|api.lab.invalid.*(resolve|DNS)",
+		},
 		{"TCP", "cluster: {apiServer: 'https://" + lab.HostIP + ":1'}", 51, "refused"},
 		{"TLS", "cluster: {apiServer: '" + stranger.URL + "'}", 62, "certificate"},
-		{"authorisation", fmt.Sprintf("credentials: {clientCert: %q, clientKey: %q}", outsider.Cert, outsider.Key), 63, "(?i)forbid|403|not allow"},
+		{
+			"authorisation", fmt.Sprintf("credentials: {clientCert: %q, clientKey: %q}", outsider.Cert, outsider.Key),
+			63, "(?i)forbid|403|not allow",
+		},
 	} {
 		t.Run(failure.name, func(t *testing.T) {
-			w.assertFailure(t, failure.layer+"\nkubelet: {waitTimeout: 5s}", failure.code, failure.message)
+			w.assertFailure(t, failure.layer+"\nkubelet: {waitTimeout: BRIEFLY}", failure.code, failure.message)
 		})
 	}
 
@@ -64,12 +72,22 @@ func TestWorkerFailuresNameTheirCause(t *testing.T) {
 	t.Run("a rotated certificate outlives the config's", w.testRotatedCertificate)
 }
 
+// assertFailure reads BRIEFLY in the layer as a short wait.
 func (w worker) assertFailure(t *testing.T, layer string, code int, message string) {
 	t.Helper()
-	result := w.try(t, layer)
-	line := regexp.MustCompile(`(?m)^error: .*`).FindString(result.Stderr)
-	t.Log(line)
-	if result.ExitCode != code || !strings.HasPrefix(line, "error: step kubelet: ") || !regexp.MustCompile(message).MatchString(line) {
+	var (
+		result   lab.Result
+		asWanted bool
+	)
+	briefly(3*time.Second, func(timeout string) bool {
+		result = w.try(t, strings.ReplaceAll(layer, "BRIEFLY", timeout))
+		line := regexp.MustCompile(`(?m)^error: .*`).FindString(result.Stderr)
+		t.Log(line)
+		asWanted = result.ExitCode == code && strings.HasPrefix(line, "error: step kubelet: ") &&
+			regexp.MustCompile(message).MatchString(line)
+		return asWanted || result.ExitCode == 0 || !strings.Contains(layer, "BRIEFLY")
+	})
+	if !asWanted {
 		t.Errorf("want exit %d and an error like %q, got %v", code, message, result)
 	}
 	if report := w.savedReport(t); report.Result != "failed" || report.ExitCode != code {
@@ -84,7 +102,8 @@ func (w worker) testServerTLSBootstrap(t *testing.T) {
 	}
 	var requests []string
 	lab.Eventually(t, "kubelet to ask for a certificate", func() error {
-		requests = strings.Fields(w.cluster.Kubectl(t, "get", "csr", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving",
+		requests = strings.Fields(w.cluster.Kubectl(t, "get", "csr",
+			"--field-selector=spec.signerName=kubernetes.io/kubelet-serving",
 			`--output=jsonpath={.items[?(@.spec.username=="system:node:`+w.Name+`")].metadata.name}`))
 		if len(requests) == 0 {
 			return fmt.Errorf("no request from %s", w.Name)

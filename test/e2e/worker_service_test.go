@@ -18,9 +18,11 @@ import (
 
 func (w worker) testRestartPolicy(t *testing.T) {
 	for property, want := range map[string]string{
-		"Restart": "always", "RestartUSec": "2s", "StartLimitIntervalUSec": "0", "Wants": "containerd.service", "After": "containerd.service",
+		"Restart": "always", "RestartUSec": "2s", "StartLimitIntervalUSec": "0",
+		"Wants": "containerd.service", "After": "containerd.service",
 	} {
-		if got := w.Run(t, "systemctl", "show", "--value", "--property", property, "kubelet"); !slices.Contains(strings.Fields(got), want) {
+		got := w.Run(t, "systemctl", "show", "--value", "--property", property, "kubelet")
+		if !slices.Contains(strings.Fields(got), want) {
 			t.Errorf("%s is %q, want %s", property, got, want)
 		}
 	}
@@ -59,7 +61,8 @@ func (w worker) testRotatedCertificate(t *testing.T) {
 	ending := func(end time.Time) (layer, rotated string) {
 		cert := w.cluster.SignAgain(t, keys.Cert+keys.Key, end)
 		block, _ := pem.Decode([]byte(cert))
-		return fmt.Sprintf("credentials: {clientCert: %q, clientKey: %q}\nkubelet: {config: {rotateCertificates: true}}", cert, keys.Key),
+		const format = "credentials: {clientCert: %q, clientKey: %q}\nkubelet: {config: {rotateCertificates: true}}"
+		return fmt.Sprintf(format, cert, keys.Key),
 			fmt.Sprintf("/var/lib/kubelet/pki/%.6x/kubelet-client-current.pem", sha256.Sum256(block.Bytes))
 	}
 	aging, first := ending(time.Now().Add(time.Hour))
@@ -75,7 +78,8 @@ func (w worker) testRotatedCertificate(t *testing.T) {
 	}
 	w.WriteFile(t, rotated, w.ReadFile(t, first))
 	w.WriteFile(t, lab.ConfigDir+"/config.d/50-expired.yaml", expired)
-	if result := w.Exec(t, "agent", "run"); result.ExitCode != 0 || !strings.Contains(result.Stderr, "kubelet has rotated to its own") {
+	result := w.Exec(t, "agent", "run")
+	if result.ExitCode != 0 || !strings.Contains(result.Stderr, "kubelet has rotated to its own") {
 		t.Fatal(result)
 	}
 	if got := w.cluster.RunPod(t, w.Node, "echo alive"); got != "alive\n" {

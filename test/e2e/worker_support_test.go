@@ -165,3 +165,6 @@ func kubeletFlagLayer(t *testing.T, name, value string) string {
 	}
 	return "kubelet: {flags: {" + name + ": " + string(quoted) + "}}"
 }
+
+// idleUnit stands in for a service that the agent only starts or stops.
+const idleUnit = "[Service]\nExecStart=/bin/sleep inf\n[Install]\nWantedBy=multi-user.target\n"

@@ -17,12 +17,14 @@ const workerAzureJSON = "/etc/kubernetes/azure.json"
 
 // The main job, on an image with the deb as it ships and no kubelet unit. The subtests share the node.
 func TestCloudInitProvisionsAWorker(t *testing.T) {
+	t.Parallel()
 	cluster := lab.Shared(t)
 	w := worker{Node: cluster.NewAgentNode(t, lab.NodeOptions{Daemon: true}), cluster: cluster, secret: rand.Text()}
 	client := cluster.NodeCertificate(t, w.Name)
 	userData := "#cloud-config\nruncmd:\n  - [agent, run]\nwrite_files:\n"
 	for _, file := range [][2]string{
-		{"ca.crt", cluster.CA}, {"client.crt", client.Cert}, {"client.key", client.Key}, {"config.yaml", workerExample(t, "worker.yaml")},
+		{"ca.crt", cluster.CA}, {"client.crt", client.Cert}, {"client.key", client.Key},
+		{"config.yaml", workerExample(t, "worker.yaml")},
 	} {
 		userData += fmt.Sprintf("  - {path: %s/%s, permissions: '0600', encoding: b64, content: %s}\n",
 			lab.ConfigDir, file[0], base64.StdEncoding.EncodeToString([]byte(file[1])))
@@ -46,6 +48,7 @@ func TestCloudInitProvisionsAWorker(t *testing.T) {
 
 // The oldest kubelet that the lab can run, under the upstream unit and kubeadm's drop-in.
 func TestUpstreamUnitWithKubelet124(t *testing.T) {
+	t.Parallel()
 	w := newWorker(t, lab.NodeOptions{Kubelet: "1.24.3", UpstreamUnit: true})
 	w.WriteFile(t, lab.ConfigDir+"/config.d/10-secret.yaml", workerExample(t, "worker-service-principal.yaml"))
 	w.WriteFile(t, lab.ConfigDir+"/config.d/20-no-cloud.yaml", workerExample(t, "worker-no-cloud-config.yaml"))
@@ -164,7 +167,8 @@ func (w worker) testGivingUpTheSecret(t *testing.T) {
 	w.assertNoSecretIn(t, "the report", w.ReadFile(t, "/var/lib/azure-node-agent/report.json"))
 
 	// The config still names the secret: the three flags alone must keep it off the node.
-	w.applyAsPredicted(t, withSecret+"kubelet: {flags: {--cloud-provider: '', --cloud-config: '', --azure-container-registry-config: ''}}\n")
+	w.applyAsPredicted(t, withSecret+
+		"kubelet: {flags: {--cloud-provider: '', --cloud-config: '', --azure-container-registry-config: ''}}\n")
 	w.assertNoCloudConfig(t)
 	w.cluster.WaitReady(t, w.Node)
 }

@@ -86,7 +86,8 @@ func (a *API) request(method, path string, body []byte) ([]byte, error) {
 func watch[T any](a *API, collection, name string, done func(T) bool) (last T, err error) {
 	// Version 0 starts from whatever the server's cache holds. Without it the server waits for etcd to
 	// confirm that the cache is current, which etcd 3.4 cannot be asked to do.
-	resp, err := a.client.Get(a.server + collection + "?watch=true&resourceVersion=0&fieldSelector=" + url.QueryEscape("metadata.name="+name))
+	query := "?watch=true&resourceVersion=0&fieldSelector=" + url.QueryEscape("metadata.name="+name)
+	resp, err := a.client.Get(a.server + collection + query)
 	if err != nil {
 		return last, err
 	}
@@ -134,9 +135,10 @@ func (a *API) WatchReady(t TB, node *Node) func() (corev1.Node, time.Time) {
 		var err error
 		object, err = watch(a, "/api/v1/nodes", node.Name, func(n corev1.Node) bool {
 			when = time.Now()
-			return n.Status.NodeInfo.BootID == bootID && slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 			})
+			return ready && n.Status.NodeInfo.BootID == bootID
 		})
 		done <- err
 	}()

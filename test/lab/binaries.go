@@ -61,15 +61,32 @@ func fetchFromConda(version, name, path string) error {
 	case "kubelet", "kubeadm", "kube-proxy":
 		pkg = "kubernetes-node"
 	}
-	env, err := cached(filepath.Join("conda", pkg+"-"+version), func(prefix string) error {
-		_, err := output(exec.Command("micromamba", "create", "--yes", "--quiet", "--no-deps", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", pkg+"="+version))
-		return err
-	})
+	env, err := condaEnvironment(pkg+"-"+version, "--no-deps", pkg+"="+version)
 	if err != nil {
 		return err
 	}
 	return linkOrCopy(filepath.Join(env, "bin", name), path)
+}
+
+// CondaProgram returns the path of a program on PATH, or else in a conda-forge package that it installs once.
+func CondaProgram(t TB, name, pkg string) string {
+	t.Helper()
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	skipIfShort(t, name)
+	RequireTool(t, "micromamba")
+	env, err := condaEnvironment(pkg, pkg)
+	must(t, err, "install "+pkg)
+	return filepath.Join(env, "bin", name)
+}
+
+func condaEnvironment(name string, args ...string) (string, error) {
+	return cached(filepath.Join("conda", name), func(prefix string) error {
+		create := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel=conda-forge"}
+		_, err := output(exec.Command("micromamba", append(create, args...)...))
+		return err
+	})
 }
 
 // download saves the program at url if it matches the checksum published beside it.

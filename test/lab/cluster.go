@@ -54,7 +54,8 @@ func NewClusterWith(t TB, apiServerFlags ...string) *Cluster {
 
 	// The uploaded config must name the default folder, since joining nodes look for it on their own disks.
 	local, uploaded := c.path("local.yaml"), c.path("uploaded.yaml")
-	must(t, os.WriteFile(local, []byte(kubeadmConfig+"certificatesDir: "+c.path("pki")+"\n"), 0o600), "write kubeadm's config")
+	localConfig := kubeadmConfig + "certificatesDir: " + c.path("pki") + "\n"
+	must(t, os.WriteFile(local, []byte(localConfig), 0o600), "write kubeadm's config")
 	must(t, os.WriteFile(uploaded, []byte(kubeadmConfig), 0o600), "write kubeadm's config")
 	c.Authority = NewAuthority(t)
 	must(t, os.Mkdir(c.path("pki"), 0o700), "make a folder")
@@ -65,7 +66,8 @@ func NewClusterWith(t TB, apiServerFlags ...string) *Cluster {
 	c.API = c.Connect(t, c.path("super-admin.conf"))
 
 	c.Start(t)
-	c.Kubectl(t, "create", "clusterrolebinding", "kubeadm:cluster-admins", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins")
+	c.Kubectl(t, "create", "clusterrolebinding", "kubeadm:cluster-admins",
+		"--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins")
 	c.kubeadm(t, "init", "phase", "upload-config", "kubeadm", "--config", uploaded, "--kubeconfig", c.Kubeconfig)
 	c.kubeadm(t, "init", "phase", "bootstrap-token", "--config", uploaded, "--kubeconfig", c.Kubeconfig)
 	c.uploadKubeletConfig(t, uploaded)
@@ -75,7 +77,8 @@ func NewClusterWith(t TB, apiServerFlags ...string) *Cluster {
 // uploadKubeletConfig runs a phase that ends by annotating the control plane's Node, which the lab lacks.
 func (c *Cluster) uploadKubeletConfig(t TB, config string) {
 	t.Helper()
-	c.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: control-plane, labels: {kubernetes.io/hostname: control-plane}}}")
+	c.Apply(t, "{apiVersion: v1, kind: Node, "+
+		"metadata: {name: control-plane, labels: {kubernetes.io/hostname: control-plane}}}")
 	c.kubeadm(t, "init", "phase", "upload-config", "kubelet", "--config", config, "--kubeconfig", c.Kubeconfig)
 	c.Kubectl(t, "delete", "node", "control-plane")
 }
@@ -99,7 +102,8 @@ func (c *Cluster) Start(t TB) {
 		--listen-peer-urls=http://127.0.0.1:2380`)
 	c.StartAPIServer(t)
 	c.start(t, KubernetesBinary(t, KubernetesVersion, "kube-controller-manager"), `--kubeconfig=super-admin.conf
-		--controllers=bootstrapsigner,tokencleaner,csrapproving,csrsigning,serviceaccount,root-ca-cert-publisher,nodelifecycle,clusterrole-aggregation,namespace
+		--controllers=bootstrapsigner,tokencleaner,csrapproving,csrsigning,serviceaccount
+		--controllers=root-ca-cert-publisher,nodelifecycle,clusterrole-aggregation,namespace
 		--cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
 		--service-account-private-key-file=pki/sa.key --leader-elect=false --secure-port=0`)
 	c.waitFor(t, "/api/v1/namespaces/default/serviceaccounts/default")
@@ -108,7 +112,8 @@ func (c *Cluster) Start(t TB) {
 // StartAPIServer starts the API server after KillAPIServer, and waits until it is ready.
 func (c *Cluster) StartAPIServer(t TB) {
 	t.Helper()
-	c.apiServer = c.start(t, KubernetesBinary(t, KubernetesVersion, "kube-apiserver"), `--etcd-servers=http://127.0.0.1:2379
+	program := KubernetesBinary(t, KubernetesVersion, "kube-apiserver")
+	c.apiServer = c.start(t, program, `--etcd-servers=http://127.0.0.1:2379
 		--advertise-address=`+HostIP+` --service-cluster-ip-range=10.0.0.0/16 --allow-privileged --profiling=false
 		--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
 		--client-ca-file=pki/ca.crt --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key
@@ -128,7 +133,7 @@ func (c *Cluster) start(t TB, program, flags string) *daemon {
 	t.Helper()
 	cmd := command(context.Background(), append([]string{program}, strings.Fields(flags)...)...)
 	cmd.Dir = c.dir
-	cmd.Env = append(cmd.Env, "ETCD_UNSUPPORTED_ARCH=arm64")
+	cmd.Env = append(cmd.Env, "ETCD_UNSUPPORTED_ARCH=arm64", lazyGC)
 	d, err := c.ns.start(cmd, c.path(filepath.Base(program)+".log"))
 	must(t, err, "start "+program)
 	c.daemons = append(c.daemons, d)
@@ -160,6 +165,7 @@ func (c *Cluster) JoinCommand(t TB) []string {
 	t.Helper()
 	words := strings.Fields(c.kubeadm(t, "token", "create", "--print-join-command", "--kubeconfig", c.Kubeconfig))
 	id, _, _ := strings.Cut(words[4], ".")
-	c.Kubectl(t, "wait", "--namespace=kube-public", "configmap/cluster-info", "--timeout=2m", "--for=jsonpath={.data.jws-kubeconfig-"+id+"}")
+	c.Kubectl(t, "wait", "--namespace=kube-public", "configmap/cluster-info", "--timeout=2m",
+		"--for=jsonpath={.data.jws-kubeconfig-"+id+"}")
 	return words
 }

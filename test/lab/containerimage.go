@@ -24,7 +24,9 @@ func (n *Node) ImportImage(t TB, name string, programs map[string]string) {
 	for path, source := range programs {
 		files[path] = source
 	}
-	for _, pattern := range []string{"lib*/ld-linux*", "lib/*/libc.so.6", "lib/*/libresolv.so.2", "lib/*/libpthread.so.0", "lib/*/libdl.so.2"} {
+	for _, pattern := range []string{
+		"lib*/ld-linux*", "lib/*/libc.so.6", "lib/*/libresolv.so.2", "lib/*/libpthread.so.0", "lib/*/libdl.so.2",
+	} {
 		matches, err := filepath.Glob(filepath.Join(n.network.image, pattern))
 		must(t, err, "find the C library")
 		for _, match := range matches {
@@ -35,7 +37,8 @@ func (n *Node) ImportImage(t TB, name string, programs map[string]string) {
 			files[path] = match
 		}
 	}
-	n.mustSucceed(t, "import "+name, n.ExecInput(t, imageArchive(t, name, files), "ctr", "--namespace", "k8s.io", "images", "import", "-"))
+	result := n.ExecInput(t, imageArchive(t, name, files), "ctr", "--namespace", "k8s.io", "images", "import", "-")
+	n.mustSucceed(t, "import "+name, result)
 }
 
 func (n *Node) busybox() map[string]string {
@@ -53,11 +56,14 @@ func imageArchive(t TB, name string, files map[string]string) string {
 		content[strings.TrimPrefix(path, "/")] = &fstest.MapFile{Data: data, Mode: 0o755}
 	}
 	layer := []byte(archive(t, content))
-	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux", "rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]},
+	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux",
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]},
 		"config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Cmd": ["/bin/busybox", "sleep", "inf"]}}`,
 		runtime.GOARCH, sha256.Sum256(layer))
 	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, name)
-	return archive(t, fstest.MapFS{"layer.tar": {Data: layer}, "config.json": {Data: config}, "manifest.json": {Data: manifest}})
+	return archive(t, fstest.MapFS{
+		"layer.tar": {Data: layer}, "config.json": {Data: config}, "manifest.json": {Data: manifest},
+	})
 }
 
 func archive(t TB, files fstest.MapFS) string {

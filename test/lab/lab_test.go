@@ -22,9 +22,11 @@ func TestMain(m *testing.M) {
 
 // The lab is checked without the agent, so that a failure here is the lab's own.
 func TestKubeadmJoinsANode(t *testing.T) {
+	t.Parallel()
 	cluster := NewCluster(t)
 	node := cluster.NewNode(t, NodeOptions{UpstreamUnit: true})
-	node.SetUserData(t, "#cloud-config\nruncmd: ['"+strings.Join(cluster.JoinCommand(t), " ")+" --ignore-preflight-errors=all']\n")
+	join := strings.Join(cluster.JoinCommand(t), " ")
+	node.SetUserData(t, "#cloud-config\nruncmd: ['"+join+" --ignore-preflight-errors=all']\n")
 	node.Boot(t)
 	node.WaitCloudInit(t)
 	if got := cluster.WaitReady(t, node).Status.NodeInfo.SystemUUID; got != node.VM.VMID {
@@ -37,7 +39,8 @@ func TestKubeadmJoinsANode(t *testing.T) {
 		t.Errorf("the node has a route out: %s", routes)
 	}
 
-	node.ImportImage(t, "lab.invalid/kubelet:lab", map[string]string{"/usr/bin/kubelet": KubernetesBinary(t, KubernetesVersion, "kubelet")})
+	node.ImportImage(t, "lab.invalid/kubelet:lab",
+		map[string]string{"/usr/bin/kubelet": KubernetesBinary(t, KubernetesVersion, "kubelet")})
 	cluster.Kubectl(t, "run", "version", "--image=lab.invalid/kubelet:lab", "--restart=Never",
 		`--overrides={"spec": {"nodeName": "`+node.Name+`"}}`, "--", "kubelet", "--version")
 	cluster.Kubectl(t, "wait", "pod/version", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=2m")
@@ -54,8 +57,10 @@ func TestKubeadmJoinsANode(t *testing.T) {
 	if !clone.Exists(t, "/etc/kubernetes/kubelet.conf") {
 		t.Error("the clone lacks the original's files")
 	}
-	document := clone.Run(t, "busybox", "wget", "-qO-", "--header", "Metadata: true", IMDSEndpoint+"/metadata/instance?api-version=2021-02-01")
-	if id := strings.TrimSpace(clone.ReadFile(t, "/sys/class/dmi/id/product_uuid")); id == node.VM.VMID || !strings.Contains(document, id) {
+	document := clone.Run(t, "busybox", "wget", "-qO-", "--header", "Metadata: true",
+		IMDSEndpoint+"/metadata/instance?api-version=2021-02-01")
+	id := strings.TrimSpace(clone.ReadFile(t, "/sys/class/dmi/id/product_uuid"))
+	if id == node.VM.VMID || !strings.Contains(document, id) {
 		t.Errorf("the clone of VM %s has the UUID %s and the document %s", node.VM.VMID, id, document)
 	}
 }
@@ -69,6 +74,7 @@ func bootAndWait(t TB) {
 }
 
 func TestInterruptLeavesNothing(t *testing.T) {
+	t.Parallel()
 	NewNetwork(t)
 	child := exec.Command(os.Args[0])
 	child.Env, child.Stderr = append(os.Environ(), "LAB_TEST_CHILD=1"), os.Stderr

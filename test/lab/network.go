@@ -98,7 +98,9 @@ func (n *Network) Exec(t TB, stdin string, argv ...string) Result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	result, err := n.ns.capture(command(ctx, argv...), stdin)
+	cmd := command(ctx, argv...)
+	cmd.Env = append(cmd.Env, lazyGC)
+	result, err := n.ns.capture(cmd, stdin)
 	must(t, errors.Join(err, ctx.Err()), fmt.Sprintf("run %q: %v", argv, result))
 	return result
 }

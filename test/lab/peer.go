@@ -43,7 +43,8 @@ func (n *Network) NewPeers(t TB, count int) []*Peer {
 		link := fmt.Sprint("veth", n.links.Add(1))
 		must(t, n.ns.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", link, p.ns.path()),
 			"link set "+link+" addrgenmode none", "link set "+link+" master lab up"), "connect a peer")
-		must(t, p.ns.ip("link set eth0 addrgenmode none", "address add "+p.IP+"/24 dev eth0", "link set eth0 up"), "connect a peer")
+		err = p.ns.ip("link set eth0 addrgenmode none", "address add "+p.IP+"/24 dev eth0", "link set eth0 up")
+		must(t, err, "connect a peer")
 		peers = append(peers, p)
 	}
 	return peers

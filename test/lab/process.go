@@ -17,11 +17,15 @@ import (
 // patience bounds every wait. It is long because test machines are often overloaded.
 const patience = 3 * time.Minute
 
+// lazyGC trades memory for processor time in the control plane and its clients. Nodes do not get it.
+const lazyGC = "GOGC=400"
+
 // Eventually polls check until it returns nil, and stops the test with its last error if it never does.
 func Eventually(t TB, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -29,7 +33,8 @@ func Eventually(t TB, what string, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %v for %s: %v", patience, what, err)
 		}
-		time.Sleep(pause)
+		// A costly check must leave the processor to what it waits for.
+		time.Sleep(max(pause, min(time.Since(began), time.Second)))
 	}
 }
 

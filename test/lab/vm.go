@@ -51,7 +51,8 @@ func (n *Node) NewVM(t TB, init string) *VM {
 	}
 	InstallTool(t, "qemu-system-x86_64", "qemu-system-x86", "qemu-utils")
 	InstallTool(t, "qemu-img", "qemu-utils")
-	vm := &VM{node: n, dir: newDir(t, "vm"), kernel: cloudKernel(t), init: init, tap: fmt.Sprint("tap", n.network.links.Add(1))}
+	vm := &VM{node: n, dir: newDir(t, "vm"), kernel: cloudKernel(t), init: init}
+	vm.tap = fmt.Sprint("tap", n.network.links.Add(1))
 	if err := n.network.ns.ip("tuntap add "+vm.tap+" mode tap", "link set "+vm.tap+" master lab up"); err != nil {
 		Unavailable(t, "needs to make a tap device: %v", err)
 	}
@@ -71,8 +72,10 @@ func processor(t TB, kernel string) string {
 		const kvm, emulated = "-accel kvm -cpu host", "-accel tcg -cpu qemu64,+rdrand"
 		ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
 		defer cancel()
-		args := strings.Fields("qemu-system-x86_64 " + kvm + " -m 256 -nodefaults -no-user-config -no-reboot -display none -serial stdio")
-		console, err := command(ctx, append(args, "-kernel", filepath.Join(kernel, "vmlinuz"), "-append", "console=ttyS0 quiet panic=-1")...).Output()
+		args := strings.Fields("qemu-system-x86_64 " + kvm +
+			" -m 256 -nodefaults -no-user-config -no-reboot -display none -serial stdio")
+		args = append(args, "-kernel", filepath.Join(kernel, "vmlinuz"), "-append", "console=ttyS0 quiet panic=-1")
+		console, err := command(ctx, args...).Output()
 		if err == nil && bytes.Contains(console, []byte("Unable to mount root")) {
 			return kvm
 		}
@@ -145,7 +148,8 @@ func (vm *VM) Cut() {
 // Save switches the VM off, and keeps its memory and disk for Restore. It works once.
 func (vm *VM) Save(t TB) {
 	t.Helper()
-	_, err := io.WriteString(vm.monitor, "stop\nmigrate_set_parameter max-bandwidth 10G\nmigrate \"exec:cat >memory\"\ninfo migrate\nquit\n")
+	_, err := io.WriteString(vm.monitor,
+		"stop\nmigrate_set_parameter max-bandwidth 10G\nmigrate \"exec:cat >memory\"\ninfo migrate\nquit\n")
 	must(t, err, "command qemu")
 	Eventually(t, "qemu to save the VM", func() error {
 		if vm.On() {

@@ -25,7 +25,8 @@ const (
 	wineSuite    = "trixie"
 	winePackages = "base-files,libc6,libunwind8,libz-mingw-w64"
 	// wineHook unpacks Wine without the graphics, sound and video libraries that it depends on.
-	wineHook = `cd "$1/tmp" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get download -o APT::Sandbox::User=root wine64 libwine && ` +
+	wineHook = `cd "$1/tmp" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG ` +
+		`apt-get download -o APT::Sandbox::User=root wine64 libwine && ` +
 		`for deb in *.deb; do dpkg-deb -x "$deb" "$1"; done && rm *.deb`
 	winePrefix = "/prefix"
 	wineLoader = "/usr/lib/wine/wine64"
@@ -152,5 +153,6 @@ func (w *Windows) Run(t TB, argv ...string) string {
 func (w *Windows) SetMachineID(t TB, id string) {
 	t.Helper()
 	dir := w.root() + "/var/lib/dbus"
-	must(t, errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/machine-id", []byte(id+"\n"), 0o644)), "set the machine ID")
+	must(t, os.MkdirAll(dir, 0o755), "make a folder")
+	must(t, os.WriteFile(dir+"/machine-id", []byte(id+"\n"), 0o644), "set the machine ID")
 }

@@ -66,7 +66,23 @@ func topWorkspace() (workspace, error) {
 	}
 	top.workspace, top.janitor, top.alive = w, janitor, alive
 	process.Cleanup(func() { must(&process, closeTopWorkspace(), "clean up") })
-	return w, w.makeCgroups()
+	if err := w.makeCgroups(); err != nil {
+		return workspace{}, err
+	}
+	return w, w.raiseCPUShare()
+}
+
+// raiseCPUShare gives the nodes the weight of four threads. By default all of them together would get no more of a
+// busy machine than one thread of a compiler.
+func (w workspace) raiseCPUShare() error {
+	for _, dir := range w.cgroups {
+		for name, value := range map[string]string{"cpu.shares": "4096", "cpu.weight": "400"} {
+			if path := filepath.Join(dir, name); exists(path) {
+				return os.WriteFile(path, []byte(value), 0o644)
+			}
+		}
+	}
+	return nil
 }
 
 func closeTopWorkspace() error {

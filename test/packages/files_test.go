@@ -30,6 +30,7 @@ func installedFiles(prefix string) []string {
 }
 
 func TestDebIsCompleteAndPassesLintian(t *testing.T) {
+	t.Parallel()
 	lab.InstallTool(t, "lintian", "lintian")
 	deb := first.file(t, "deb")
 	wantContains(t, "the deb", run(t, "", `dpkg-deb --contents "$1"`, deb),
@@ -38,6 +39,7 @@ func TestDebIsCompleteAndPassesLintian(t *testing.T) {
 }
 
 func TestRPMIsCompleteAndPassesRpmlint(t *testing.T) {
+	t.Parallel()
 	lab.InstallTool(t, "rpmlint", "rpmlint", "rpm")
 	rpm := first.file(t, "rpm")
 	wantContains(t, "the rpm", run(t, "", `rpm --query --list --package "$1"`, rpm),
@@ -47,18 +49,14 @@ func TestRPMIsCompleteAndPassesRpmlint(t *testing.T) {
 }
 
 func TestAnotherCloneBuildsTheSameBytes(t *testing.T) {
-	deb, rpm := first.file(t, "deb"), first.file(t, "rpm")
-	// The folder, time, zone and umask differ, the version comes from the tag, and a stray key must stay out.
-	run(t, t.TempDir(), `
-		umask 077
-		git clone --quiet "$1" "another clone"
-		echo secret >"another clone/examples/client.key"
-		TZ=Asia/Tokyo "another clone/scripts/package.sh" deb rpm out
-		cmp "$2" out/*.deb
-		cmp "$3" out/*.rpm`, originURL(t), deb, rpm)
+	t.Parallel()
+	for _, format := range []string{"deb", "rpm"} {
+		run(t, "", `cmp "$1" "$2"`, first.file(t, format), firstAgain.file(t, format))
+	}
 }
 
 func TestMakeInstallFromAFreshClone(t *testing.T) {
+	t.Parallel()
 	lab.RequireTool(t, "make")
 	dir := t.TempDir()
 	run(t, dir, `
@@ -74,16 +72,19 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 	} else {
 		wantContains(t, "the build settings", modules, "CGO_ENABLED=0", "-trimpath=true")
 	}
-	unlicensed := run(t, root, `go version -m opt/agent/bin/agent | awk '$1 == "dep" { print $2 }' | while read -r module; do
+	unlicensed := run(t, root, `go version -m opt/agent/bin/agent | awk '$1 == "dep" { print $2 }' |
+		while read -r module; do
 		grep --quiet --fixed-strings "==== $module:" opt/agent/share/doc/*/third-party-notices.txt || echo "$module"
 	done`)
 	if unlicensed != "" {
 		t.Errorf("no licence is shipped for:\n%s", unlicensed)
 	}
-	wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit), "ExecStart=/opt/agent/bin/agent ")
+	wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit),
+		"ExecStart=/opt/agent/bin/agent ")
 }
 
 func TestVersion(t *testing.T) {
+	t.Parallel()
 	lab.RequireTool(t, "git")
 	const commit = "git commit --quiet --allow-empty --message change"
 	const repository = "git init --quiet; " + commit + "; "

@@ -34,7 +34,9 @@ func TestRPMOnANode(t *testing.T) {
 		programs["/opt/rpm/"+filepath.Base(file)] = run(t, "", `realpath "$1"`, file)
 	}
 	const rpm = "RPM_CONFIGDIR=/opt/rpm /opt/rpm/ld-* --library-path /opt/rpm /opt/rpm/rpm --dbpath /var/lib/rpm"
-	testLifeOfAPackage(t, manager{format: "rpm", install: rpm + " --upgrade", remove: rpm + " --erase", programs: programs})
+	testLifeOfAPackage(t, manager{
+		format: "rpm", install: rpm + " --upgrade", remove: rpm + " --erase", programs: programs,
+	})
 }
 
 func testLifeOfAPackage(t *testing.T, m manager) {

@@ -92,29 +92,37 @@ func originURL(t *testing.T) string {
 
 // release is a folder of packages that is built when a test first needs it.
 type release struct {
-	version string
-	once    sync.Once
-	err     error
+	version, folder string
+	// script clones $1 to the folder $2, and builds the version $3 in its dist.
+	script string
+	once   sync.Once
+	err    error
 }
 
+const cloneAndBuild = `git clone --quiet "$1" "$2"; VERSION=$3 "$2/scripts/package.sh" `
+
 var (
-	first  = &release{version: firstVersion}
-	second = &release{version: secondVersion}
+	first  = &release{version: firstVersion, folder: "first", script: cloneAndBuild + `deb rpm zip "$2/dist"`}
+	second = &release{version: secondVersion, folder: "second", script: cloneAndBuild + `deb rpm "$2/dist"`}
+	// The folder, time, zone and umask differ, the version comes from the tag, and a stray key must stay out.
+	firstAgain = &release{version: firstVersion, folder: "another clone", script: `
+		umask 077
+		git clone --quiet "$1" "$2"
+		echo secret >"$2/examples/client.key"
+		TZ=Asia/Tokyo "$2/scripts/package.sh" deb rpm zip "$2/dist"`}
 )
 
-// file returns the path of the release's deb or rpm.
+// file returns the path of the release's deb, rpm or zip.
 func (r *release) file(t *testing.T, format string) string {
 	t.Helper()
 	url := originURL(t)
-	dir := filepath.Join(scratch, r.version)
 	r.once.Do(func() {
-		_, r.err = shell(scratch, `git clone --quiet "$1" "$2" && VERSION=$3 "$2/scripts/package.sh" deb rpm "$2/dist"`,
-			url, dir, r.version)
+		_, r.err = shell(scratch, r.script, url, r.folder, r.version)
 	})
 	if r.err != nil {
 		t.Fatal(r.err)
 	}
-	return run(t, dir, `ls "$PWD"/dist/*."$1"`, format)
+	return run(t, filepath.Join(scratch, r.folder), `ls "$PWD"/dist/*."$1"`, format)
 }
 
 func wantContains(t *testing.T, what, got string, wants ...string) {

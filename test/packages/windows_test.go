@@ -3,7 +3,7 @@
 package packages
 
 import (
-	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,38 +13,23 @@ import (
 )
 
 func TestWindowsZipIsCompleteAndReproducible(t *testing.T) {
-	url := originURL(t)
+	t.Parallel()
+	zip, dir := first.file(t, "zip"), t.TempDir()
 	lab.InstallTool(t, "unzip", "unzip")
-	dir := t.TempDir()
-	run(t, dir, `
-		git clone --quiet "$1" one
-		one/scripts/package.sh zip first
-		umask 077
-		git clone --quiet "$1" "another clone"
-		TZ=Asia/Tokyo "another clone/scripts/package.sh" zip second
-		cmp first/*.zip second/*.zip
-		unzip -q "first/azure-node-agent_$2_windows_amd64.zip" -d unpacked`, url, firstVersion)
-	if got, want := run(t, dir, `LC_ALL=C ls -m unpacked`), "LICENSE, agent.exe, config.schema.json, install.ps1, third-party-notices.txt"; got != want {
+	if want := "azure-node-agent_" + firstVersion + "_windows_amd64.zip"; filepath.Base(zip) != want {
+		t.Errorf("the zip is %s, want %s", zip, want)
+	}
+	run(t, dir, `cmp "$1" "$2"; unzip -q "$1" -d unpacked`, zip, firstAgain.file(t, "zip"))
+	const want = "LICENSE, agent.exe, config.schema.json, install.ps1, third-party-notices.txt"
+	if got := run(t, dir, `LC_ALL=C ls -m unpacked`); got != want {
 		t.Errorf("the zip holds %s, want %s", got, want)
 	}
 	wantContains(t, "the build settings", run(t, dir, `go version -m unpacked/agent.exe`), "GOOS=windows", "GOARCH=amd64")
 }
 
-// powerShell returns pwsh from PATH, or else from conda-forge.
-func powerShell(t *testing.T) string {
-	t.Helper()
-	if path, err := exec.LookPath("pwsh"); err == nil {
-		return path
-	}
-	if testing.Short() {
-		t.Skip("installs PowerShell; run without -short")
-	}
-	lab.RequireTool(t, "micromamba")
-	return run(t, scratch, `micromamba create --yes --quiet --prefix "$PWD/pwsh" --channel conda-forge powershell >&2; echo "$PWD/pwsh/bin/pwsh"`)
-}
-
 func TestWindowsInstallScript(t *testing.T) {
-	pwsh, dir := powerShell(t), t.TempDir()
+	t.Parallel()
+	pwsh, dir := lab.CondaProgram(t, "pwsh", "powershell"), t.TempDir()
 	got := run(t, dir, `
 		mkdir zip
 		cp "$2" zip/
@@ -66,7 +51,8 @@ func TestWindowsInstallScript(t *testing.T) {
 		"== again, the old program still in use\n" + again + done +
 		"== upgrade, stopped\n" + again + done +
 		"== a config of another user\n" + restrict +
-		`refused: /data/config.yaml belongs to another user. Remove it, or check it and run: takeown /A /F "/data/config.yaml"` + "\n" +
+		`refused: /data/config.yaml belongs to another user. ` +
+		`Remove it, or check it and run: takeown /A /F "/data/config.yaml"` + "\n" +
 		"== installed\nagent.exe config.schema.json LICENSE third-party-notices.txt\nthird"
 	if diff := cmp.Diff(want, strings.ReplaceAll(got, dir, "")); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)

@@ -76,18 +76,21 @@ func (m *machine) checkInForce(t *testing.T) {
 		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		})
-		if pods := node.Status.Capacity.Pods().String(); !ready || node.Status.NodeInfo.BootID != bootID || pods != maxPods(m.generation) {
+		pods := node.Status.Capacity.Pods().String()
+		if !ready || node.Status.NodeInfo.BootID != bootID || pods != maxPods(m.generation) {
 			return fmt.Errorf("boot %s, room for %s pods, %+v", node.Status.NodeInfo.BootID, pods, node.Status.Conditions)
 		}
 		return nil
 	})
 
 	got := m.shell(t, `stat --file-system --format=%T /sys/fs/cgroup
-		cat /sys/module/`+module+`/initstate `+sysctlPath+` /proc/sys/net/bridge/bridge-nf-call-iptables /proc/sys/net/ipv4/ip_forward
+		cat /sys/module/`+module+`/initstate `+sysctlPath+` \
+			/proc/sys/net/bridge/bridge-nf-call-iptables /proc/sys/net/ipv4/ip_forward
 		journalctl --sync
 		journalctl --boot --output=cat --unit=containerd | grep -o 'MaxConcurrentDownloads:[0-9]*' | tail -n 1
 		ls /etc/example`)
-	want := fmt.Sprintf("cgroup2fs live %s 1 1 MaxConcurrentDownloads:1%d motto only-%[2]d", sysctlValue(m.generation), m.generation)
+	want := fmt.Sprintf("cgroup2fs live %s 1 1 MaxConcurrentDownloads:1%d motto only-%[2]d",
+		sysctlValue(m.generation), m.generation)
 	if got := strings.Join(strings.Fields(got), " "); got != want {
 		t.Errorf("in force: %s\nwant:     %s", got, want)
 	}

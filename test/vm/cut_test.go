@@ -166,5 +166,7 @@ func wholeOfItsKind(name string, file guest.File) bool {
 }
 
 func temporaryFiles(files guest.Files) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return !strings.HasSuffix(name, ".agent-tmp") })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		return !strings.HasSuffix(name, ".agent-tmp")
+	})
 }

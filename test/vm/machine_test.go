@@ -47,7 +47,9 @@ func newMachine(t *testing.T, identity identity) *machine {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build the probe: %v\n%s", err, output)
 	}
-	m.node = m.cluster.NewAgentNode(t, lab.NodeOptions{Daemon: true, Programs: map[string]string{"/usr/local/bin/probe": probe}})
+	m.node = m.cluster.NewAgentNode(t, lab.NodeOptions{
+		Daemon: true, Programs: map[string]string{"/usr/local/bin/probe": probe},
+	})
 	for _, name := range []string{"init.sh", "stages.py", "trim.sh"} {
 		m.node.CopyFile(t, "testdata/"+name, "/lab/vm/"+name)
 	}
@@ -69,7 +71,9 @@ func (m *machine) diagnosis() string {
 	}
 	var outcome guest.Outcome
 	err := m.try("Shell", `set +e; ls -lR `+lab.ConfigDir+`; tail -n 30 /var/log/cloud-init-output.log
-		for unit in azure-node-agent containerd kubelet; do journalctl --boot --no-pager --lines=20 --unit=$unit; done`, &outcome)
+		for unit in azure-node-agent containerd kubelet; do
+			journalctl --boot --no-pager --lines=20 --unit=$unit
+		done`, &outcome)
 	return fmt.Sprintln(outcome.Output, err)
 }
 

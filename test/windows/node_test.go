@@ -49,6 +49,7 @@ func (n node) expectKubelet(t *testing.T, count, maxPods int) {
 
 // The stages share one node, and each starts from the one before.
 func TestLifeOfANode(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	for _, stage := range []struct {
 		name string
@@ -81,7 +82,9 @@ func (n node) firstRun(t *testing.T) {
 	}
 	n.provision(t, 0)
 	n.expectKubelet(t, 1, 30)
-	if argv := n.starts("kubelet")[0]; argv[0] != `C:\k\kubelet.exe` || !slices.Contains(argv, "--windows-service") && !slices.Contains(argv, "--windows-service=true") {
+	argv := n.starts("kubelet")[0]
+	if argv[0] != `C:\k\kubelet.exe` ||
+		!slices.Contains(argv, "--windows-service") && !slices.Contains(argv, "--windows-service=true") {
 		t.Errorf("kubelet is not a native service: %q", argv)
 	}
 	if len(n.starts("containerd")) != 1 {
@@ -90,7 +93,9 @@ func (n node) firstRun(t *testing.T) {
 	contains(t, n.serviceKey(t, "kubelet"), "DependOnService REG_MULTI_SZ containerd", guard, "Start REG_DWORD 0x2")
 	contains(t, n.read(`C:\k\azure.json`), clientSecret)
 	// Wine keeps what it can of an ACL as a mode.
-	for path, public := range map[string]bool{`C:\k`: false, `C:\k\azure.json`: false, `C:\k\config`: false, dataDir: false, `C:\k\ca.crt`: true} {
+	for path, public := range map[string]bool{
+		`C:\k`: false, `C:\k\azure.json`: false, `C:\k\config`: false, dataDir: false, `C:\k\ca.crt`: true,
+	} {
 		if info, err := os.Stat(n.Path(path)); err != nil || info.Mode()&0o002 != 0 || (info.Mode()&0o004 != 0) != public {
 			t.Errorf("%s: %v, %v", path, info, err)
 		}
@@ -107,7 +112,8 @@ func (n node) secondRun(t *testing.T) {
 	vm := standin.NewVM("win1", "10.240.0.4")
 	vm.UserData = []byte(n.read(customData))
 	n.WriteFile(t, `C:\user-data.json`, string(vm.Document()))
-	contains(t, n.Run(t, agentExe, "config", "view", "--config", "imds:", "--imds-file", `C:\user-data.json`), "https://127.0.0.1:6443", "größe")
+	contains(t, n.Run(t, agentExe, "config", "view", "--config", "imds:", "--imds-file", `C:\user-data.json`),
+		"https://127.0.0.1:6443", "größe")
 }
 
 func (n node) change(t *testing.T) {
@@ -137,7 +143,8 @@ func (n node) refusedFlag(t *testing.T) {
 
 func (n node) alteredService(t *testing.T) {
 	n.configure(t, flagsWith(30))
-	n.Run(t, "reg", "add", `HKLM\SYSTEM\CurrentControlSet\Services\kubelet`, "/v", "Environment", "/t", "REG_MULTI_SZ", "/d", "STRAY=1", "/f")
+	n.Run(t, "reg", "add", `HKLM\SYSTEM\CurrentControlSet\Services\kubelet`,
+		"/v", "Environment", "/t", "REG_MULTI_SZ", "/d", "STRAY=1", "/f")
 	contains(t, n.Exec(t, agentExe, "status").Stdout, "drift: a repair would restart service kubelet")
 	n.provision(t, 0)
 	n.expectKubelet(t, 5, 30)
@@ -150,7 +157,8 @@ var linuxOnly = regexp.MustCompile(`systemctl|journalctl|systemd|sudo|as root|/e
 
 func (n node) diagnose(t *testing.T) {
 	healthy := n.Exec(t, agentExe, "doctor").Stdout
-	contains(t, strings.Join(strings.Fields(healthy), " "), "ok config", "ok certificates", "ok runtime", "skipped swap", "ok kubelet", "failed tcp")
+	contains(t, strings.Join(strings.Fields(healthy), " "),
+		"ok config", "ok certificates", "ok runtime", "skipped swap", "ok kubelet", "failed tcp")
 
 	n.Run(t, "net", "stop", "kubelet")
 	n.awaitState(t, "kubelet", "STOPPED")
@@ -169,7 +177,8 @@ func (n node) diagnose(t *testing.T) {
 	n.Run(t, agentExe, "bundle", "--file", `C:\bundle.tar.gz`)
 	parts := n.unpack(t, `C:\bundle.tar.gz`)
 	contains(t, parts, "kubelet: running, enabled true", "containerd: running")
-	if info, err := os.Stat(n.Path(`C:\bundle.tar.gz`)); err != nil || info.Mode()&0o004 != 0 || strings.Contains(parts, clientSecret) {
+	info, err := os.Stat(n.Path(`C:\bundle.tar.gz`))
+	if err != nil || info.Mode()&0o004 != 0 || strings.Contains(parts, clientSecret) {
 		t.Errorf("the bundle is public or holds the secret: %v, %v", info, err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 // Wine resets its root store in each process that opens it, so a removal shows only in the agent's record.
 func TestTrustedCAsComeAndGo(t *testing.T) {
+	t.Parallel()
 	const only, record = "--only=trusted-cas", "azure-node-agent"
 	n, first, second := newNode(t), lab.NewAuthority(t).CA, lab.NewAuthority(t).CA
 	expectIn := func(store, ca string, want bool) {

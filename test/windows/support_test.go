@@ -50,7 +50,8 @@ func newNode(t *testing.T) node {
 	n, built := node{lab.NewWindows(t)}, t.TempDir()
 	goForWindows(t, "build", "-ldflags=-s -w", "-o", built, "azure-node-agent/cmd/agent", "./standin")
 	for path, program := range map[string]string{
-		agentExe: "agent", `C:\k\kubelet.exe`: "standin", `C:\tools\containerd.exe`: "standin", `C:\tools\nssm.exe`: "standin",
+		agentExe:           "agent",
+		`C:\k\kubelet.exe`: "standin", `C:\tools\containerd.exe`: "standin", `C:\tools\nssm.exe`: "standin",
 	} {
 		content, err := os.ReadFile(built + "/" + program + ".exe")
 		if err != nil {
@@ -64,7 +65,9 @@ func newNode(t *testing.T) node {
 	authority := lab.NewAuthority(t)
 	client := authority.NodeCertificate(t, "win1")
 	vm := standin.NewVM("win1", "10.240.0.4")
-	for name, content := range map[string]string{"ca.crt": authority.CA, "client.crt": client.Cert, "client.key": client.Key, "imds.json": string(vm.Document())} {
+	for name, content := range map[string]string{
+		"ca.crt": authority.CA, "client.crt": client.Cert, "client.key": client.Key, "imds.json": string(vm.Document()),
+	} {
 		n.WriteFile(t, `C:\AzureData\`+name, content)
 	}
 	return n
@@ -81,7 +84,8 @@ func (n node) configure(t *testing.T, flags map[string]string, more ...string) {
 		"\ufeffapiVersion: azure-node-agent/v1", "kind: NodeConfig", "role: worker",
 		"cluster: {apiServer: 'https://127.0.0.1:6443', ca: {file: ca.crt}, dnsIP: 10.0.0.10}",
 		"credentials: {clientCert: {file: client.crt}, clientKey: {file: client.key}}",
-		"cloudProvider: {config: {tenantId: 11111111-1111-1111-1111-111111111111, aadClientId: 33333333-3333-3333-3333-333333333333, aadClientSecret: " + clientSecret + "}}",
+		"cloudProvider: {config: {tenantId: 11111111-1111-1111-1111-111111111111, " +
+			"aadClientId: 33333333-3333-3333-3333-333333333333, aadClientSecret: " + clientSecret + "}}",
 		fmt.Sprintf("kubelet: {waitFor: healthy, flags: %s}", encoded),
 	}, more...)
 	var saved []byte

@@ -12,6 +12,7 @@ import (
 )
 
 func TestUnitTestsOfTheHost(t *testing.T) {
+	t.Parallel()
 	wine, built := lab.NewWindows(t), t.TempDir()
 	goForWindows(t, "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", built, "azure-node-agent/agent/host/...")
 	for _, name := range []string{"host", "acl", "scm"} {

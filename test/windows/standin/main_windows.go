@@ -33,7 +33,8 @@ func main() {
 		fmt.Println("Kubernetes v1.34.3")
 	case slices.Contains(os.Args, "--max-pods=13"):
 		// Like kubelet, it checks its flags before it calls the service manager.
-		err = errors.New(`E0101 00:00:00.000000    1 run.go:72] "command failed" err="failed to validate kubelet flags: --max-pods is unlucky"`)
+		err = errors.New(`E0101 00:00:00.000000    1 run.go:72] "command failed" ` +
+			`err="failed to validate kubelet flags: --max-pods is unlucky"`)
 	default:
 		err = svc.Run(name, service(name))
 	}
@@ -45,7 +46,8 @@ func main() {
 
 // hold lets others read the file but not replace it, until a moment after the agent has begun to.
 func hold(path string) error {
-	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, windows.FILE_SHARE_READ, nil, windows.OPEN_EXISTING, 0, 0)
+	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ,
+		windows.FILE_SHARE_READ, nil, windows.OPEN_EXISTING, 0, 0)
 	if err != nil {
 		return err
 	}
@@ -115,7 +117,8 @@ func (s service) begin() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(record).Encode(os.Args), record.Close()); err != nil || s != "kubelet" || slices.Contains(os.Args, "--max-pods=14") {
+	err = errors.Join(json.NewEncoder(record).Encode(os.Args), record.Close())
+	if err != nil || s != "kubelet" || slices.Contains(os.Args, "--max-pods=14") {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:10248")

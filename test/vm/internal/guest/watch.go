@@ -45,7 +45,9 @@ var verbs = []struct {
 }
 
 // milestones are the files, other than the agent's temporary ones, that show a run's progress.
-var milestones = []string{"kubelet", "kubelet.service", "kubeconfig", "bootstrap-kubeconfig", "kubelet-client-current.pem"}
+var milestones = []string{
+	"kubelet", "kubelet.service", "kubeconfig", "bootstrap-kubeconfig", "kubelet-client-current.pem",
+}
 
 // Watch follows the agent's next run, and freezes the guest at the moment.
 //
@@ -68,7 +70,8 @@ func (p *Probe) Watch(moment Moment, _ *None) error {
 		// The thread ends with this goroutine.
 		runtime.LockOSThread()
 		defer unix.Close(group)
-		err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 99, Flags: unix.SCHED_FLAG_RESET_ON_FORK}, 0)
+		highest := unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 99, Flags: unix.SCHED_FLAG_RESET_ON_FORK}
+		err := unix.SchedSetAttr(0, &highest, 0)
 		if started <- err; err == nil {
 			p.follow(group, moment)
 		}
@@ -134,7 +137,8 @@ func running() bool {
 
 // pause sleeps in the kernel, since Go's timers would wait for a thread of ordinary priority.
 func pause(delay time.Duration) {
-	for left := unix.NsecToTimespec(delay.Nanoseconds()); delay > 0 && errors.Is(unix.Nanosleep(&left, &left), unix.EINTR); {
+	left := unix.NsecToTimespec(delay.Nanoseconds())
+	for delay > 0 && errors.Is(unix.Nanosleep(&left, &left), unix.EINTR) {
 		continue
 	}
 }
@@ -149,7 +153,8 @@ func freeze(where string) {
 		panic(err)
 	}
 	unlimited, line := []byte("-1"), []byte("<2>"+Frozen+where+";\n")
-	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(share), uintptr(unsafe.Pointer(&unlimited[0])), uintptr(len(unlimited)))
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(share),
+		uintptr(unsafe.Pointer(&unlimited[0])), uintptr(len(unlimited)))
 	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(console), uintptr(unsafe.Pointer(&line[0])), uintptr(len(line)))
 	for {
 		unix.Getpid()
