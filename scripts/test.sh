@@ -9,6 +9,15 @@ if [ "$(id -u)" != 0 ]; then
 	echo "Not root: the tests that boot lab nodes or install packages will be skipped."
 fi
 gotestsum=$(scripts/tool.sh gotestsum)
-# Two packages at a time, since several boot nodes. No cached results, since Go cannot see that a test which
-# builds the agent or a package depends on those sources.
-exec "$gotestsum" --format pkgname --format-hide-empty-pkg -- -p 2 -count 1 -timeout 25m "$@"
+
+# The release build's settings, so that the tests and the packages that they build share one compilation.
+export CGO_ENABLED=${CGO_ENABLED:-0}
+GOFLAGS="$(go env GOFLAGS) -trimpath"
+export GOFLAGS
+
+# Packages start in the order given, and the long ones must not be left to run alone at the end.
+[ "$*" != ./... ] || set -- ./test/{vm,e2e,packages,windows,fleet,lab,scenarios} ./...
+
+# Four packages at a time, since several mostly wait. No cached results, since Go cannot see that a test which
+# builds the agent or a package depends on those sources. Vetting is lint's job.
+exec "$gotestsum" --format pkgname --format-hide-empty-pkg -- -p 4 -count 1 -vet off -timeout 25m "$@"
