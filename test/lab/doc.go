@@ -8,6 +8,7 @@
 //	}
 //
 //	func TestWorker(t *testing.T) {
+//		t.Parallel()
 //		cluster := lab.Shared(t)                       // or NewCluster(t), to stop or alter it
 //		node := cluster.NewWorker(t, lab.NodeOptions{}) // the deb, examples/worker.yaml and its keys
 //		node.WriteFile(t, lab.ConfigDir+"/config.d/50-test.yaml", "kubelet: {waitFor: ready}")
