@@ -74,7 +74,7 @@ func validateCommand() *cobra.Command {
 			findings = append(findings, options.Config.CheckDiscoveryFile(func(path string) ([]byte, error) {
 				// As in a run, the node's own file comes first.
 				if options.Host.Exists(path) {
-					path = options.Host.Files.Locate(path)
+					return options.Host.Files.ReadFile(path)
 				}
 				return plaintext.ReadFile(path)
 			})...)

@@ -67,6 +67,7 @@ func nodeKind(t reflect.Type) yaml.Kind {
 func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at document.Place) {
 	for e := range d.Entries(n, at, document.AsTyped) {
 		m, known := shape.Find(v.Type(), e.Name)
+		d.AfterSecret = d.AfterSecret && !known
 		switch at.Tag = m.Tag; {
 		case !known:
 			d.Unknown(e, at, shape.Names(v.Type()))

@@ -394,6 +394,7 @@ func TestKeysNearASecretAreStillPlaced(t *testing.T) {
 			"1: hooks[0].secretEnv: has an unknown key with no value"},
 		{registry + "   zzzzz: 1", `6: containerd.registries["a.io"].(hidden): unknown field`},
 		{registry + "   mirors: []", `6: containerd.registries["a.io"].mirors: unknown field; did you mean`},
+		{registry + "node:\nnode:", "7: node: is a duplicate"},
 		{registry + "   password: c", `6: containerd.registries["a.io"].password: is a duplicate`},
 		{registry + "   ca: {env: A}\n   zzzzz: 1", `7: containerd.registries["a.io"].zzzzz: unknown field`},
 		{registry + "  b.io: {username: a}", `6: containerd.registries["b.io"]: needs both`},

@@ -18,6 +18,7 @@ type rule struct {
 	convert func(*converter, field)
 	// elsewhere ends the message for a version that lacks the field.
 	elsewhere string
+	secret    bool
 }
 
 func (r rule) isIn(version int) bool {
@@ -62,13 +63,13 @@ func rules() []rule {
 
 		{name: "discovery", since: "v1beta1", convert: sameSection},
 		{name: "discovery.bootstrapToken", convert: sameSection},
-		{name: "discovery.bootstrapToken.token", convert: sameField},
+		{name: "discovery.bootstrapToken.token", secret: true, convert: sameField},
 		{name: "discovery.bootstrapToken.apiServerEndpoint", convert: sameField},
 		{name: "discovery.bootstrapToken.caCertHashes", convert: sameField},
 		{name: "discovery.bootstrapToken.unsafeSkipCAVerification", convert: (*converter).skipVerification},
 		{name: "discovery.file", convert: sameSection},
 		{name: "discovery.file.kubeConfigPath", convert: sameField},
-		{name: "discovery.tlsBootstrapToken", convert: sameField},
+		{name: "discovery.tlsBootstrapToken", secret: true, convert: sameField},
 		{name: "discovery.timeout", until: "v1beta3", convert: sameField, elsewhere: "; it moved to timeouts.discovery"},
 
 		{name: "timeouts", since: "v1beta4", convert: nestedFields, elsewhere: "; use discovery.timeout"},
@@ -80,10 +81,10 @@ func rules() []rule {
 		{name: "timeouts.etcdAPICall", convert: unused(noSuchWait)},
 		{name: "timeouts.upgradeManifests", convert: unused(noSuchWait)},
 
-		{name: "token", until: alpha, elsewhere: nested},
-		{name: "tlsBootstrapToken", until: alpha, elsewhere: nested},
+		{name: "token", secret: true, until: alpha, elsewhere: nested},
+		{name: "tlsBootstrapToken", secret: true, until: alpha, elsewhere: nested},
 		{name: "discoveryFile", until: alpha, elsewhere: nested},
-		{name: "discoveryToken", until: alpha, elsewhere: nested},
+		{name: "discoveryToken", secret: true, until: alpha, elsewhere: nested},
 		{name: "discoveryTokenAPIServers", until: alpha, elsewhere: nested},
 		{name: "discoveryTokenCACertHashes", until: alpha, elsewhere: nested},
 		{name: "discoveryTokenUnsafeSkipCAVerification", until: alpha, elsewhere: nested},

@@ -93,6 +93,7 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 	}
 	for e := range c.Entries(mapping, at, document.AsTyped) {
 		rule, exists := findRule(prefix + e.Name)
+		c.AfterSecret = c.AfterSecret && !exists
 		switch {
 		case !exists:
 			c.unsound = true
@@ -109,7 +110,7 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 				rule.convert(c, c.given[rule.name])
 			}
 		}
-		c.AfterSecret = c.AfterSecret || strings.HasSuffix(strings.ToLower(rule.name), "token")
+		c.AfterSecret = c.AfterSecret || rule.secret
 	}
 }
 
