@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -51,7 +52,7 @@ func (ShadowAccounts) AddSystemUser(ctx context.Context, name string) error {
 	if _, err := user.LookupGroup(name); err == nil {
 		group = []string{"--gid", name}
 	}
-	args := append(group, "--system", "--no-create-home", "--shell", "/usr/sbin/nologin", "--", name)
+	args := slices.Concat(group, []string{"--system", "--no-create-home", "--shell", "/usr/sbin/nologin", "--", name})
 	return RunTool(ctx, "useradd", args...)
 }
 

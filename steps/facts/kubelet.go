@@ -65,7 +65,7 @@ func (r *Run) KubeletVersion(ctx context.Context) (kubeletconfig.Version, error)
 
 // NodeManagerAwaitsReady reports whether the wait for Ready moves from the kubelet step to node-manager.
 // It does in a join: the pod network may need cloud-node-manager, which needs the copy that follows kubelet.
-func (r *Run) NodeManagerAwaitsReady(ctx context.Context) bool {
+func (r *Run) NodeManagerAwaitsReady() bool {
 	// Both steps get one answer, though the token goes between them.
 	moves, _ := r.nodeManagerAwaitsReady.Get(func() (bool, error) {
 		return r.Config.Kubelet.WaitFor == config.WaitReady && r.Config.Discovery != nil && r.Paths.PodKubeconfig != "" &&

@@ -33,7 +33,7 @@ func (s *Steps) planNodeManager(ctx context.Context) (plan resource.Plan, err er
 			return plan, err
 		}
 	}
-	if s.NodeManagerAwaitsReady(ctx) {
+	if s.NodeManagerAwaitsReady() {
 		plan.Add(resource.Check{Name: "kubelet is ready", Run: s.awaitReady})
 	}
 	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {

@@ -18,7 +18,7 @@ type Facts interface {
 	Cluster(context.Context) (facts.Cluster, error)
 	Membership(context.Context) (facts.Membership, error)
 	Node(context.Context) (facts.Node, error)
-	NodeManagerAwaitsReady(context.Context) bool
+	NodeManagerAwaitsReady() bool
 	ReadCertificates(ctx context.Context, value config.Value, field config.Field) ([]*x509.Certificate, error)
 }
 

@@ -33,7 +33,7 @@ func (s *Steps) planKubelet(ctx context.Context) (resource.Plan, error) {
 	switch {
 	case wait.NeedsNode() && s.IsControlPlane():
 		wait.Goal, plan.Reason = config.WaitHealthy, "this kubelet starts the API server, so it need only be healthy"
-	case s.NodeManagerAwaitsReady(ctx):
+	case s.NodeManagerAwaitsReady():
 		wait.Goal = config.WaitRegistered
 		plan.Reason = "the node-manager step waits for Ready, once it has written " + s.Paths.PodKubeconfig
 	case wait.Goal == config.WaitRegistered && !settings.RegistersNode:

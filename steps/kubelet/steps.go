@@ -15,7 +15,7 @@ type Facts interface {
 	KubeletSetup(context.Context) (*facts.KubeletSetup, error)
 	KubeletVersion(context.Context) (kubeletconfig.Version, error)
 	Node(context.Context) (facts.Node, error)
-	NodeManagerAwaitsReady(context.Context) bool
+	NodeManagerAwaitsReady() bool
 }
 
 // Steps declares the steps of one run.
