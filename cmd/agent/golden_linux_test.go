@@ -43,7 +43,7 @@ func TestGoldenHelp(t *testing.T) {
 	var all strings.Builder
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
-		args := append(strings.Fields(command.CommandPath())[1:], "--help")
+		args := strings.Fields(command.CommandPath() + " --help")[1:]
 		fmt.Fprintf(&all, "==== %s\n%s", command.CommandPath(), printed(t, args...))
 		command.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			if f.Hidden {
