@@ -2,80 +2,62 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 const stepCleanUp = "clean-up"
 
-// cleanUp follows a whole, successful run with what no step answers for: the files of steps that
-// no longer exist, and restarts owed to services that no step names. It is reported only if it acts.
+// cleanUp follows a whole run with what no step answers for: the files of steps that no longer exist,
+// restarts owed to services that no step names, and dropped sysctls. It is reported only if it acts.
 func (r *run) cleanUp(ctx context.Context) (succeeded bool) {
-	orphans := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) {
-		var plan resource.Plan
-		for _, service := range r.adoptOrphans() {
-			plan.Add(resource.Service{Name: service, State: resource.Refreshed})
-		}
-		plan.Reason = "left over from an earlier config"
-		return plan, nil
-	}}
-	r.mu.Lock()
-	needed := r.Host.System != nil && len(r.state.OwedRestarts) > 0 ||
-		slices.ContainsFunc(slices.Collect(maps.Keys(r.state.Files)), func(path string) bool { return r.owners[path] == "" })
-	r.mu.Unlock()
-	if needed {
-		r.recorder.list([]resource.Step{orphans})
-		if r.runStep(ctx, orphans) != "" {
+	plan := r.planCleanUp()
+	if len(r.paths.ofStep[stepCleanUp]) > 0 || r.Host.System != nil && len(plan.Resources)+len(r.record.OwedRestarts) > 0 {
+		step := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) { return plan, nil }}
+		r.recorder.List(step.Name)
+		if r.runStep(ctx, step) != "" {
 			return false
 		}
 	}
-	if err := r.removeEmptyDirs(); err != nil {
-		r.recorder.warn("cannot remove an empty directory: " + err.Error())
+	if r.purpose == repairing {
+		return true
+	}
+	maps.DeleteFunc(r.record.Sysctls, func(key string, _ store.Sysctl) bool { return !r.wantedSysctls[key] })
+	if err := r.releaseDirectories(func(string) bool { return true }); err != nil {
+		r.recorder.Warn("cannot remove an empty directory: " + err.Error())
 	}
 	return true
 }
 
-// adoptOrphans hands unclaimed files to the clean-up step, which prunes them by not asking for
-// them. It returns the services that will then be owed a restart.
-func (r *run) adoptOrphans() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	services := slices.Collect(maps.Keys(r.state.OwedRestarts))
-	for path, file := range r.state.Files {
-		if r.owners[path] == "" {
-			file.Step = stepCleanUp
-			r.state.Files[path] = file
-			services = append(services, file.Restarts...)
+// planCleanUp hands unclaimed files to the clean-up step, which prunes them by not asking for them.
+func (r *run) planCleanUp() resource.Plan {
+	plan := resource.Plan{Reason: "left over from an earlier config"}
+	if r.purpose == resetting {
+		plan.Reason = "all that the agent wrote"
+	}
+	services, orphans := slices.Collect(maps.Keys(r.record.OwedRestarts)), []string(nil)
+	for _, name := range slices.Sorted(maps.Keys(r.record.Files)) {
+		if !r.paths.isWanted(name) && r.purpose != repairing {
+			orphans, services = append(orphans, name), append(services, r.record.Files[name].Restarts...)
+		}
+	}
+	r.paths.ofStep[stepCleanUp] = orphans
+	for _, key := range slices.Sorted(maps.Keys(r.record.Sysctls)) {
+		// Containers that outlast a reset may depend on it, and so may whoever has set it since.
+		if was := r.record.Sysctls[key]; !r.wantedSysctls[key] && r.purpose != repairing && r.purpose != resetting &&
+			r.Host.System != nil && r.sysctlIs(key, was.Set) {
+			plan.Add(resource.Sysctl{Key: key, Value: was.Before})
 		}
 	}
 	slices.Sort(services)
-	return slices.Compact(services)
-}
-
-// removeEmptyDirs removes the directories that were made only to hold files that are now gone.
-func (r *run) removeEmptyDirs() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	inUse := maps.Clone(r.wantedDirs)
-	for path := range r.owners {
-		inUse[r.Host.Dir(path)] = true
+	for _, service := range slices.Compact(services) {
+		if !strings.HasPrefix(service, refresherOf) {
+			plan.Add(resource.Service{Name: service, State: resource.Refreshed})
+		}
 	}
-	// Backward, so that children go first and a deletion moves no index that is still to come.
-	for i, dir := range slices.Backward(r.state.Directories) {
-		if inUse[dir] {
-			continue
-		}
-		if names, err := r.Host.Files.ReadDir(dir); len(names) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err := r.Host.Files.Remove(dir); err != nil {
-			return err
-		}
-		r.state.Directories = slices.Delete(r.state.Directories, i, i+1)
-	}
-	return r.state.save()
+	return plan
 }

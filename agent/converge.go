@@ -1,85 +1,138 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"maps"
 	"slices"
 	"strings"
 
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 )
 
 // operation is one difference between a resource and the host, with the means to remove it.
 // A check has no change.
 type operation struct {
-	change *Change
+	change *report.Change
 	apply  func(ctx context.Context) error
 }
 
 // converge compares the whole plan before it applies any of it. That is why a dry run predicts a
-// run exactly, and why one write of the state can record every intent ahead of the changes.
-func (r *run) converge(ctx context.Context, plan resource.Plan, report *StepReport) error {
-	report.Reason = plan.Reason
-	operations := make([][]operation, len(plan.Resources))
-	if err := r.prepareFiles(plan, operations, report); err != nil {
-		return err
+// run exactly, and why one write of the record can precede all the changes.
+func (r *run) converge(ctx context.Context, plan resource.Plan, step *report.Step) error {
+	step.Reason = plan.Reason
+	// A pass over stored resources collects its failures here, and does the rest.
+	var failures error
+	goOn := func(err error) bool {
+		failures = errors.Join(failures, err)
+		return err == nil || r.purpose >= restoring
 	}
-
+	operations, ok := r.compareFiles(plan, step, goOn)
 	var leftAlone []string
 	for i, wanted := range plan.Resources {
-		name := systemResourceName(wanted)
-		switch {
-		case name == "":
+		switch name := systemResourceName(wanted); {
+		case name == "" || !ok:
 		case r.Host.System == nil:
 			leftAlone = append(leftAlone, name)
 		default:
 			var err error
-			if operations[i], err = r.compareSystem(ctx, wanted, report); err != nil {
-				return err
-			}
+			operations[i], err = r.compareSystem(ctx, wanted, step)
+			ok = goOn(err)
+		}
+	}
+	if !ok {
+		return failures
+	}
+	all := slices.Concat(operations...)
+	if step.Name == stepCleanUp {
+		all = append(r.compareRefreshers(slices.Sorted(maps.Keys(r.Refreshers))...), all...)
+	} else {
+		all = append(all, r.compareRefreshers(step.Name)...)
+	}
+	if err := r.commitTo(plan, step.Name, all); err != nil {
+		return cmp.Or(failures, err)
+	}
+	for _, op := range all {
+		if err := op.apply(ctx); !goOn(err) {
+			return failures
+		} else if err == nil && op.change != nil {
+			step.Changes = append(step.Changes, *op.change)
+			r.Log.WithField("step", step.Name).Debugf("%s %s %s", op.change.Action, op.change.Kind, op.change.Target)
 		}
 	}
 
-	for _, op := range slices.Concat(operations...) {
-		if err := op.apply(ctx); err != nil {
-			return err
-		}
-		if op.change != nil {
-			report.Changes = append(report.Changes, *op.change)
-			r.Log.WithField("step", report.Name).Debugf("%s %s %s", op.change.Action, op.change.Kind, op.change.Target)
-		}
+	if action, has := r.Refreshers[step.Name]; has && r.Host.System == nil && len(step.Changes) > 0 {
+		leftAlone = append(leftAlone, systemResourceName(action))
 	}
-
 	if len(leftAlone) > 0 {
 		note := "not touched under --root: " + strings.Join(leftAlone, ", ")
-		report.Reason = strings.TrimPrefix(report.Reason+"; "+note, "; ")
+		step.Reason = strings.TrimPrefix(step.Reason+"; "+note, "; ")
 	}
 	switch {
-	case len(report.Changes) > 0:
-		report.Status = StatusChanged
+	case len(step.Changes) > 0:
+		step.Status = report.StatusChanged
 	case plan.Skipped, len(leftAlone) > 0 && len(leftAlone) == len(plan.Resources):
-		report.Status = StatusSkipped
+		step.Status = report.StatusSkipped
 	default:
-		report.Status = StatusUnchanged
+		step.Status = report.StatusUnchanged
 	}
-	return nil
+	return failures
 }
 
-// systemResourceName is empty for files and directories.
-func systemResourceName(wanted resource.Resource) string {
-	switch wanted := wanted.(type) {
-	case resource.Service:
-		return "service " + wanted.Name
-	case resource.Sysctl:
-		return "sysctl " + wanted.Key
-	case resource.KernelModule:
-		return "module " + wanted.Name
-	case resource.User:
-		return "user " + wanted.Name
-	case resource.Action:
-		return fmt.Sprintf("action %q", wanted.Name)
-	case resource.Check:
-		return fmt.Sprintf("check %q", wanted.Name)
+// compareFiles first prunes the files that the step has dropped, since one may be in another's way.
+func (r *run) compareFiles(plan resource.Plan, step *report.Step, goOn func(error) bool) ([][]operation, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// An earlier step may have made a link.
+	clear(r.paths.realDirs)
+	for _, wanted := range plan.Resources {
+		if file, isFile := wanted.(resource.File); isFile && !goOn(r.paths.claim(file, step.Name)) {
+			return nil, false
+		}
 	}
-	return ""
+	if !goOn(r.forget(plan)) || r.purpose != repairing && !goOn(r.prune(r.paths.ofStep[step.Name], step)) {
+		return nil, false
+	}
+	operations := make([][]operation, len(plan.Resources))
+	for i, wanted := range plan.Resources {
+		var err error
+		switch wanted := wanted.(type) {
+		case resource.Directory:
+			operations[i], err = r.compareDirectory(wanted)
+		case resource.File:
+			if err = r.makeRoomFor(wanted); err == nil {
+				operations[i], err = r.compareFile(wanted)
+			}
+			if err != nil {
+				r.unready = append(r.unready, wanted.Restarts...)
+			}
+		}
+		if err != nil {
+			operations[i] = nil
+		}
+		if !goOn(err) {
+			return nil, false
+		}
+	}
+	return operations, true
+}
+
+// commitTo puts on the disk what must survive a crash during the operations.
+func (r *run) commitTo(plan resource.Plan, step string, operations []operation) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.plans[step] = plan
+	changes := slices.ContainsFunc(operations, func(op operation) bool { return op.change != nil })
+	inIndex := func(op operation) bool { return op.change != nil && op.change.Kind != report.KindAction }
+	if changes {
+		if err := r.noteChange(); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(operations, inIndex) {
+		return r.record.SaveIndex()
+	}
+	return nil
 }

@@ -132,7 +132,7 @@ func TestDiskFaultsSayWhatToDo(t *testing.T) {
 func TestStateOfANewerAgentIsRefusedAndUntouched(t *testing.T) {
 	m := newMachine(t.TempDir())
 	m.mustRun(t, wants("a", nil))
-	m.put(t, stateDir+"/state.json", `{"version": 2, "files": ["another shape"]}`, 0o600)
+	m.put(t, stateDir+"/state.json", `{"version": 3, "files": ["another shape"]}`, 0o600)
 	before := m.tree()
 	equal(t, "exit code", m.run(wants("a", nil, file("/etc/f", "1"))).ExitCode, fault.State)
 	equal(t, "tree", m.tree(), before)
@@ -145,6 +145,7 @@ func TestCorruptStateIsRebuilt(t *testing.T) {
 		step := wants("a", nil, file("/etc/f", "1", "kubelet"), file("/etc/image", "ours"))
 		m.mustRun(t, step, kubelet)
 		m.put(t, stateDir+"/state.json", corrupt, 0o600)
+		m.put(t, stateDir+"/state.json.copy", corrupt, 0o600)
 
 		report := m.mustRun(t, step, kubelet)
 		contains(t, fmt.Sprint(report.Warnings), "is corrupt")

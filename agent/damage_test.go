@@ -12,14 +12,18 @@ import (
 	"strings"
 	"testing"
 
+	"azure-node-agent/test/must"
+
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
-var records = []string{"state.json", "history.json", "report.json", "daemon.json"}
+var records = []string{"state.json", "revisions.json", "report.json", "daemon.json"}
 
 func version(content string, more ...resource.Resource) []resource.Step {
 	return []resource.Step{wants("a", nil, append(more, file("/etc/f0", content, "kubelet"), file("/etc/image", content))...), kubelet}
@@ -53,13 +57,22 @@ func (d *watchedDisk) Symlink(path, target string) error {
 	return d.Files.Symlink(path, target)
 }
 
+func (d *watchedDisk) Copy(from, to string) error {
+	content, _ := d.ReadFile(from)
+	info, _ := d.Stat(from)
+	d.note(to, info.Mode.String()+" "+string(content))
+	return d.Files.Copy(from, to)
+}
+
 func (d *watchedDisk) Mkdir(path string, attributes host.Attributes) error {
 	d.note(path, "directory")
 	return d.Files.Mkdir(path, attributes)
 }
 
 func (d *watchedDisk) Remove(path string) error {
-	d.note(path, "removed")
+	if _, err := d.Stat(path); err == nil {
+		d.note(path, "removed")
+	}
 	return d.Files.Remove(path)
 }
 
@@ -86,7 +99,9 @@ func (m *machine) record(name string) []byte {
 func (m *machine) withRecord(name string, content []byte) damaged {
 	node := m.host()
 	d := damaged{m, &watchedDisk{Files: host.NewOverlay(node.Layout, node.Files)}}
-	_ = d.disk.WriteFile(stateDir+"/"+name, content, host.Attributes{Mode: 0o600})
+	for _, copied := range []string{name, name + ".copy"} {
+		_ = d.disk.WriteFile(stateDir+"/"+copied, content, host.Attributes{Mode: 0o600})
+	}
 	return d
 }
 
@@ -102,20 +117,20 @@ func (d damaged) useEveryReader(t *testing.T) {
 	t.Helper()
 	view := d.options().Host.View()
 	daemon.ReadNotes(view)
-	last, err := agent.LastReport(view)
-	if err != nil && fault.CodeOf(err) != fault.State || err == nil && (last.Result == agent.ResultSucceeded) != (uint8(last.ExitCode) == 0) {
+	last, err := report.Last(view)
+	if err != nil && fault.CodeOf(err) != fault.State || err == nil && (last.Result == report.ResultSucceeded) != (uint8(last.ExitCode) == 0) {
 		t.Errorf("the last report has result %q and code %d: %v", last.Result, last.ExitCode, err)
 	}
-	_, standingErr := agent.ReadStanding(t.Context(), d.options())
+	_, standingErr := store.Read(d.options().Host)
 	_, driftErr := agent.Drift(t.Context(), d.options())
-	rollback, run := agent.Rollback(t.Context(), d.options()), agent.Run(t.Context(), d.options(version("v3")...))
+	rollback, run := agent.Rollback(t.Context(), d.options(), ""), agent.Run(t.Context(), d.options(version("v3")...))
 	if all := errors.Join(standingErr, driftErr, errors.New(rollback.Error+run.Error)); strings.Contains(all.Error(), "panic: ") {
 		t.Errorf("%v", all)
 	}
 	if run.ExitCode == fault.State && len(d.disk.changes) == 0 {
 		return
 	}
-	if content, _ := d.disk.ReadFile("/etc/f0"); run.Result != agent.ResultSucceeded || string(content) != "v3" {
+	if content, _ := d.disk.ReadFile("/etc/f0"); run.Result != report.ResultSucceeded || string(content) != "v3" {
 		t.Errorf("the next run left %q and %s", content, run.Outcome())
 	}
 }
@@ -163,22 +178,24 @@ func FuzzDamagedRecord(f *testing.F) {
 	})
 }
 
-// A record with no checksum is taken at its word. It may still cause no panic and no relative path.
+// A record of format 1 may have no checksum, and is then taken at its word. It must cause no panic
+// and no relative path.
 func FuzzRecordWithoutChecksum(f *testing.F) {
 	m := provisioned(f)
-	for i, name := range records[:2] {
-		_, members, _ := bytes.Cut(m.record(name), []byte(`",`))
-		f.Add(i == 1, append([]byte("{"), members...))
-	}
+	fixture := func(name string) []byte { return must.Value(os.ReadFile("testdata/" + name)) }
+	f.Add(false, fixture("state-v1.json"))
+	f.Add(true, fixture("history-v1.json"))
 	f.Add(false, []byte(`{"version":1,"files":{"f1":{"sha256":[""]}},"directories":["d"],"owedRestarts":{},"actions":{}}`))
 	f.Add(false, []byte(`{"version":1,"files":{},"directories":["d"],"owedRestarts":{},"actions":{}}`))
 	f.Add(true, []byte(`{"current":[{"name":"a"},{"name":"a"}],"good":[null,[]]}`))
 	f.Fuzz(func(t *testing.T, isHistory bool, content []byte) {
-		d := m.withRecord(map[bool]string{false: records[0], true: records[1]}[isHistory], content)
+		d := m.withRecord("state.json", fixture("state-v1.json"))
+		name := map[bool]string{false: "state.json", true: "history.json"}[isHistory]
+		_ = d.disk.WriteFile(stateDir+"/"+name, content, host.Attributes{Mode: 0o600})
 		_, _ = agent.Drift(t.Context(), d.options())
-		for _, report := range []agent.Report{agent.Rollback(t.Context(), d.options()), agent.Run(t.Context(), d.options(version("v3")...))} {
-			if strings.Contains(report.Error, "panic: ") {
-				t.Error(report.Error)
+		for _, outcome := range []report.Run{agent.Rollback(t.Context(), d.options(), ""), agent.Run(t.Context(), d.options(version("v3")...))} {
+			if strings.Contains(outcome.Error, "panic: ") {
+				t.Error(outcome.Error)
 			}
 		}
 		for _, change := range d.disk.changes {
@@ -189,23 +206,21 @@ func FuzzRecordWithoutChecksum(f *testing.F) {
 	})
 }
 
-func TestTheFirstReleaseCanReadARecordWithAChecksum(t *testing.T) {
-	var state struct {
-		Version int
-		Files   map[string]struct{ Step string }
-	}
+// An older agent must see a format that it does not know, and so leave the record alone.
+func TestTheRecordNamesItsFormat(t *testing.T) {
+	var state struct{ Version int }
 	equal(t, "error", json.Unmarshal(provisioned(t).record("state.json"), &state), nil)
-	equal(t, "version and owner", []any{state.Version, state.Files["/etc/f0"].Step}, []any{1, "a"})
+	equal(t, "version", state.Version, 2)
 }
 
-func TestARecordWithoutChecksumGetsOne(t *testing.T) {
+func TestADamagedDocumentIsMendedFromItsSecondCopy(t *testing.T) {
 	m := provisioned(t)
 	for _, name := range records[:2] {
 		whole := m.record(name)
-		_, members, _ := bytes.Cut(whole, []byte(`",`))
-		m.put(t, stateDir+"/"+name, "{"+string(members), 0o600)
-		report := m.mustRun(t, version("v2", file("/etc/d0/f", "v2"))...)
-		equal(t, "changes and warnings", append(changes(report), report.Warnings...), nil)
+		m.put(t, stateDir+"/"+name, string(whole[:len(whole)/2]), 0o600)
+		outcome := m.mustRun(t, version("v2", file("/etc/d0/f", "v2"))...)
+		equal(t, "changes", changes(outcome), nil)
+		contains(t, outcome.Warnings[0], name+" is corrupt")
 		equal(t, name, string(m.record(name)), string(whole))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"azure-node-agent/agent/report"
+
 	"github.com/aymanbagabas/go-udiff"
 
 	"azure-node-agent/agent/host"
@@ -15,8 +17,9 @@ import (
 // Past this size a diff helps nobody, and swells the report.
 const largestDiffed = 128 << 10
 
-func fileChange(file resource.File, now found, attributes host.Attributes) *Change {
-	change := &Change{Kind: KindFile, Target: file.Path, Action: "create", Detail: fmt.Sprintf("mode %04o", attributes.Mode)}
+func fileChange(file resource.File, now found, attributes host.Attributes, wasSecret bool) *report.Change {
+	change := &report.Change{Kind: report.KindFile, Target: file.Path}
+	change.Action, change.Detail = "create", fmt.Sprintf("mode %04o", attributes.Mode)
 	if now.exists {
 		change.Action, change.Detail = "update", attributeChange(now.Attributes, attributes)
 		if string(now.content) == string(file.Content) {
@@ -24,18 +27,18 @@ func fileChange(file resource.File, now found, attributes host.Attributes) *Chan
 		}
 	}
 	var hidden string
-	change.Diff, hidden = contentDiff(file, now, attributes)
-	if hidden != "" {
-		change.Detail = strings.TrimPrefix(change.Detail+", "+hidden, ", ")
+	mayShow := !wasSecret && !file.IsSecret() && !attributes.Private() && (!now.exists || !now.Private())
+	if change.Diff, hidden = contentDiff(file, now, mayShow); hidden != "" {
+		addDetail(change, hidden)
 	}
 	return change
 }
 
 // contentDiff returns a diff that is safe to print, or the reason that there is none.
-func contentDiff(file resource.File, now found, attributes host.Attributes) (diff, hidden string) {
+func contentDiff(file resource.File, now found, mayShow bool) (diff, hidden string) {
 	show := file.Show
 	if show == nil {
-		if attributes.Private() || now.exists && now.Private() {
+		if !mayShow {
 			return "", "content not shown"
 		}
 		show = func(content []byte) string { return string(content) }

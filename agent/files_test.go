@@ -10,12 +10,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 var kubelet = wants("kubelet", []string{"a"}, resource.Service{Name: "kubelet"})
@@ -43,15 +45,14 @@ func TestAStepThatDoesNotRunRemovesNothing(t *testing.T) {
 	m.mustRun(t, wants("a", nil, file("/etc/f", "1", "kubelet")), kubelet)
 
 	m.run(failing("a", errors.New("no")), kubelet)
-	skip, only := m.options(wants("a", nil), kubelet), m.options(wants("a", nil), kubelet)
-	skip.Skip, only.Only = []string{"a"}, []string{"kubelet"}
-	equal(t, "--skip", statuses(agent.Run(t.Context(), skip)), []string{"a skipped", "kubelet unchanged"})
-	equal(t, "--only", statuses(agent.Run(t.Context(), only)), []string{"a skipped", "kubelet unchanged"})
+	empty := []resource.Step{wants("a", nil), kubelet}
+	for _, selection := range []store.Selection{{Skip: []string{"a"}}, {Only: []string{"kubelet"}}} {
+		equal(t, fmt.Sprint(selection), statuses(m.runOnly(selection, empty...)), []string{"a skipped", "kubelet unchanged"})
+	}
 	equal(t, "the file", m.tree()["/etc/f"], "0644 1")
 
 	// The restart stays owed while the service's own step is left out.
-	only.Only = []string{"a"}
-	equal(t, "--only a", changes(agent.Run(t.Context(), only)), []string{"delete /etc/f"})
+	equal(t, "--only a", changes(m.runOnly(store.Selection{Only: []string{"a"}}, empty...)), []string{"delete /etc/f"})
 	equal(t, "whole run", changes(m.mustRun(t, wants("a", nil), kubelet)), []string{"restart kubelet"})
 }
 
@@ -74,8 +75,8 @@ func TestWhatOthersWroteIsNotLost(t *testing.T) {
 	m.mustRun(t, step)
 	equal(t, "the link's target", m.tree()["/etc/target"], "0644 linked")
 	m.put(t, "/etc/f", "an operator's edit", 0o644)
-	m.mustRun(t, step)
-	equal(t, "the edit", m.tree()[stateDir+"/edits/etc/f"], "0600 an operator's edit")
+	_, kept, _ := strings.Cut(m.mustRun(t, step).Changes()[0].Detail, "the edit is kept as ")
+	equal(t, "the edit", m.tree()[kept], "0600 an operator's edit")
 
 	equal(t, "changes", changes(m.mustRun(t, wants("a", nil))), []string{"restore /etc/f", "restore /etc/link"})
 	equal(t, "tree", m.nodeFiles(), before)

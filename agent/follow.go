@@ -1,85 +1,146 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 )
 
-// Followed is the outcome of Follow.
-type Followed struct {
-	// Report is of the run if there was one, and otherwise of the dry run.
-	Report  Report
+// Outcome is what became of Follow.
+type Outcome struct {
+	// Report is of the run if Applied is set, and otherwise of the dry run.
+	Report  report.Run
 	Applied bool
+	// Refused says why the config is not in effect, if that is because it was rolled back.
+	Refused string
+	// Stale says that nothing was done because the config or the record changed meanwhile.
+	Stale bool
 }
 
-var errSuperseded = errors.New("another run has configured the node since")
-
-// Follow runs the graph only if a dry run passes and the config asks for something new, or if
-// always is set. It never applies an input that was rolled back, and it stands down if another
-// run has replaced the origin that the caller saw.
-func Follow(ctx context.Context, options Options, seen Origin, always bool) (outcome Followed) {
-	rehearsal, fingerprint := options, ""
-	// A failure stays on show until a run succeeds, even if that run has nothing to change.
-	last, _ := LastReport(options.Host.View())
-	isNew := last.Result == ResultFailed
-	rehearsal.DryRun = true
-	outcome.Report = open(ctx, rehearsal, func(r *run) error {
-		before, origin, rejected, wasGood := r.history.Current.digest(), r.state.Origin, r.state.Rejected, r.history.isGood()
-		// Plans read the disk, so drift must not pass for a new input.
-		if _, err := r.undoDrift(ctx); err != nil {
-			r.Log.Debugf("cannot set drift aside: %v", err)
-		}
-		r.pinCurrentFiles()
-		graph, err := r.execute(ctx)
-		if fingerprint = r.history.Current.fingerprint(r.Host.Paths); err == nil && rejected == fingerprint {
-			return fault.New(fault.Unclassified, "this config was rolled back, and is not tried again").Fix("change it, or apply it with `agent run`")
-		}
-		acts := slices.ContainsFunc(r.recorder.current().Changes(), func(c Change) bool { return c.Kind == KindAction || c.Kind == KindFile })
-		isNew = isNew || acts || !wasGood || rejected != "" || before != r.history.Current.digest() || !origin.Equal(graph.Origin)
-		return err
-	})
-	if outcome.Report.Result != ResultSucceeded || !isNew && !always {
+// Follow applies the config only if a dry run passes and it asks for something new, or if always
+// is set. While that config is rolled back, it keeps the revision in effect up to date instead. A
+// change that was interrupted is finished or undone. The end of preparing calls off all that comes
+// before the run itself.
+func Follow(ctx, preparing context.Context, options Options, always bool) (outcome Outcome) {
+	AwaitTurn(preparing, options)
+	record, err := store.Read(options.Host)
+	if err != nil {
+		return Outcome{Report: report.NewRecorder(true, nil).Finish(err)}
+	}
+	node := options.Host.View()
+	node.Managed = record.Managed()
+	graph, purpose, err := loadToFollow(preparing, options, node, record)
+	if purpose == refreshing {
+		outcome.Refused = "revision " + graph.source(node).Revision + " was rolled back, and is not tried again"
+	}
+	var desired store.Desired
+	if err == nil && graph.Steps != nil {
+		desired, outcome.Report = rehearse(preparing, options, purpose, graph)
+	} else {
+		outcome.Report = report.NewRecorder(true, nil).Finish(err)
+	}
+	usable := outcome.Report.Result == report.ResultSucceeded && graph.Steps != nil
+	if usable && asksFor(desired, record.Source.BadFiles) && graph.source(node).Revision == record.Source.Revision {
+		outcome.Refused, usable = "the same files were rolled back, and are not tried again", false
+	}
+	unfinished := record.Underway && record.InEffect() != nil
+	// The name of a revision that was rolled back before an upgrade is learned now.
+	unnamed := err == nil && purpose == refreshing && record.Source.Revision == ""
+	switch {
+	case preparing.Err() == context.Canceled:
+		return outcome
+	case usable && (always || isNew(record, node, graph, purpose, desired, outcome.Report)):
+	case !unfinished && !unnamed:
 		return outcome
 	}
 
-	report := open(ctx, options, func(r *run) error {
-		// The rehearsal held no lock, so a run or a rollback may have come since.
-		if !r.state.Origin.Equal(seen) || r.state.Rejected == fingerprint {
-			return errSuperseded
+	result := open(ctx, options, askNever, func(ctx context.Context, r *run) error {
+		// The dry run held no lock, so a run or a rollback may have come since.
+		if outcome.Stale = !r.record.Source.Equal(record.Source) || r.record.At != record.At; outcome.Stale {
+			return nil
+		}
+		r.purpose = purpose
+		r.recorder.Update(func(run *report.Run) { run.ByDaemon = true })
+		if !usable {
+			return r.settle(ctx, graph, unnamed, &outcome)
+		}
+		again, _, err := loadToFollow(ctx, options, node, record)
+		if outcome.Stale = err != nil || again.source(node).Differs(graph.source(node)); outcome.Stale {
+			return nil
 		}
 		outcome.Applied = true
-		r.recorder.keepOnDisk()
-		_, err := r.execute(ctx)
-		if r.rolledBack() {
-			// The failure blocked the later steps, so only the rehearsal saw the whole input.
-			r.state.Rejected = fingerprint
-			err = errors.Join(err, r.state.save())
-		}
-		return err
+		return r.apply(ctx, func() (Graph, error) { return again, nil })
 	})
-	if report.Error != errSuperseded.Error() {
-		outcome.Report = report
+	if outcome.Applied || result.Result == report.ResultFailed {
+		outcome.Report = result
 	}
 	return outcome
 }
 
-// rolledBack reports whether the run tried a rollback, whatever came of it.
-func (r *run) rolledBack() bool {
-	return slices.ContainsFunc(r.recorder.current().Steps, func(step StepReport) bool { return step.Name == stepRollback })
+// settle does what is due although the config cannot be applied.
+func (r *run) settle(ctx context.Context, graph Graph, unnamed bool, outcome *Outcome) error {
+	if unnamed {
+		r.keepSource(graph)
+	}
+	if !r.record.Underway || r.record.InEffect() == nil {
+		return r.save()
+	}
+	outcome.Applied = true
+	r.recorder.KeepOn(r.Host, r.Log)
+	r.undoFailure(ctx, true)
+	if cause := outcome.Report.Err(); cause != nil {
+		return cause
+	}
+	return fault.New(fault.Interrupted, "a change was interrupted")
 }
 
-// pinCurrentFiles puts every managed file in a dry run's overlay, out of reach of drift that
-// comes while the steps plan.
-func (r *run) pinCurrentFiles() {
-	for _, step := range r.history.Current {
-		for _, file := range step.Files {
-			if attributes, ownerKnown := r.attributes(cmp.Or(file.Mode, 0o644), file.Owner); ownerKnown && !file.Keep {
-				_ = r.Host.Files.WriteFile(file.Path, file.resource().Content, attributes)
-			}
+// loadToFollow returns a graph without steps if the revision in effect cannot be planned again.
+func loadToFollow(ctx context.Context, options Options, node host.View, record *store.Record) (Graph, purpose, error) {
+	latest := record.Source
+	graph, err := options.Load(ctx, node, latest)
+	if err != nil || !latest.RolledBack || record.InEffect() == nil ||
+		latest.Revision != "" && latest.Revision != graph.Revision.Name {
+		return graph, applying, err
+	}
+	kept := Graph{Keep: graph.Keep}
+	if revision := *record.InEffect(); revision.Config != "" {
+		kept, err = options.LoadRevision(ctx, node, graph.source(node), revision)
+	}
+	if err != nil {
+		return Graph{Keep: graph.Keep}, refreshing, err
+	}
+	keep := kept.Keep
+	kept.Keep = func(node host.View) (store.Source, load.Secrets) {
+		_, secrets := keep(node)
+		return graph.source(node), secrets
+	}
+	return kept, refreshing, nil
+}
+
+func asksFor(desired store.Desired, digests map[string]string) bool {
+	files := desired.ByPath()
+	for path, digest := range digests {
+		if files[path] == nil || store.Digest(files[path].Content) != digest {
+			return false
 		}
 	}
+	return len(digests) > 0
+}
+
+func isNew(record *store.Record, node host.View, graph Graph, purpose purpose, desired store.Desired, dry report.Run) bool {
+	source, before := graph.source(node), record.InEffect()
+	source.RolledBack = purpose == refreshing
+	// A failure stays on show until a run succeeds, even if that run has nothing to change.
+	last, _ := report.Last(node)
+	return before == nil || record.Pending != nil || record.Underway || len(record.Notices) > 0 ||
+		last.Result == report.ResultFailed && (purpose == applying || !last.RolledBack) ||
+		before.Name != graph.Revision.Name || !before.Steps.Equal(desired) || !source.Equal(record.Source) ||
+		slices.ContainsFunc(dry.Changes(), func(change report.Change) bool {
+			return change.Kind == report.KindAction || change.Kind == report.KindFile
+		})
 }

@@ -8,6 +8,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 // Order returns the steps as listed, except that each comes after those it needs. A repeated or
@@ -26,7 +27,8 @@ func Order(steps []resource.Step) ([]resource.Step, error) {
 	var place func(step resource.Step, waiting []string) error
 	place = func(step resource.Step, waiting []string) error {
 		if start := slices.Index(waiting, step.Name); start >= 0 {
-			return fault.New(fault.Usage, "the steps form a cycle: %s needs %s", strings.Join(waiting[start:], " needs "), step.Name)
+			cycle := strings.Join(waiting[start:], " needs ")
+			return fault.New(fault.Usage, "the steps form a cycle: %s needs %s", cycle, step.Name)
 		}
 		if placed[step.Name] {
 			return nil
@@ -53,7 +55,8 @@ func Order(steps []resource.Step) ([]resource.Step, error) {
 }
 
 // selectSteps returns the steps that are left out, each with the reason.
-func selectSteps(steps []resource.Step, only, skip []string) (map[string]string, error) {
+func selectSteps(steps []resource.Step, selection store.Selection) (map[string]string, error) {
+	only, skip := selection.Only, selection.Skip
 	leftOut := map[string]string{}
 	var names []string
 	for _, step := range steps {

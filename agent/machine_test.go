@@ -19,7 +19,10 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 const stateDir = "/var/lib/azure-node-agent"
@@ -28,6 +31,8 @@ const stateDir = "/var/lib/azure-node-agent"
 // The tests in test/e2e use the real systemd.
 type machine struct {
 	root string
+	// graphs has the latest graph of each revision.
+	graphs sync.Map
 
 	mu sync.Mutex
 	// before may fail any change to the disk or to a service.
@@ -45,16 +50,18 @@ type machine struct {
 
 func newMachine(root string) *machine {
 	return &machine{
-		root: root, services: map[string]host.ServiceStatus{}, seen: map[string]map[string]string{}, starts: map[string]int{},
-		sysctls: map[string]string{}, modules: map[string]bool{}, users: map[string]host.Account{},
+		root: root, services: map[string]host.ServiceStatus{}, seen: map[string]map[string]string{},
+		starts: map[string]int{}, sysctls: map[string]string{}, modules: map[string]bool{},
+		users: map[string]host.Account{},
 	}
 }
 
 func (m *machine) host() host.Host {
 	layout := host.LayoutOf(host.Linux)
+	before := func(operation, path string) error { return m.change(operation, path, func() {}) }
 	return host.Host{
 		Layout: layout,
-		Files:  host.Disk{Layout: layout, Root: m.root, Before: func(op, path string) error { return m.change(op, path, func() {}) }},
+		Files:  host.Disk{Layout: layout, Root: m.root, Before: before},
 		System: &host.System{Services: m, Kernel: m, Accounts: m},
 	}
 }
@@ -62,12 +69,43 @@ func (m *machine) host() host.Host {
 func (m *machine) options(steps ...resource.Step) agent.Options {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	return agent.Options{Host: m.host(), Log: log, Load: func(context.Context, host.View) (agent.Graph, error) {
-		return agent.Graph{Steps: steps}, nil
-	}}
+	graph := graphOf(steps, store.Selection{})
+	m.graphs.Store(graph.Revision.Name, graph)
+	return agent.Options{
+		Host: m.host(), Log: log,
+		Load: func(context.Context, host.View, store.Source) (agent.Graph, error) { return graph, nil },
+		LoadRevision: func(_ context.Context, _ host.View, _ store.Source, old store.Revision) (agent.Graph, error) {
+			latest, _ := m.graphs.Load(old.Name)
+			return latest.(agent.Graph), nil
+		},
+	}
 }
 
-func (m *machine) run(steps ...resource.Step) agent.Report {
+// graphOf names the revision after the steps, as a config would.
+func graphOf(steps []resource.Step, selection store.Selection) agent.Graph {
+	var config string
+	for _, step := range steps {
+		config += step.Name + step.Summary
+	}
+	name := store.Digest([]byte(config))[:10]
+	return agent.Graph{
+		Revision: store.Revision{Revision: load.Revision{Name: name, Config: name}, Selection: selection},
+		Steps:    func(host.View) []resource.Step { return steps },
+		Keep: func(host.View) (store.Source, load.Secrets) {
+			return store.Source{Revision: name, Selection: selection}, nil
+		},
+	}
+}
+
+func (m *machine) runOnly(selection store.Selection, steps ...resource.Step) report.Run {
+	options := m.options()
+	options.Load = func(context.Context, host.View, store.Source) (agent.Graph, error) {
+		return graphOf(steps, selection), nil
+	}
+	return agent.Run(context.Background(), options)
+}
+
+func (m *machine) run(steps ...resource.Step) report.Run {
 	return agent.Run(context.Background(), m.options(steps...))
 }
 
@@ -76,13 +114,13 @@ type fataler interface {
 	Fatalf(format string, args ...any)
 }
 
-func (m *machine) mustRun(t fataler, steps ...resource.Step) agent.Report {
+func (m *machine) mustRun(t fataler, steps ...resource.Step) report.Run {
 	t.Helper()
-	report := m.run(steps...)
-	if report.Result != agent.ResultSucceeded {
-		t.Fatalf("step %s: %s", report.FailedStep, report.Error)
+	outcome := m.run(steps...)
+	if outcome.Result != report.ResultSucceeded {
+		t.Fatalf("step %s: %s", outcome.FailedStep, outcome.Error)
 	}
-	return report
+	return outcome
 }
 
 func (m *machine) put(t fataler, path, content string, mode fs.FileMode) {
@@ -237,8 +275,23 @@ func (m *machine) ClearExpiry(_ context.Context, name string) error {
 	})
 }
 
+// wants puts in the summary what a config would hold of the resources: no secret, and no code.
 func wants(name string, needs []string, resources ...resource.Resource) resource.Step {
-	return plans(name, needs, func(context.Context) (resource.Plan, error) { return resource.Want(resources...), nil })
+	step := plans(name, needs, func(context.Context) (resource.Plan, error) { return resource.Want(resources...), nil })
+	for _, wanted := range resources {
+		switch known := wanted.(type) {
+		case resource.File:
+			if known.IsSecret() {
+				wanted = resource.File{Path: known.Path}
+			}
+		case resource.Action:
+			wanted = resource.Action{Name: known.Name, Once: known.Once}
+		case resource.Check:
+			wanted = resource.Check{Name: known.Name}
+		}
+		step.Summary += fmt.Sprint(wanted)
+	}
+	return step
 }
 
 func plans(name string, needs []string, plan func(context.Context) (resource.Plan, error)) resource.Step {
@@ -249,15 +302,15 @@ func file(path, content string, restarts ...string) resource.File {
 	return resource.File{Path: path, Content: []byte(content), Mode: 0o644, Restarts: restarts}
 }
 
-func changes(report agent.Report) (all []string) {
-	for _, change := range report.Changes() {
+func changes(outcome report.Run) (all []string) {
+	for _, change := range outcome.Changes() {
 		all = append(all, change.Action+" "+change.Target)
 	}
 	return all
 }
 
-func statuses(report agent.Report) (all []string) {
-	for _, step := range report.Steps {
+func statuses(outcome report.Run) (all []string) {
+	for _, step := range outcome.Steps {
 		all = append(all, step.Name+" "+string(step.Status))
 	}
 	return all

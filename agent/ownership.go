@@ -2,204 +2,223 @@ package agent
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"io/fs"
-	"slices"
 	"strings"
 
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 // Everything in this file runs with r.mu held.
 
-var private = host.Attributes{Mode: 0o600}
-
-func digest(content []byte) string {
-	sum := sha256.Sum256(content)
-	return hex.EncodeToString(sum[:])
-}
-
-// backupPaths returns where the file that the agent first replaced is kept, and where the latest
-// edit that it overwrote is.
-func (r *run) backupPaths(path string) (original, edited string) {
-	below := strings.Replace(path, `:\`, `\`, 1)
-	return r.Host.Join(r.Host.Paths.StateDir, "backups", below), r.Host.Join(r.Host.Paths.StateDir, "edits", below)
-}
-
-func (r *run) backUp(to string, content []byte) error {
-	for _, dir := range slices.Backward(missingDirs(r.Host, r.Host.Dir(to))) {
-		if err := makeDirs(r.Host, dir, 0o700); err != nil {
-			return err
-		}
-	}
-	return diskError(r.Host.Files.WriteFile(to, content, private))
-}
-
-// own records that the step manages the file, after saving whatever someone else put there.
-func (r *run) own(file resource.File, step string, now found, sameContent bool) error {
-	original, edited := r.backupPaths(file.Path)
-	owned, known := r.state.Files[file.Path]
-	if owned.Original != nil && !r.Host.View().Exists(original) {
-		// A crash came between restoring the original and recording that.
-		owned.Original, known = nil, slices.Contains(owned.Digests, digest(now.content))
-	}
-	var err error
+// own records that the step manages the file, after keeping whatever someone else put there.
+func (r *run) own(file resource.File, step string, now found, change *report.Change) (err error) {
+	name, entry := r.paths.name(file.Path), r.paths.entry(file.Path)
 	switch {
-	case !known && r.state.recovering && r.Host.View().Exists(original):
-		owned.Original = &originalFile{Attributes: private}
-	case !known && now.exists && !r.state.recovering:
-		owned.Original = &originalFile{Attributes: now.Attributes, Link: now.Link}
-		err = r.backUp(original, now.content)
-	case now.exists && !sameContent && !slices.Contains(owned.Digests, digest(now.content)):
-		err = r.backUp(edited, now.content)
+	case entry != nil && r.isNewOriginal(name, now):
+		if err = r.keepOriginalAsEdit(name, change); err == nil {
+			err = r.record.KeepOriginal(name)
+		}
+	case entry != nil:
+		if change != nil {
+			err = r.keepEdit(name, entry, now, change)
+		}
+	case r.record.Incomplete:
+		// It may be the agent's own, so it must not come back at a reset.
+		if entry = (&store.File{Path: file.Path}); change != nil && !bytes.Equal(now.content, file.Content) {
+			err = r.keepEdit(name, entry, now, change)
+		}
+	case r.paths.forgotten[r.paths.key(name)]:
+		entry = &store.File{}
+	default:
+		entry, err = &store.File{}, r.record.KeepOriginal(name)
 	}
 	if err != nil {
 		return err
 	}
-	if !now.exists {
-		r.state.noteDirs(missingDirs(r.Host, r.Host.Dir(file.Path)))
-	}
-	owned.Step, owned.Restarts = step, file.Restarts
-	if wanted := digest(file.Content); !slices.Contains(owned.Digests, wanted) {
-		// Should the write not happen, the version on disk is still the agent's own.
-		owned.Digests = append(slices.DeleteFunc(owned.Digests, func(d string) bool { return d != digest(now.content) }), wanted)
-	}
-	r.state.Files[file.Path] = owned
+	entry.Describe(step, file, now.content)
+	r.record.Files[name], r.paths.recorded[r.paths.key(name)] = entry, name
 	return nil
 }
 
-func (r *run) disown(path string) error {
-	if err := r.forgetBackups(path); err != nil {
+// disown is for a file that goes, or goes to another program. Only an undo can bring it back.
+func (r *run) disown(file resource.File, now found, change *report.Change) error {
+	name, entry := r.paths.name(file.Path), r.paths.entry(file.Path)
+	if change != nil && r.record.InEffect() != nil {
+		if err := r.record.SetAside(name, file.Restarts); err != nil {
+			return err
+		}
+	}
+	if entry == nil {
+		return nil
+	}
+	if err := errors.Join(r.keepEdit(name, entry, now, change), r.keepOriginalAsEdit(name, change)); err != nil {
 		return err
 	}
-	delete(r.state.Files, path)
-	return nil
+	delete(r.record.Files, name)
+	return r.record.DropOriginal(name)
+}
+
+func (r *run) isNewOriginal(name string, now found) bool {
+	entry := r.record.Files[name]
+	return len(now.content) > 0 && !bytes.HasPrefix(now.content, []byte(entry.Mark)) && !r.isOriginal(name, now)
+}
+
+// isOriginal reports whether the file from before the agent is in its place.
+func (r *run) isOriginal(name string, now found) bool {
+	copied := r.record.Original(name)
+	if copied == "" || !now.exists || r.Host.Files.Readlink(copied) != now.Link {
+		return false
+	}
+	content, err := r.Host.Files.ReadFile(copied)
+	return now.Link != "" || err == nil && bytes.Equal(content, now.content)
+}
+
+// keepEdit keeps what is there if the agent did not write it, and says where.
+func (r *run) keepEdit(name string, entry *store.File, now found, change *report.Change) error {
+	if now.Link == "" && (len(now.content) == 0 || entry.Wrote(now.content)) || r.isOriginal(name, now) {
+		return nil
+	}
+	if r.paths.forgotten[r.paths.key(name)] {
+		addDetail(change, "the edit is not kept, as it may hold a credential")
+		return nil
+	}
+	kept, err := r.record.KeepEdit(entry, name)
+	addDetail(change, "the edit is kept as "+kept)
+	return err
+}
+
+// keepOriginalAsEdit is for an original that will not be put back.
+func (r *run) keepOriginalAsEdit(name string, change *report.Change) error {
+	original := r.record.Original(name)
+	if original == "" {
+		return nil
+	}
+	kept, err := r.record.KeepEdit(r.record.Files[name], original)
+	addDetail(change, "the file from before the agent is kept as "+kept)
+	return err
+}
+
+func addDetail(change *report.Change, detail string) {
+	if change != nil {
+		change.Detail = strings.TrimPrefix(change.Detail+", "+detail, ", ")
+	}
 }
 
 // forget drops the copies that the plan says must not be kept.
-func (r *run) forget(plan resource.Plan) error {
+func (r *run) forget(plan resource.Plan) (err error) {
 	if plan.NewMachine {
-		r.history.clear()
-		r.state.Rejected = ""
-		clear(r.state.Actions)
+		err = r.record.ForgetMachine()
 	}
 	for _, path := range plan.Forget {
-		if err := r.forgetBackups(path); err != nil {
-			return err
-		}
-		r.history.forget(path, plan)
+		r.paths.forgotten[r.paths.key(path)] = true
+		err = errors.Join(err, r.record.Forget(path, r.paths.name(path)))
 	}
-	if !plan.NewMachine && len(plan.Forget) == 0 {
-		return nil
-	}
-	return r.history.save()
+	return err
 }
 
-func (r *run) forgetBackups(path string) error {
-	if owned, known := r.state.Files[path]; known && owned.Original != nil {
-		// Recorded first: an original on record with no backup means "already restored".
-		owned.Original = nil
-		r.state.Files[path] = owned
-		if err := r.state.save(); err != nil {
-			return err
-		}
+// owe records the restarts, and the step's refresher, that a change of the file calls for.
+func (r *run) owe(path, step string, restarts []string) {
+	r.record.Owe(path, restarts)
+	if _, has := r.Refreshers[step]; has {
+		r.record.Owe(path, []string{refresherOf + step})
 	}
-	original, edited := r.backupPaths(path)
-	return diskError(errors.Join(r.Host.Files.Remove(original), r.Host.Files.Remove(edited)))
-}
-
-// prune takes back the files that the step once wrote and that no step has asked for in this run.
-func (r *run) prune(report *StepReport) error {
-	var unwanted []string
-	for path, owned := range r.state.Files {
-		if owned.Step == report.Name && r.owners[path] == "" {
-			unwanted = append(unwanted, path)
-		}
-	}
-	if len(unwanted) == 0 {
-		return nil
-	}
-	slices.Sort(unwanted)
-	removals := make([]removal, len(unwanted))
-	for i, path := range unwanted {
-		var err error
-		if removals[i], err = r.planRemoval(path); err != nil {
-			return err
-		}
-		if removals[i].action != "" {
-			r.state.owe(path, r.state.Files[path].Restarts)
-		}
-	}
-	// One write records every owed restart ahead of the changes.
-	if err := r.state.save(); err != nil {
-		return err
-	}
-	for i, path := range unwanted {
-		if err := r.takeBack(path, removals[i]); err != nil {
-			return err
-		}
-		if action := removals[i].action; action != "" {
-			report.Changes = append(report.Changes, Change{Kind: KindFile, Target: path, Action: action})
-		}
-		delete(r.state.Files, path)
-	}
-	return nil
 }
 
 // removal is what it takes to give up a file.
 type removal struct {
-	// leave is set if the path is no longer the agent's to touch.
+	name   string
+	change report.Change
+	// leave is set if what is at the path is not the agent's to touch.
 	leave bool
-	// action is empty if the path is as it should be already.
-	action   string
-	original []byte
 }
 
-func (r *run) planRemoval(path string) (planned removal, err error) {
-	now, err := r.look(path)
-	if err != nil || now.IsDir {
-		return removal{leave: true}, err
-	}
-	backup, _ := r.backupPaths(path)
-	switch original := r.state.Files[path].Original; {
-	case original != nil:
-		if planned.original, err = r.Host.Files.ReadFile(backup); errors.Is(err, fs.ErrNotExist) {
-			return removal{leave: true}, nil
+// prune takes back those of the named files that no step has asked for. It may be repeated after a crash.
+func (r *run) prune(names []string, step *report.Step) error {
+	var removals []removal
+	for _, name := range names {
+		if r.record.Files[name] != nil && !r.paths.isWanted(name) {
+			planned, err := r.planRemoval(name)
+			if err != nil {
+				return err
+			}
+			removals = append(removals, planned)
 		}
-		if !now.exists || !bytes.Equal(now.content, planned.original) || now.Attributes != original.Attributes {
-			planned.action = "restore"
-		}
-	case now.exists:
-		planned.action = "delete"
 	}
-	return planned, diskError(err)
-}
-
-// takeBack removes the file, or restores the one it replaced. It may be repeated after a crash.
-func (r *run) takeBack(path string, planned removal) (err error) {
-	switch original := r.state.Files[path].Original; {
-	case planned.leave:
+	if len(removals) == 0 {
 		return nil
-	case original == nil:
-		err = r.Host.Files.Remove(path)
-	case planned.action != "":
-		err = r.restore(path, *original, planned.original)
 	}
-	if backup, edited := r.backupPaths(path); err == nil {
-		err = errors.Join(r.Host.Files.Remove(edited), r.Host.Files.Remove(backup))
-	}
-	return diskError(err)
-}
-
-func (r *run) restore(path string, original originalFile, content []byte) error {
-	if err := r.makeParents(path); err != nil {
+	// One write records every owed restart ahead of the changes.
+	if err := r.noteChange(); err != nil {
 		return err
 	}
-	if original.Link != "" {
-		return r.Host.Files.Symlink(path, original.Link)
+	if err := r.record.SaveIndex(); err != nil {
+		return err
 	}
-	return r.Host.Files.WriteFile(path, content, original.Attributes)
+	for _, planned := range removals {
+		if err := r.takeBack(planned); err != nil {
+			return host.DiskFault(err)
+		}
+		if planned.change.Action != "" {
+			step.Changes = append(step.Changes, planned.change)
+		}
+	}
+	for _, planned := range removals {
+		delete(r.record.Files, planned.name)
+		delete(r.paths.recorded, r.paths.key(planned.name))
+	}
+	// An entry must not outlast its original, or what was restored would pass for an edit.
+	err := r.record.SaveIndex()
+	for _, planned := range removals {
+		if err == nil {
+			err = r.record.DropOriginal(planned.name)
+		}
+	}
+	return err
+}
+
+func (r *run) planRemoval(name string) (removal, error) {
+	entry, original := r.record.Files[name], r.record.Original(name)
+	planned := removal{name: name, change: report.Change{Kind: report.KindFile, Target: entry.Path}}
+	change := &planned.change
+	now, err := r.look(name)
+	if err != nil {
+		return planned, err
+	}
+	// A file in the place of its folder keeps the original out just as well.
+	if now.obstacle() != "" || r.isNewOriginal(name, now) || original != "" && r.noteMissing(r.Host.Dir(name)) != nil {
+		if planned.leave = true; original != "" {
+			change.Action = "keep"
+		}
+		if now.obstacle() == "" {
+			r.owe(entry.Path, entry.Step, entry.Restarts)
+		}
+		return planned, r.keepOriginalAsEdit(name, change)
+	}
+	switch was, _ := r.Host.Files.Stat(original); {
+	case original == "" && now.exists:
+		change.Action = "delete"
+	case original != "" && (!r.isOriginal(name, now) || now.Link == "" && now.Attributes != was.Attributes):
+		change.Action = "restore"
+	default:
+		return planned, nil
+	}
+	r.owe(entry.Path, entry.Step, entry.Restarts)
+	return planned, r.keepEdit(name, entry, now, change)
+}
+
+func (r *run) takeBack(planned removal) error {
+	original := r.record.Original(planned.name)
+	switch {
+	case planned.leave:
+		return r.Host.Files.Remove(r.Host.Temporary(planned.name))
+	case original == "":
+		return r.Host.Files.Remove(planned.name)
+	}
+	if err := r.Host.MakeDirs(r.Host.Dir(planned.name), 0o755); err != nil {
+		return err
+	}
+	return r.Host.Files.Copy(original, planned.name)
 }

@@ -2,44 +2,42 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"slices"
+
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
-// Reset runs a graph that takes the node apart. Since its steps ask for none of the agent's files,
-// all are pruned or restored. The records of the node then go too.
-func Reset(ctx context.Context, options Options) Report {
-	return open(ctx, options, func(r *run) error {
-		// With no good state there is nothing to roll back to, whatever fails.
-		r.history.clear()
-		metrics := r.state.Origin.MetricsPath()
-		if _, err := r.execute(ctx); err != nil {
+// Reset runs steps that take the node apart. Since they ask for none of the agent's files, all are
+// removed or restored. The record then goes too.
+func Reset(ctx context.Context, options Options, steps func(host.View) []resource.Step) report.Run {
+	return open(ctx, options, askAlways, func(ctx context.Context, r *run) error {
+		if r.record.Incomplete {
+			return fault.New(fault.State, "the record of this node was lost, so a reset could leave keys behind").
+				Fix("nothing was changed; a whole `agent run` rebuilds the record, and then a reset works")
+		}
+		r.purpose = resetting
+		e, err := r.prepare(Graph{Steps: steps})
+		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(r.recorder.current().Steps, func(step StepReport) bool { return step.Status == StatusFailed }) {
-			// A step failed. The state stays, so that another reset can finish the job.
+		// From here on the daemon has nothing to repeat, repair or return to.
+		history, metrics := &r.record.History, report.MetricsPath(r.record.DaemonSettings())
+		*history = store.History{
+			Source: store.Source{Lost: "a reset that has not finished"}, Pending: history.Current(), Underway: true,
+		}
+		if err := r.record.SaveHistory(); err != nil {
+			return err
+		}
+		if _, finished := r.execute(ctx, e); !finished {
+			// The record stays, so that another reset can finish the job.
 			return nil
 		}
-		return diskError(errors.Join(r.Host.Files.Remove(metrics), r.emptyDir(r.Host.Paths.StateDir)))
+		if err := r.Host.Files.Remove(metrics); err != nil {
+			return host.DiskFault(err)
+		}
+		return r.record.Erase()
 	})
-}
-
-// emptyDir spares the lock, which another run may be waiting for.
-func (r *run) emptyDir(dir string) error {
-	names, err := r.Host.Files.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, name := range names {
-		path := r.Host.Join(dir, name)
-		if path == r.Host.Join(r.Host.Paths.StateDir, lockName) {
-			continue
-		}
-		if info, _ := r.Host.Files.Stat(path); info.IsDir && info.Link == "" {
-			err = errors.Join(err, r.emptyDir(path))
-		}
-		err = errors.Join(err, r.Host.Files.Remove(path))
-	}
-	return err
 }

@@ -1,156 +1,224 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 const (
 	stepRollback = "rollback"
-	// A rollback has its own deadline, because the run's may be what ended the run.
-	rollbackTimeout = 2 * time.Minute
-	// How long a restored service must stay up to count as restored.
-	settleTime = 2 * time.Second
+	// An undo has its own deadline, because the run's may be what ended the run.
+	undoTimeout = 2 * time.Minute
+	// A rollback waits this long for IMDS and Key Vault, and then does without them.
+	replanTimeout = 15 * time.Second
 )
 
-// remember records what the run asked for, and undoes a run that broke a running service.
-func (r *run) remember(ctx context.Context, steps []resource.Step, whole bool) error {
-	r.history.Current = takeSnapshot(steps, r.plans, r.history.Current)
-	if whole {
-		r.history.markGood()
-		r.state.Rejected = ""
-	}
-	// A full disk must not hide the failure of a step, nor keep the rollback from trying.
-	err := errors.Join(r.history.save(), r.state.save())
-	if !whole && r.brokeService(ctx, steps) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
-		defer cancel()
-		if r.rollBack(ctx, 0) == nil {
-			r.recorder.update(func() { r.recorder.report.RolledBack = true })
+// Rollback returns the node to the named revision. With no name it takes back the latest config: it
+// returns to the revision before the one in effect, or to that one if the latest has not succeeded.
+// The daemon does not apply the config that it leaves.
+func Rollback(ctx context.Context, options Options, name string) report.Run {
+	return open(ctx, options, askAlways, func(ctx context.Context, r *run) error {
+		target, err := rollbackTarget(&r.record.History, name)
+		if err != nil {
+			return err
 		}
-	}
-	if !whole {
-		return nil
-	}
-	return err
-}
-
-// brokeService reports whether a service that ran on the last good state failed after its restart.
-func (r *run) brokeService(ctx context.Context, steps []resource.Step) bool {
-	paths := r.Host.Paths
-	if r.DryRun || errors.Is(ctx.Err(), context.Canceled) || len(r.history.Good) == 0 ||
-		r.history.Good[0].fingerprint(paths) == r.history.Current.fingerprint(paths) {
-		return false
-	}
-	changes := r.recorder.current().Changes()
-	movedServer := slices.ContainsFunc(changes, func(change Change) bool {
-		return change.Target == paths.Kubeconfig || change.Target == paths.JoinedKubeconfig
-	})
-	return slices.ContainsFunc(steps, func(step resource.Step) bool {
-		failure := r.recorder.failure(step.Name)
-		if errors.Is(failure, host.ErrManagerAway) {
-			return false
+		revision := r.record.Revisions[target]
+		if revision, err = r.withTodaysSecrets(ctx, revision); err != nil {
+			return err
 		}
-		switch fault.CodeOf(failure) {
-		case fault.OK, fault.Disk:
-			return false
-		case fault.APIServerConnect, fault.APIServerDNS, fault.Clock:
-			// An outage is not the change's fault, unless the change named another server.
-			return movedServer && r.restarting[step.Name]
-		default:
-			return r.restarting[step.Name]
-		}
-	})
-}
-
-// Rollback returns the node to its previous good state: the one before the present one, or after
-// a failed run the last good one. The daemon will not apply the input that it leaves.
-func Rollback(ctx context.Context, options Options) Report {
-	return open(ctx, options, func(r *run) error {
-		back := 0
-		if r.history.isGood() {
-			back = 1
-		}
-		if back >= len(r.history.Good) {
-			return fault.New(fault.Unclassified, "there is no earlier good state to return to")
-		}
-		r.recorder.keepOnDisk()
-		_ = r.rollBack(ctx, back)
+		r.recorder.KeepOn(r.Host, r.Log)
+		_ = r.asRollbackStep(revision.Name, func(step *report.Step) error {
+			return r.switchTo(ctx, step, target, revision, r.record.Source.Revision != revision.Name)
+		})
 		return nil
 	})
 }
 
-// rollBack replays a good state, as one step of the report.
-func (r *run) rollBack(ctx context.Context, back int) error {
-	r.recorder.list([]resource.Step{{Name: stepRollback}})
-	r.recorder.begin(stepRollback)
+func rollbackTarget(history *store.History, name string) (int, error) {
+	if name != "" {
+		if i := slices.IndexFunc(history.Revisions, func(r store.Revision) bool { return r.Name == name }); i >= 0 {
+			return i, nil
+		}
+		return 0, fault.New(fault.Usage, "no revision %q is kept", name).Fix("`agent rollback --list` shows those that are")
+	}
+	target := history.At + 1
+	if now, latest := history.InEffect(), history.Source; now != nil && (history.Current().Name != now.Name ||
+		!latest.RolledBack && latest.Revision != "" && latest.Revision != now.Name) {
+		target = history.At
+	}
+	if target >= len(history.Revisions) {
+		return 0, fault.New(fault.Unclassified, "there is no earlier good state to return to")
+	}
+	return target, nil
+}
+
+// undoFailure puts back the revision in effect, and then gives it the secrets that came with the failed one.
+func (r *run) undoFailure(ctx context.Context, interrupted bool) {
+	cancelled := ctx.Err() == context.Canceled
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+	defer cancel()
+	revision, at := *r.record.InEffect(), r.record.At
+	if !r.recorder.Current().Changed && !interrupted && r.record.Pending == nil {
+		r.record.Underway = false
+		_ = r.save()
+		return
+	}
+	err := r.asRollbackStep(revision.Name, func(step *report.Step) error {
+		// A full disk must not keep the undo from trying.
+		r.record.Pending, r.record.Underway = nil, true
+		_ = r.record.SaveHistory()
+		if err := r.restore(ctx, step, revision.Steps); err != nil {
+			return err
+		}
+		r.record.Underway = false
+		broughtSecrets := r.record.Source.Revision != revision.Name && r.purpose == applying
+		if err := cmp.Or(r.save(), r.staysUp(ctx, revision.Steps)); err != nil || cancelled || !broughtSecrets {
+			return err
+		}
+		if fresh, err := r.withTodaysSecrets(ctx, revision); err == nil && !fresh.Steps.Equal(revision.Steps) {
+			if err := r.switchTo(ctx, step, at, fresh, r.record.Source.RolledBack); err != nil {
+				step.Warnings = append(step.Warnings, "the latest secrets are not in place: "+err.Error())
+			}
+		}
+		return nil
+	})
+	r.recorder.Update(func(run *report.Run) { run.RolledBack = err == nil })
+}
+
+func (r *run) asRollbackStep(revision string, work func(*report.Step) error) error {
+	r.recorder.List(stepRollback)
+	r.recorder.Begin(stepRollback)
 	started := time.Now()
-	step := StepReport{Name: stepRollback, Status: StatusUnchanged, Reason: "restored the last good state"}
-
-	// Recorded first, so that after a crash the daemon finishes the rollback, not the change.
-	// A second step back leaves the config's own input on record, not the state in between.
-	if back == 0 || r.state.Rejected == "" {
-		r.state.Rejected = r.history.Current.fingerprint(r.Host.Paths)
+	step := report.Step{Name: stepRollback, Status: report.StatusUnchanged, Reason: "back to revision " + revision}
+	err := work(&step)
+	if step.DurationMs = time.Since(started).Milliseconds(); len(step.Changes) > 0 {
+		step.Status = report.StatusChanged
 	}
-	r.history.Good = r.history.Good[back:]
-	r.history.Current = r.history.Good[0]
-	err := errors.Join(r.state.save(), r.history.save())
-	if err == nil {
-		step.Changes, err = r.replay(ctx, nil)
-	}
-	if err == nil && !r.DryRun {
-		err = r.staysUp(ctx, step.Changes)
-	}
-	if len(step.Changes) > 0 {
-		step.Status = StatusChanged
-	}
-	step.DurationMs = time.Since(started).Milliseconds()
-	r.recorder.end(step, err)
+	r.recorder.End(step, err)
 	return err
 }
 
-// replay brings the node to the history's current state. Managed files that the state does not
-// list are pruned, unless they are to be kept.
-func (r *run) replay(ctx context.Context, kept []string) ([]Change, error) {
-	options := r.Options
-	options.Observe = nil
-	inner := newRun(options)
-	inner.state, inner.history = r.state, r.history
-	for _, path := range kept {
-		inner.owners[path] = stepCleanUp
+// withTodaysSecrets plans the revision's config again. If that cannot be done now, its stored
+// resources serve, and the files that hold secrets stay as they are.
+func (r *run) withTodaysSecrets(ctx context.Context, revision store.Revision) (store.Revision, error) {
+	if revision.Config == "" {
+		return revision, r.checkStored(revision, nil)
 	}
-	if inner.schedule(ctx, r.history.Current.steps(), nil) {
-		inner.cleanUp(ctx)
+	ctx, cancel := context.WithTimeout(ctx, replanTimeout)
+	defer cancel()
+	withSecrets := revision
+	withSecrets.Secrets = r.record.InEffect().Secrets
+	node, latest := r.view(), r.record.Source
+	graph, err := await(ctx, r, func() (Graph, error) { return r.LoadRevision(ctx, node, latest, withSecrets) })
+	if err == nil {
+		desired, rehearsal := rehearse(ctx, r.Options, refreshing, graph)
+		if err = rehearsal.Err(); err == nil && rehearsal.Held == "" {
+			revision.Steps = desired
+			_, revision.Secrets = graph.Keep(node)
+			return revision, nil
+		}
 	}
-	report := inner.recorder.finish(nil)
-	return report.Changes(), inner.recorder.failure(report.FailedStep)
+	return revision, r.checkStored(revision, explainStop(ctx, err))
 }
 
-// staysUp watches the services that were just started: one that rejects its files dies at once.
-func (r *run) staysUp(ctx context.Context, changes []Change) error {
-	started := slices.DeleteFunc(slices.Clone(changes), func(change Change) bool {
-		return change.Kind != KindService || change.Action != "start" && change.Action != "restart"
-	})
-	first := map[string]time.Time{}
-	ticker := time.NewTicker(settleTime / 10)
-	defer ticker.Stop()
-	for end := time.Now().Add(settleTime); len(started) > 0 && time.Now().Before(end); <-ticker.C {
-		for _, change := range started {
-			now, err := r.Host.System.Services.Status(ctx, change.Target)
-			if err != nil {
-				return err
-			}
-			since, seen := first[change.Target]
-			if first[change.Target] = now.Since; !now.Running || seen && !since.Equal(now.Since) {
-				return fault.New(fault.ServiceStart, "the files are restored, but %s does not stay up%s", change.Target, r.lastLogLines(ctx, change.Target, since))
-			}
+// checkStored refuses resources that lack a secret file, unless an outage is the cause and the file is in place.
+func (r *run) checkStored(revision store.Revision, cause error) error {
+	var left []string
+	for _, file := range revision.Steps.Files() {
+		if !file.Keep || file.Secrecy != resource.Secret {
+			continue
 		}
+		if left = append(left, file.Path); !r.Host.View().Exists(file.Path) || fault.CodeOf(cause) == fault.Usage {
+			return fault.New(fault.Unclassified, "revision %s needs a secret for %s that the node no longer holds%s",
+				revision.Name, file.Path, because(cause)).Fix("put that config back, and apply it with `agent run`")
+		}
+	}
+	if left != nil {
+		r.recorder.Warn("these stay as they are, since no old secret is kept: " + strings.Join(left, ", ") + because(cause))
 	}
 	return nil
+}
+
+func because(cause error) string {
+	if cause == nil {
+		return ""
+	}
+	return " (" + cause.Error() + ")"
+}
+
+// switchTo makes a revision of the history the one in effect. That too is a whole change.
+// With hold, the daemon is not to apply the latest config.
+func (r *run) switchTo(ctx context.Context, step *report.Step, index int, revision store.Revision, hold bool) error {
+	history := &r.record.History
+	before := *history
+	// Recorded first, so that after a crash the daemon finishes the rollback, not the change.
+	history.At, history.Pending, history.Underway = index, nil, true
+	history.Source.RolledBack = hold
+	if err := r.record.SaveHistory(); err != nil {
+		*history = before
+		return err
+	}
+	revision.Steps = revision.Steps.FilledFrom(before.Desired())
+	err := r.restore(ctx, step, revision.Steps)
+	if err == nil {
+		err = r.staysUp(ctx, revision.Steps)
+	}
+	if err == nil {
+		history.Commit(revision)
+		return r.save()
+	}
+	if index == before.At && before.Pending != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+	defer cancel()
+	*history = before
+	history.Underway = true
+	if r.record.SaveHistory() == nil && r.restore(ctx, step, history.Desired()) == nil {
+		history.Underway = false
+		_ = r.save()
+		step.Warnings = append(step.Warnings, "the node is back on revision "+history.Current().Name)
+	}
+	return err
+}
+
+// restore brings the node to stored resources, and puts back what an unfinished change did beside them.
+func (r *run) restore(ctx context.Context, step *report.Step, desired store.Desired) error {
+	err := r.restoreAside(step, desired)
+	stop, start := r.servicesToUndo(desired)
+	changes, replayErr := r.inner(restoring).replay(ctx, slices.Concat(store.Desired{stop}, desired, store.Desired{start}))
+	step.Changes = append(step.Changes, changes...)
+	return errors.Join(err, replayErr)
+}
+
+func (r *run) restoreAside(step *report.Step, desired store.Desired) error {
+	wanted := desired.ByPath()
+	for _, path := range slices.Sorted(maps.Keys(r.record.Undo.Files)) {
+		r.record.Owe(path, r.record.Undo.Files[path])
+	}
+	err := r.record.SaveIndex()
+	for _, path := range slices.Sorted(maps.Keys(r.record.Undo.Files)) {
+		change := report.Change{Kind: report.KindFile, Target: path, Action: "restore"}
+		// One that the revision asks for is written anew, and must not pass for an original then.
+		if copied := r.record.Aside(path); copied != "" && wanted[path] == nil {
+			err = errors.Join(err, r.Host.Files.Copy(copied, path))
+		} else if change.Action = "delete"; r.Host.View().Exists(path) && r.paths.entry(path) == nil {
+			err = errors.Join(err, r.Host.Files.Remove(path))
+		} else {
+			continue
+		}
+		step.Changes = append(step.Changes, change)
+	}
+	return host.DiskFault(err)
 }

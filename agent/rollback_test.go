@@ -12,9 +12,13 @@ import (
 	"time"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 // kubeletGraph fails its kubelet step with the code if the setting is "fatal".
@@ -32,9 +36,9 @@ func kubeletGraph(setting string, code fault.Code) []resource.Step {
 	}
 }
 
-func (m *machine) follow(t *testing.T, steps ...resource.Step) agent.Followed {
+func (m *machine) follow(t *testing.T, steps ...resource.Step) agent.Outcome {
 	t.Helper()
-	return agent.Follow(t.Context(), m.options(steps...), agent.Origin{}, false)
+	return agent.Follow(t.Context(), t.Context(), m.options(steps...), false)
 }
 
 func TestAChangeThatKillsKubeletIsRolledBackOnce(t *testing.T) {
@@ -43,18 +47,18 @@ func TestAChangeThatKillsKubeletIsRolledBackOnce(t *testing.T) {
 	good, fatal := kubeletGraph("good", 0), kubeletGraph("fatal", fault.ServiceStart)
 	m.mustRun(t, good...)
 
-	report := m.follow(t, fatal...).Report
-	equal(t, "outcome", []any{report.ExitCode, report.FailedStep, report.RolledBack}, []any{fault.ServiceStart, "kubelet", true})
+	run := m.follow(t, fatal...).Report
+	equal(t, "outcome", []any{run.ExitCode, run.FailedStep, run.RolledBack}, []any{fault.ServiceStart, "kubelet", true})
 	equal(t, "what kubelet read", m.seen["kubelet"]["/etc/flags"], "0644 good")
 
 	again := m.follow(t, fatal...)
-	contains(t, again.Report.Error, "is not tried again")
+	contains(t, again.Refused, "is not tried again")
 	equal(t, "applied, starts", []any{again.Applied, m.starts["kubelet"]}, []any{false, 3})
 
 	// Taking the change back clears the failure, and restarts nothing.
 	equal(t, "applied", m.follow(t, good...).Applied, true)
-	last, err := agent.LastReport(m.host().View())
-	equal(t, "result, error, starts", []any{last.Result, err, m.starts["kubelet"]}, []any{agent.ResultSucceeded, nil, 3})
+	last, err := report.Last(m.host().View())
+	equal(t, "result, error, starts", []any{last.Result, err, m.starts["kubelet"]}, []any{report.ResultSucceeded, nil, 3})
 	equal(t, "applied again", m.follow(t, good...).Applied, false)
 }
 
@@ -78,25 +82,23 @@ func TestFailuresThatAreLeftInPlace(t *testing.T) {
 	}
 }
 
-func TestFollowStandsDownForAnotherRun(t *testing.T) {
-	m := newMachine(t.TempDir())
-	m.mustRun(t, wants("a", nil, file("/etc/f", "the run's")))
-	outcome := agent.Follow(t.Context(), m.options(wants("a", nil, file("/etc/f", "stale"))), agent.Origin{Configs: []string{"/earlier"}}, true)
-	equal(t, "applied, file", []any{outcome.Applied, m.tree()["/etc/f"]}, []any{false, "0644 the run's"})
-}
-
-func TestFollowStandsDownForARollbackDuringItsRehearsal(t *testing.T) {
-	m := newMachine(t.TempDir())
-	m.mustRun(t, wants("a", nil, file("/etc/f", "old")))
-	step := wants("a", nil, file("/etc/f", "new"))
-	m.mustRun(t, step)
-	options, rollBack := m.options(), sync.OnceFunc(func() { agent.Rollback(t.Context(), m.options()) })
-	options.Load = func(context.Context, host.View) (agent.Graph, error) {
-		rollBack()
-		return agent.Graph{Steps: []resource.Step{step}}, nil
+func TestFollowStandsDownForWhatComesDuringItsDryRun(t *testing.T) {
+	for want, meanwhile := range map[string]func(*machine){
+		"0644 old":       func(m *machine) { agent.Rollback(t.Context(), m.options(), "") },
+		"0644 the run's": func(m *machine) { m.run(wants("a", nil, file("/etc/f", "the run's"))) },
+	} {
+		m := newMachine(t.TempDir())
+		m.mustRun(t, wants("a", nil, file("/etc/f", "old")))
+		step := wants("a", nil, file("/etc/f", "new"))
+		m.mustRun(t, step)
+		options, once := m.options(), sync.OnceFunc(func() { meanwhile(m) })
+		options.Load = func(context.Context, host.View, store.Source) (agent.Graph, error) {
+			once()
+			return graphOf([]resource.Step{step}, store.Selection{}), nil
+		}
+		outcome := agent.Follow(t.Context(), t.Context(), options, true)
+		equal(t, "applied, file", []any{outcome.Applied, m.tree()["/etc/f"]}, []any{false, want})
 	}
-	outcome := agent.Follow(t.Context(), options, agent.Origin{}, true)
-	equal(t, "applied, file", []any{outcome.Applied, m.tree()["/etc/f"]}, []any{false, "0644 old"})
 }
 
 func TestHistoryIsBounded(t *testing.T) {
@@ -106,16 +108,17 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 	equal(t, "holders of a dropped version", m.holders("version-2"), nil)
 	for _, want := range []string{"6 succeeded", "5 succeeded", "4 succeeded", "3 succeeded", "3 failed"} {
-		report := agent.Rollback(t.Context(), m.options())
-		equal(t, "version and result", strings.TrimPrefix(m.tree()["/etc/f"], "0644 version-")+" "+string(report.Result), want)
+		run := agent.Rollback(t.Context(), m.options(), "")
+		equal(t, "version and result", strings.TrimPrefix(m.tree()["/etc/f"], "0644 version-")+" "+string(run.Result), want)
 	}
 }
 
 func TestALostHistoryIsSaidOnce(t *testing.T) {
 	m, step := newMachine(t.TempDir()), wants("a", nil, file("/etc/f", "1"))
 	m.mustRun(t, step)
-	m.put(t, stateDir+"/history.json", `{"current": [`, 0o600)
-	contains(t, fmt.Sprint(m.mustRun(t, step).Warnings), "history.json is corrupt")
+	m.put(t, stateDir+"/revisions.json", `{"current": [`, 0o600)
+	m.put(t, stateDir+"/revisions.json.copy", "", 0o600)
+	contains(t, fmt.Sprint(m.mustRun(t, step).Warnings), "revisions.json is corrupt")
 	equal(t, "the next run's warnings", m.mustRun(t, step).Warnings, nil)
 }
 
@@ -129,14 +132,15 @@ func TestReleasedHistoryAndOriginAreRead(t *testing.T) {
 		}
 		m.put(t, stateDir+"/"+name, string(content), 0o600)
 	}
-	standing, err := agent.ReadStanding(t.Context(), m.options())
+	record, err := store.Read(m.host())
 	equal(t, "error", err, nil)
-	equal(t, "origin", standing.Origin, agent.Origin{
-		Configs: []string{"/etc/node.yaml", "imds:"}, IMDSFile: "/etc/imds.json", OneOff: "--from-cse", ByDaemon: true,
-		Environment: map[string]string{"SECRET": "ae0bec9e9d33c56354bd612c8a6010840324fc5b9786ce0a18b696b304b09397"},
-		Inputs:      []string{"/etc/node.yaml"}, RepairDrift: true, Resync: time.Minute, MetricsFile: "/run/agent.prom",
+	equal(t, "source", record.Source, store.Source{
+		Request: load.Request{Configs: []string{"/etc/node.yaml", "imds:"}, IMDSFile: "/etc/imds.json", ByDaemon: true},
+		Lost:    "--from-cse", RolledBack: true,
 	})
-	contains(t, m.follow(t, wants("a", nil, file("/etc/f", "rejected"))).Report.Error, "is not tried again")
+	equal(t, "settings", record.DaemonSettings(),
+		config.Daemon{RepairDrift: true, Resync: config.Duration(time.Minute), MetricsFile: "/run/agent.prom"})
+	contains(t, m.follow(t, wants("a", nil, file("/etc/f", "rejected"))).Refused, "is not tried again")
 
 	_, err = agent.Drift(t.Context(), m.options())
 	equal(t, "error", err, nil)
@@ -144,6 +148,6 @@ func TestReleasedHistoryAndOriginAreRead(t *testing.T) {
 	equal(t, "system", []any{m.modules, m.sysctls, m.starts}, []any{"map[overlay:true]", "map[vm.x:1]", "map[kubelet:1]"})
 
 	m.services["kubelet"] = m.services["other"]
-	equal(t, "rollback", agent.Rollback(t.Context(), m.options()).Error, "")
+	equal(t, "rollback", agent.Rollback(t.Context(), m.options(), "").Error, "")
 	equal(t, "file", m.tree()["/etc/f"], "0644 old")
 }

@@ -4,192 +4,219 @@ package agent
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"runtime/debug"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 // Options describes one run.
 type Options struct {
 	Host host.Host
-	// Load reads the config and returns the graph. It runs under the lock and the report, so that
-	// a bad config is on record like any other failure.
-	Load func(ctx context.Context, node host.View) (Graph, error)
+	// Load reads the config. It gets what the latest run was given, which it may repeat. A failure
+	// is on record like any other.
+	Load func(ctx context.Context, node host.View, latest store.Source) (Graph, error)
+	// LoadRevision gives a revision of the history with today's secrets.
+	LoadRevision func(ctx context.Context, node host.View, latest store.Source, revision store.Revision) (Graph, error)
+	// Refreshers, by step, follow each change to the step's files and their removal, as a restart does.
+	Refreshers map[string]resource.Action
 	// DryRun reports the changes and writes nothing at all.
 	DryRun bool
-	// Only and Skip select steps by name. A step that is left out counts as done.
-	Only, Skip []string
-	Log        logrus.FieldLogger
-	// Observe, if set, gets the report each time it changes, one call at a time.
-	Observe func(Report)
+	Log    logrus.FieldLogger
+	// Observe, if set, gets the report each time it changes, one call at a time. It must not keep the steps.
+	Observe func(report.Run)
 }
 
-// Graph is a loaded config. Warnings are reported even if loading failed.
+// Graph is a loaded config.
 type Graph struct {
-	Steps    []resource.Step
-	Warnings []string
-	Origin   Origin
+	// Warnings, and the files and folders that were read, are set even if loading failed.
+	Warnings, Inputs []string
+	// Revision has no resources yet. Its Selection limits the run; a step that is left out counts as done.
+	Revision store.Revision
+	// Steps returns steps that have fetched nothing so far.
+	Steps func(node host.View) []resource.Step
+	// Keep returns what to record of the config's sources. That may shrink as the run goes on.
+	Keep func(node host.View) (store.Source, load.Secrets)
 }
 
+func (g Graph) source(node host.View) store.Source {
+	source, _ := g.Keep(node)
+	return source
+}
+
+// run is one pass over a graph.
 type run struct {
 	Options
-	recorder *recorder
+	recorder *report.Recorder
+	purpose  purpose
+	// shown, if set, is an earlier report that stays on the disk if this run has nothing to change.
+	shown *report.Run
 
-	// mu guards the fields below, and is held while files are compared or pruned.
+	// mu guards the record and the fields below, and is held while files are compared or pruned.
 	mu     sync.Mutex
-	state  *state
-	owners map[string]string
-	// wantedDirs are kept even when empty.
-	wantedDirs map[string]bool
-	history    *history
+	record *store.Record
+	paths  *paths
 	// plans holds those that got as far as being applied; restarting, the steps that restart a running service.
 	plans      map[string]resource.Plan
 	restarting map[string]bool
+	// unready are the services that read a file which could not be compared.
+	unready       []string
+	wantedSysctls map[string]bool
+	// movedServer is set once a file that names a server has changed.
+	movedServer bool
 }
+
+// purpose is what a pass is for.
+type purpose int
+
+const (
+	// applying a config is a change, which is recorded and can be undone.
+	applying purpose = iota
+	// refreshing is applying, for the revision that a rollback has left in effect. It runs no hook.
+	refreshing
+	// resetting takes the node apart.
+	resetting
+	// restoring applies stored resources, and goes on past a failure to put back all that it can.
+	restoring
+	// repairing is restoring that removes nothing.
+	repairing
+)
 
 // Run brings the host to what the steps want. Whatever happens, it returns a finished report,
 // which is also on the disk unless this is a dry run or another run holds the lock.
-func Run(ctx context.Context, options Options) Report {
-	return open(ctx, options, func(r *run) error {
-		r.recorder.keepOnDisk()
-		_, err := r.execute(ctx)
-		return err
+func Run(ctx context.Context, options Options) report.Run {
+	// The config may be read while another run is under way, and standard input cannot be read twice.
+	var (
+		once  sync.Once
+		graph Graph
+		err   error
+	)
+	read := options.Load
+	options.Load = func(_ context.Context, node host.View, latest store.Source) (Graph, error) {
+		once.Do(func() { graph, err = read(ctx, node, latest) })
+		return graph, err
+	}
+	return open(ctx, options, askIfNewer, func(ctx context.Context, r *run) error {
+		return r.apply(ctx, func() (Graph, error) { return r.Load(ctx, r.view(), r.record.Source) })
 	})
 }
 
-// open gives work the lock and the state, and turns its outcome into a report. A newer agent's
-// state is refused before work can write anything, a report included.
-func open(ctx context.Context, options Options, work func(*run) error) Report {
+// open gives work the lock and the record, and turns its outcome into a report. A newer agent's
+// record is refused before work can write anything, a report included.
+func open(ctx context.Context, options Options, ask asking, work func(context.Context, *run) error) report.Run {
+	r := newRun(options, applying)
 	if options.DryRun {
-		options.Host.Files = host.NewOverlay(options.Host.Layout, options.Host.Files)
-	}
-	r := newRun(options)
-	if !options.DryRun {
-		unlock, err := lock(ctx, options.Host, options.Log)
+		r.Host.Files = host.NewOverlay(options.Host.Layout, options.Host.Files)
+	} else {
+		unlock, err := store.Lock(ctx, options.Host, func(ctx context.Context) {
+			options.Log.Info("waiting for another run to finish")
+			ask(ctx, options)
+		})
 		if err != nil {
-			return r.recorder.finish(err)
+			return r.recorder.Finish(explainStop(ctx, err))
 		}
 		defer unlock()
+		var done func()
+		ctx, done = r.untilAskedToGiveWay(ctx)
+		defer done()
 	}
-	return r.recorder.finish(r.guard(func() (err error) {
-		var notice string
-		if r.state, notice, err = loadState(r.Host); err == nil {
-			r.history, err = loadHistory(r.Host)
-		}
-		if err != nil && fault.CodeOf(err) != fault.State {
-			r.recorder.keepOnDisk()
+	result := r.recorder.Finish(r.guard(func() (err error) {
+		if r.record, err = store.Open(r.Host); err == nil {
+			r.recorder.Warn(r.record.Notices...)
+			err = r.record.Tidy()
 		}
 		if err != nil {
+			if fault.CodeOf(err) != fault.State {
+				r.recorder.KeepOn(r.Host, r.Log)
+			}
 			return err
 		}
-		if notice != "" {
-			r.recorder.warn(notice)
-		}
-		if r.history.lost {
-			r.recorder.warn(historyPath(r.Host.Layout) + " is corrupt, so the earlier states are lost; a run starts a new history")
-		}
-		return work(r)
+		r.paths = newPaths(r.Host, r.record)
+		defer r.nameRevision()
+		return work(ctx, r)
 	}))
+	if r.shown != nil && result.Result == report.ResultSucceeded && !result.Changed {
+		report.Save(r.Host, r.Log, *r.shown)
+	}
+	return result
 }
 
-func newRun(options Options) *run {
-	return &run{
-		Options: options, recorder: newRecorder(options), owners: map[string]string{}, wantedDirs: map[string]bool{},
-		plans: map[string]resource.Plan{}, restarting: map[string]bool{},
-	}
-}
-
-// execute loads the graph and runs it. The failure of a step is in the report, not in the error.
-func (r *run) execute(ctx context.Context) (graph Graph, err error) {
-	view := r.Host.View()
-	if manager, ok := view.Services.(interface{ Connect() }); ok {
-		// Its handshake passes while the config is read and IMDS answers.
-		go manager.Connect()
-	}
-	view.Managed = slices.Sorted(maps.Keys(r.state.Files))
-	graph, err = await(ctx, r, func() (Graph, error) { return r.Load(ctx, view) })
-	r.recorder.warn(graph.Warnings...)
-	if err != nil {
-		return graph, explainStop(ctx, err)
-	}
-	steps, err := Order(graph.Steps)
-	if err != nil {
-		return graph, err
-	}
-	leftOut, err := selectSteps(steps, r.Only, r.Skip)
-	if err != nil {
-		return graph, err
-	}
-	r.state.Origin = graph.Origin
-	if len(leftOut) > 0 && graph.Origin.OneOff == "" {
-		r.state.Origin.OneOff = "--only or --skip"
-	}
-	whole := r.schedule(ctx, steps, leftOut) && len(leftOut) == 0 && r.cleanUp(ctx)
-	return graph, r.remember(ctx, steps, whole)
-}
-
-// guard turns a panic into an error, so that the run still ends with a report.
-func (r *run) guard(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			r.Log.Errorf("panic: %v\n%s", cause, debug.Stack())
-			err = fault.New(fault.Unclassified, "panic: %v", cause).Fix("this is a bug in the agent; please report it with the log")
+// nameRevision ends the report with the revision that the node is left on.
+func (r *run) nameRevision() {
+	r.recorder.Update(func(run *report.Run) {
+		if now := r.record.Current(); now != nil && now.Name != run.Revision && r.purpose != resetting {
+			run.Revision, run.TriedRevision = now.Name, run.Revision
 		}
-	}()
-	return work()
+	})
 }
 
-// How long work that has passed the deadline gets to say what it was waiting for.
-const lastWords = time.Second
-
-// await runs work that writes nothing, and abandons it if it ignores the end of the context.
-func await[T any](ctx context.Context, r *run, work func() (T, error)) (T, error) {
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		var o outcome
-		o.err = r.guard(func() (err error) { o.value, err = work(); return err })
-		done <- o
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-	}
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-time.After(lastWords):
-		var none T
-		return none, context.Cause(ctx)
+func newRun(options Options, purpose purpose) *run {
+	return &run{
+		Options: options, purpose: purpose, recorder: report.NewRecorder(options.DryRun, options.Observe),
+		plans: map[string]resource.Plan{}, restarting: map[string]bool{}, wantedSysctls: map[string]bool{},
 	}
 }
 
-// explainStop puts a signal or the deadline into an error that the end of the context caused.
-// At the deadline, an error that knows what it waited for keeps its own code.
-func explainStop(ctx context.Context, err error) error {
-	cause := context.Cause(ctx)
-	switch {
-	case err == nil || cause == nil:
-		return err
-	case ctx.Err() == context.Canceled:
-		return cause
-	case fault.CodeOf(err) != fault.Unclassified:
-		return err
-	case err.Error() == cause.Error() || err.Error() == ctx.Err().Error():
-		return fault.Default(fault.Deadline, cause)
+// inner starts another pass on the same record, with a report of its own.
+func (r *run) inner(purpose purpose) *run {
+	options := r.Options
+	options.Observe = nil
+	inner := newRun(options, purpose)
+	inner.record, inner.paths = r.record, newPaths(r.Host, r.record)
+	return inner
+}
+
+func (r *run) view() host.View {
+	view := r.Host.View()
+	view.Managed = r.record.Managed()
+	return view
+}
+
+// execution is a graph that is ready to run.
+type execution struct {
+	steps []resource.Step
+	// leftOut says why for each step that is.
+	leftOut map[string]string
+}
+
+func (r *run) prepare(graph Graph) (e execution, err error) {
+	if e.steps, err = Order(graph.Steps(r.view())); err == nil {
+		e.leftOut, err = selectSteps(e.steps, graph.Revision.Selection)
 	}
-	return fault.Default(fault.Deadline, fmt.Errorf("%s: %w", err.Error(), cause))
+	return e, err
+}
+
+// execute returns all that the node is now asked to be. The failure of a step is in the report.
+func (r *run) execute(ctx context.Context, e execution) (desired store.Desired, finished bool) {
+	finished = r.schedule(ctx, e.steps, e.leftOut) && (len(e.leftOut) > 0 || r.cleanUp(ctx))
+	if finished && len(e.leftOut) == 0 {
+		r.record.Incomplete = false
+	}
+	return r.record.Desired().With(e.steps, r.plans), finished
+}
+
+// rehearse is a dry run of the graph on the node as it would be without drift, since plans read the disk.
+func rehearse(ctx context.Context, options Options, purpose purpose, graph Graph) (store.Desired, report.Run) {
+	var desired store.Desired
+	options.DryRun, options.Observe = true, nil
+	result := open(ctx, options, nil, func(ctx context.Context, r *run) error {
+		r.purpose = purpose
+		for _, file := range r.record.Desired().Files() {
+			if !file.Keep {
+				_ = r.write(*file, r.paths.real(file.Path))
+			}
+		}
+		e, err := r.prepare(graph)
+		if err == nil {
+			desired, _ = r.execute(ctx, e)
+		}
+		return err
+	})
+	return desired, result
 }

@@ -14,8 +14,10 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/agent/store"
 )
 
 func failing(name string, err error) resource.Step {
@@ -25,24 +27,24 @@ func failing(name string, err error) resource.Step {
 func TestAStepWaitsOnlyForWhatItNeeds(t *testing.T) {
 	// slow can end only after a step two levels deep has, so waves or a sequence would hang.
 	deep := make(chan struct{})
-	report := newMachine(t.TempDir()).mustRun(t,
+	run := newMachine(t.TempDir()).mustRun(t,
 		wants("last", []string{"slow"}),
 		plans("slow", nil, func(context.Context) (resource.Plan, error) { <-deep; return resource.Plan{}, nil }),
 		wants("quick", nil),
 		plans("deep", []string{"quick"}, func(context.Context) (resource.Plan, error) { close(deep); return resource.Skip("why"), nil }),
 	)
-	equal(t, "steps", statuses(report), []string{"slow unchanged", "last unchanged", "quick unchanged", "deep skipped"})
+	equal(t, "steps", statuses(run), []string{"slow unchanged", "last unchanged", "quick unchanged", "deep skipped"})
 }
 
 func TestAFailureBlocksOnlyTheStepsThatNeedIt(t *testing.T) {
-	report := newMachine(t.TempDir()).run(
+	run := newMachine(t.TempDir()).run(
 		failing("a", fault.New(fault.KubeletStart, "it broke").Fix("mend it")),
 		wants("b", []string{"a"}), wants("c", []string{"b"}), wants("d", nil, file("/etc/d", "d")),
 	)
-	equal(t, "steps", statuses(report), []string{"a failed", "b blocked", "c blocked", "d changed"})
-	equal(t, "reason", report.Steps[2].Reason, "needs a, which failed")
-	equal(t, "outcome", []string{report.FailedStep, report.Error, report.Remedy}, []string{"a", "it broke", "mend it"})
-	equal(t, "exit code", report.ExitCode, 34)
+	equal(t, "steps", statuses(run), []string{"a failed", "b blocked", "c blocked", "d changed"})
+	equal(t, "reason", run.Steps[2].Reason, "needs a, which failed")
+	equal(t, "outcome", []string{run.FailedStep, run.Error, run.Remedy}, []string{"a", "it broke", "mend it"})
+	equal(t, "exit code", run.ExitCode, 34)
 }
 
 func TestABadGraphIsRefused(t *testing.T) {
@@ -53,9 +55,9 @@ func TestABadGraphIsRefused(t *testing.T) {
 		"/etc/f has two owners: steps a and b": {wants("a", nil, file("/etc/f", "1")), wants("b", nil, file("/etc/f", "2"))},
 		"not a clean, absolute path":           {wants("a", nil, file("/etc/../f", "1"))},
 	} {
-		report := newMachine(t.TempDir()).run(steps...)
-		contains(t, report.Error, want)
-		equal(t, want, report.ExitCode, fault.Usage)
+		run := newMachine(t.TempDir()).run(steps...)
+		contains(t, run.Error, want)
+		equal(t, want, run.ExitCode, fault.Usage)
 	}
 }
 
@@ -92,13 +94,15 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 				return resource.Plan{}, test.plan(ctx, func() { cancel(fault.New(143, "terminated")) })
 			}))
 			if test.load != nil {
-				options.Load = func(context.Context, host.View) (agent.Graph, error) { return agent.Graph{}, test.load }
+				options.Load = func(context.Context, host.View, store.Source) (agent.Graph, error) {
+					return agent.Graph{}, test.load
+				}
 			}
 			agent.Run(ctx, options)
 
-			saved, err := agent.LastReport(m.host().View())
+			saved, err := report.Last(m.host().View())
 			equal(t, "error", err, nil)
-			equal(t, "result", saved.Result, agent.ResultFailed)
+			equal(t, "result", saved.Result, report.ResultFailed)
 			equal(t, "exit code", saved.ExitCode, test.code)
 			contains(t, saved.Error, test.says)
 		})
@@ -107,20 +111,20 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 
 func TestTheReportNamesAStepBeforeItStarts(t *testing.T) {
 	m, killed := newMachine(t.TempDir()), newMachine(t.TempDir())
-	var during agent.Report
+	var during report.Run
 	m.mustRun(t, wants("a", nil), plans("b", []string{"a"}, func(context.Context) (plan resource.Plan, err error) {
-		if during, err = agent.LastReport(m.host().View()); err != nil {
+		if during, err = report.Last(m.host().View()); err != nil {
 			return plan, err
 		}
 		content, err := os.ReadFile(filepath.Join(m.root, stateDir, "report.json"))
 		killed.put(t, stateDir+"/report.json", string(content), 0o600)
 		return plan, err
 	}), wants("c", []string{"b"}))
-	equal(t, "result", during.Result, agent.ResultRunning)
+	equal(t, "result", during.Result, report.ResultRunning)
 	equal(t, "steps", statuses(during), []string{"a unchanged", "b running", "c pending"})
 
 	// The same file with nobody holding the lock is what a kill leaves.
-	after, err := agent.LastReport(killed.host().View())
+	after, err := report.Last(killed.host().View())
 	equal(t, "error", err, nil)
 	equal(t, "steps", statuses(after), []string{"a unchanged", "b failed", "c blocked"})
 	equal(t, "exit code", after.ExitCode, fault.Interrupted)
@@ -128,8 +132,8 @@ func TestTheReportNamesAStepBeforeItStarts(t *testing.T) {
 
 func TestOneRunAtATime(t *testing.T) {
 	m := newMachine(t.TempDir())
-	var second agent.Report
-	third := make(chan agent.Report)
+	var second report.Run
+	third := make(chan report.Run)
 	m.mustRun(t, plans("a", nil, func(ctx context.Context) (resource.Plan, error) {
 		go func() { third <- m.run(wants("a", nil, file("/etc/f", "1"))) }()
 		ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
@@ -148,14 +152,14 @@ func TestNoSecretReachesTheReport(t *testing.T) {
 	m := newMachine(t.TempDir())
 	m.put(t, "/etc/was-private", unknown, 0o600)
 	m.put(t, "/etc/becomes-private", unknown, 0o644)
-	report := m.run(
+	run := m.run(
 		wants("a", nil, file("/etc/public", "password="+planted), file("/etc/was-private", "new"),
 			resource.File{Path: "/etc/becomes-private", Content: []byte(unknown + "2"), Mode: 0o600}),
 		failing("b", errors.New("the server said "+planted)),
 	)
-	contains(t, report.Steps[0].Changes[0].Diff, "+password=(secret)")
-	equal(t, "error", report.Error, "the server said (secret)")
-	encoded, err := json.Marshal(report)
+	contains(t, run.Steps[0].Changes[0].Diff, "+password=(secret)")
+	equal(t, "error", run.Error, "the server said (secret)")
+	encoded, err := json.Marshal(run)
 	equal(t, "error", err, nil)
 	shown := newMachine(t.TempDir())
 	shown.put(t, "/returned", string(encoded), 0o600)
@@ -205,7 +209,7 @@ func TestAServiceThatWillNotStartIsQuoted(t *testing.T) {
 		}
 		return nil
 	}
-	report := m.run(wants("a", nil, resource.Service{Name: "etcd", Code: fault.EtcdStart}))
-	equal(t, "error", report.Error, "cannot start etcd: job failed: the service's last words")
-	equal(t, "exit code", report.ExitCode, 14)
+	run := m.run(wants("a", nil, resource.Service{Name: "etcd", Code: fault.EtcdStart}))
+	equal(t, "error", run.Error, "cannot start etcd: job failed: the service's last words")
+	equal(t, "exit code", run.ExitCode, 14)
 }

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/retry"
+
 	"azure-node-agent/agent/resource"
 )
 
@@ -19,10 +22,11 @@ type ending struct {
 // schedule starts each step as soon as its needs are met, and reports whether all succeeded.
 func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[string]string) bool {
 	endings := map[string]*ending{}
-	for _, step := range steps {
-		endings[step.Name] = &ending{done: make(chan struct{})}
+	names := make([]string, len(steps))
+	for i, step := range steps {
+		endings[step.Name], names[i] = &ending{done: make(chan struct{})}, step.Name
 	}
-	r.recorder.list(steps)
+	r.recorder.List(names...)
 
 	var running sync.WaitGroup
 	for _, step := range steps {
@@ -41,9 +45,9 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 			}
 			switch {
 			case leftOut[step.Name] != "":
-				r.recorder.end(StepReport{Name: step.Name, Status: StatusSkipped, Reason: leftOut[step.Name]}, nil)
+				r.recorder.End(report.Step{Name: step.Name, Status: report.StatusSkipped, Reason: leftOut[step.Name]}, nil)
 			case own.blocker != "":
-				r.recorder.end(StepReport{Name: step.Name, Status: StatusBlocked, Reason: own.blocker}, nil)
+				r.recorder.End(report.Step{Name: step.Name, Status: report.StatusBlocked, Reason: own.blocker}, nil)
 			default:
 				own.blocker = r.runStep(ctx, step)
 			}
@@ -55,29 +59,30 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 
 // runStep returns why the steps that need this one cannot run, if they cannot.
 func (r *run) runStep(ctx context.Context, step resource.Step) (blocker string) {
-	r.recorder.begin(step.Name)
+	r.recorder.Begin(step.Name)
 	r.Log.WithField("step", step.Name).Debug("started")
 	started := time.Now()
-	report, hold := StepReport{Name: step.Name}, ""
+	ctx = retry.Notify(ctx, func(cause error) { r.recorder.Waiting(step.Name, cause) })
+	result, hold := report.Step{Name: step.Name}, ""
 	err := explainStop(ctx, r.guard(func() error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		plan, err := await(ctx, r, func() (resource.Plan, error) { return step.Plan(ctx) })
-		report.Warnings, hold = plan.Warnings, plan.Hold
+		result.Warnings, hold = plan.Warnings, plan.Hold
 		if err != nil {
 			return err
 		}
-		return r.converge(ctx, plan, &report)
+		return r.converge(ctx, plan, &result)
 	}))
-	report.DurationMs = time.Since(started).Milliseconds()
-	r.recorder.end(report, err)
+	result.DurationMs = time.Since(started).Milliseconds()
+	r.recorder.End(result, err)
 	if err != nil {
 		return "needs " + step.Name + ", which failed"
 	}
 	if hold != "" {
 		blocker = "held by " + step.Name + " " + hold
-		r.recorder.update(func() { r.recorder.report.Held = blocker })
+		r.recorder.Update(func(run *report.Run) { run.Held = blocker })
 	}
 	return blocker
 }

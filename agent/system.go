@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,22 +9,44 @@ import (
 	"slices"
 	"strings"
 
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
+
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 )
 
-func (r *run) compareSystem(ctx context.Context, wanted resource.Resource, report *StepReport) ([]operation, error) {
+// systemResourceName is empty for files and directories.
+func systemResourceName(wanted resource.Resource) string {
 	switch wanted := wanted.(type) {
 	case resource.Service:
-		return r.compareService(ctx, wanted, report)
+		return "service " + wanted.Name
 	case resource.Sysctl:
-		return r.compareSysctl(wanted), nil
+		return "sysctl " + wanted.Key
+	case resource.KernelModule:
+		return "module " + wanted.Name
+	case resource.User:
+		return "user " + wanted.Name
+	case resource.Action:
+		return fmt.Sprintf("action %q", wanted.Name)
+	case resource.Check:
+		return fmt.Sprintf("check %q", wanted.Name)
+	}
+	return ""
+}
+
+func (r *run) compareSystem(ctx context.Context, wanted resource.Resource, step *report.Step) ([]operation, error) {
+	switch wanted := wanted.(type) {
+	case resource.Service:
+		return r.compareService(ctx, wanted, step)
+	case resource.Sysctl:
+		return r.compareSysctl(wanted, step.Name), nil
 	case resource.KernelModule:
 		return r.compareModule(wanted), nil
 	case resource.User:
 		return r.compareUser(wanted)
 	case resource.Action:
-		return r.compareAction(wanted, report.Name), nil
+		return r.compareAction(wanted, step.Name), nil
 	case resource.Check:
 		return []operation{r.live(nil, func(ctx context.Context) error {
 			_, err := await(ctx, r, func() (none struct{}, err error) { return none, wanted.Run(ctx) })
@@ -35,27 +58,40 @@ func (r *run) compareSystem(ctx context.Context, wanted resource.Resource, repor
 
 // live makes an operation on the running system. It is the one place where a dry run differs:
 // files go to an overlay, and these are left undone.
-func (r *run) live(change *Change, apply func(ctx context.Context) error) operation {
+func (r *run) live(change *report.Change, apply func(ctx context.Context) error) operation {
 	if r.DryRun {
 		apply = func(context.Context) error { return nil }
 	}
 	return operation{change, apply}
 }
 
-func (r *run) compareSysctl(sysctl resource.Sysctl) []operation {
+func (r *run) sysctlIs(key, value string) bool {
+	now, err := r.Host.System.Kernel.Sysctl(key)
+	return err == nil && slices.Equal(strings.Fields(now), strings.Fields(value))
+}
+
+func (r *run) compareSysctl(sysctl resource.Sysctl, step string) []operation {
 	kernel := r.Host.System.Kernel
-	// A key that cannot be read may appear with a module that this step loads.
-	now, err := kernel.Sysctl(sysctl.Key)
-	if err == nil && slices.Equal(strings.Fields(now), strings.Fields(sysctl.Value)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wantedSysctls[sysctl.Key] = step != stepCleanUp
+	if r.sysctlIs(sysctl.Key, sysctl.Value) {
 		return nil
 	}
-	change := &Change{Kind: KindSysctl, Target: sysctl.Key, Action: "set", Detail: "to " + sysctl.Value}
+	// A key that cannot be read may appear with a module that this step loads.
+	if now, err := kernel.Sysctl(sysctl.Key); err == nil && step != stepCleanUp {
+		before := cmp.Or(r.record.Sysctls[sysctl.Key].Before, strings.TrimSpace(now))
+		r.record.Sysctls[sysctl.Key] = store.Sysctl{Before: before, Set: sysctl.Value}
+	}
+	change := &report.Change{Kind: report.KindSysctl, Target: sysctl.Key, Action: "set", Detail: "to " + sysctl.Value}
 	return []operation{r.live(change, func(context.Context) error {
 		err := kernel.SetSysctl(sysctl.Key, sysctl.Value)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fault.New(fault.Sysctl, "this kernel has no sysctl %s", sysctl.Key).Fix("check its spelling, or add its module to kernelModules")
+			return fault.New(fault.Sysctl, "this kernel has no sysctl %s", sysctl.Key).
+				Fix("check its spelling, or add its module to kernelModules")
 		} else if err != nil {
-			return fault.New(fault.Sysctl, "cannot set %s to %q: %w", sysctl.Key, sysctl.Value, err).Fix("check the value, and that /proc/sys is writable")
+			return fault.New(fault.Sysctl, "cannot set %s to %q: %w", sysctl.Key, sysctl.Value, err).
+				Fix("check the value, and that /proc/sys is writable")
 		}
 		return nil
 	})}
@@ -66,10 +102,11 @@ func (r *run) compareModule(module resource.KernelModule) []operation {
 	if kernel.HasModule(module.Name) {
 		return nil
 	}
-	change := &Change{Kind: KindModule, Target: module.Name, Action: "load"}
+	change := &report.Change{Kind: report.KindModule, Target: module.Name, Action: "load"}
 	return []operation{r.live(change, func(ctx context.Context) error {
 		if err := kernel.LoadModule(ctx, module.Name); err != nil {
-			return fault.New(fault.KernelModule, "cannot load %s: %w", module.Name, err).Fix("install the running kernel's modules in the image")
+			return fault.New(fault.KernelModule, "cannot load %s: %w", module.Name, err).
+				Fix("install the running kernel's modules in the image")
 		}
 		return nil
 	})}
@@ -78,20 +115,24 @@ func (r *run) compareModule(module resource.KernelModule) []operation {
 func (r *run) compareUser(user resource.User) (operations []operation, err error) {
 	accounts := r.Host.System.Accounts
 	add := func(action, detail string, apply func(context.Context) error) {
-		operations = append(operations, r.live(&Change{Kind: KindUser, Target: user.Name, Action: action, Detail: detail}, apply))
+		change := &report.Change{Kind: report.KindUser, Target: user.Name, Action: action, Detail: detail}
+		operations = append(operations, r.live(change, apply))
 	}
 	now, err := accounts.Lookup(user.Name)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && user.System:
 		add("create", "", func(ctx context.Context) error { return accounts.AddSystemUser(ctx, user.Name) })
 	case missing:
-		return nil, fault.New(fault.Usage, "there is no user %s", user.Name).Fix("create it in the image or with cloud-init, or name another")
+		return nil, fault.New(fault.Usage, "there is no user %s", user.Name).
+			Fix("create it in the image or with cloud-init, or name another")
 	case err != nil:
 		return nil, err
 	}
 	for _, group := range user.Groups {
 		if !slices.Contains(now.Groups, group) {
-			add("update", "joins "+group, func(ctx context.Context) error { return accounts.AddToGroup(ctx, user.Name, group) })
+			add("update", "joins "+group, func(ctx context.Context) error {
+				return accounts.AddToGroup(ctx, user.Name, group)
+			})
 		}
 	}
 	if user.NeverExpires && now.Expires {
@@ -101,25 +142,15 @@ func (r *run) compareUser(user resource.User) (operations []operation, err error
 }
 
 func (r *run) compareAction(action resource.Action, step string) []operation {
-	key, definition := step+"/"+action.Name, digest([]byte(action.Once))
-	r.mu.Lock()
-	done := action.Once != "" && r.state.Actions[key] == definition
-	r.mu.Unlock()
-	if done {
+	key := step + "/" + action.Name
+	if action.Once != "" && (r.purpose == refreshing || r.record.HasRun(key, action.Once)) {
 		return nil
 	}
-	change := &Change{Kind: KindAction, Target: action.Name, Action: "run"}
+	change := &report.Change{Kind: report.KindAction, Target: action.Name, Action: "run"}
 	return []operation{r.live(change, func(ctx context.Context) error {
 		if err := action.Run(ctx); err != nil || action.Once == "" {
 			return err
 		}
-		return r.updateState(func() { r.state.Actions[key] = definition })
+		return r.record.MarkRun(key, action.Once)
 	})}
-}
-
-func (r *run) updateState(update func()) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	update()
-	return r.state.save()
 }

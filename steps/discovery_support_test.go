@@ -24,8 +24,10 @@ import (
 	"k8s.io/cluster-bootstrap/token/jws"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/test/lab"
@@ -131,36 +133,39 @@ type joinNode struct {
 
 func newJoinNode(t *testing.T) joinNode { return joinNode{t, t.TempDir()} }
 
-func (n joinNode) run(layers ...string) agent.Report {
-	n.Helper()
-
-	var sources []decode.Source
-	for _, layer := range append([]string{joinBase}, layers...) {
-		sources = append(sources, decode.Source{Name: "layer", Data: []byte(layer)})
+// engine returns the options of a run with these layers.
+func (n joinNode) engine(system host.OS, layers ...string) agent.Options {
+	var request load.Request
+	for _, layer := range layers {
+		request.Configs = append(request.Configs, filepath.Join(n.TempDir(), "layer"))
+		must.Do(os.WriteFile(request.Configs[len(request.Configs)-1], []byte(layer), 0o600))
 	}
-	layout := host.LayoutOf(host.Linux)
-	report := agent.Run(n.Context(), agent.Options{
-		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}},
-		Log:  facts.New(Options{}).Log,
-		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
-			cfg, findings := decode.Load(sources...)
-			options := Options{Config: cfg, Host: node}
-			return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
+	layout, loader := host.LayoutOf(system), Loader{Log: facts.New(Options{}).Log}
+	return agent.Options{
+		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: loader.Log,
+		Load: func(ctx context.Context, node host.View, _ store.Source) (agent.Graph, error) {
+			return loader.Graph(ctx, node, store.Source{Request: request})
 		},
-	})
-	if text := string(must.Value(json.Marshal(report))); strings.Contains(text, joinToken[7:]) {
-		n.Errorf("the token is in the report: %s", text)
+		LoadRevision: loader.Revision,
 	}
-	return report
 }
 
-func (n joinNode) apply(layers ...string) agent.Report {
+func (n joinNode) run(layers ...string) report.Run {
 	n.Helper()
-	report := n.run(layers...)
-	if report.ExitCode != 0 {
-		n.Fatalf("the run failed: %s", report.Error)
+	outcome := agent.Run(n.Context(), n.engine(host.Linux, append([]string{joinBase}, layers...)...))
+	if text := string(must.Value(json.Marshal(outcome))); strings.Contains(text, joinToken[7:]) {
+		n.Errorf("the token is in the report: %s", text)
 	}
-	return report
+	return outcome
+}
+
+func (n joinNode) apply(layers ...string) report.Run {
+	n.Helper()
+	outcome := n.run(layers...)
+	if outcome.ExitCode != 0 {
+		n.Fatalf("the run failed: %s", outcome.Error)
+	}
+	return outcome
 }
 
 // join runs, does kubelet's part, and runs again.

@@ -3,7 +3,6 @@
 package steps
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
@@ -18,10 +17,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"azure-node-agent/agent"
-	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/pki"
-	"azure-node-agent/steps/facts"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/steps/step"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
@@ -30,34 +28,20 @@ import (
 // windowsNode is the folder that stands for the Windows node vm1.
 type windowsNode struct{ joinNode }
 
-func (n windowsNode) options() agent.Options {
-	layout := host.LayoutOf(host.Windows)
-	return agent.Options{
-		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: n.root}}, Log: facts.New(Options{}).Log,
-	}
-}
-
-func (n windowsNode) provision(layer string) agent.Report {
+func (n windowsNode) provision(layer string) report.Run {
 	n.Helper()
-
-	run := n.options()
-	run.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
-		cfg, findings := decode.Load(decode.Source{Name: "config", Data: []byte(joinBase + "\n" + layer)})
-		options := Options{Config: cfg, Host: node}
-		return agent.Graph{Steps: Graph(options)}, append(findings, Validate(options)...).Err()
+	outcome := agent.Run(n.Context(), n.engine(host.Windows, joinBase+"\n"+layer))
+	if outcome.ExitCode != 0 {
+		n.Fatalf("the run failed: %s", outcome.Error)
 	}
-	report := agent.Run(n.Context(), run)
-	if report.ExitCode != 0 {
-		n.Fatalf("the run failed: %s", report.Error)
-	}
-	return report
+	return outcome
 }
 
 // rotate stores a certificate as kubelet does, and returns it.
 func (n windowsNode) rotate(s *joinServer, date string) string {
 	pair, name := s.NodeCertificate(n, "vm1"), "/k/pki/kubelet-client-"+date+".pem"
 	n.write(name, pair.Cert+pair.Key)
-	if err := n.options().Host.Files.Symlink(`C:\k\pki\kubelet-client-current.pem`, name); err != nil {
+	if err := n.engine(host.Windows).Host.Files.Symlink(`C:\k\pki\kubelet-client-current.pem`, name); err != nil {
 		n.Fatal(err)
 	}
 	return pair.Cert
@@ -124,12 +108,8 @@ func TestWindowsTokenJoin(t *testing.T) {
 	n.provision(join)
 	n.assertPodHas(cert)
 
-	reset := n.options()
-	reset.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
-		return agent.Graph{Steps: Reset(node)}, nil
-	}
-	if report := agent.Reset(t.Context(), reset); report.ExitCode != 0 {
-		t.Fatal(report.Error)
+	if outcome := agent.Reset(t.Context(), n.engine(host.Windows), Reset); outcome.ExitCode != 0 {
+		t.Fatal(outcome.Error)
 	}
 	n.assertLacks("/k/config", "/k/kubelet-kubeconfig", "/k/pki/kubelet-client-current.pem", "/k/pki/kubelet-client-2.pem")
 }
@@ -180,7 +160,7 @@ func TestWindowsFailureReachesTheClusterBeforeThePodHasItsKubeconfig(t *testing.
 		"clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}]",
 		s.URL, base64.StdEncoding.EncodeToString([]byte(s.CA))))
 	n.assertLacks("/k/config")
-	if err := ReportToCluster(t.Context(), n.options().Host.View(), "it failed"); err != nil {
+	if err := ReportToCluster(t.Context(), n.engine(host.Windows).Host.View(), "it failed"); err != nil {
 		t.Error(err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/join"
 	"azure-node-agent/steps/step"
-	"azure-node-agent/steps/system"
 )
 
 // Reset returns the graph that takes a node apart. It asks for no file, so the engine then removes
@@ -30,8 +29,7 @@ func Reset(node host.View) []resource.Step {
 		{
 			Name: "remove-identity", Summary: "Remove the certificates that kubelet got for itself", Needs: []string{"stop"},
 			Plan: func(context.Context) (resource.Plan, error) {
-				untrust, err := system.RootStoreChanges(node, nil)
-				return resource.Want(append(join.IdentityRemovals(node), untrust...)...), err
+				return resource.Want(join.IdentityRemovals(node)...), nil
 			},
 		},
 	}

@@ -3,16 +3,14 @@ package steps
 import (
 	"context"
 
-	"github.com/sirupsen/logrus"
-
 	"azure-node-agent/agent/cluster"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/metadata"
 	"azure-node-agent/steps/cloud"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/step"
+	"azure-node-agent/steps/system"
 )
 
 // Options is everything that the steps plan from.
@@ -66,10 +64,8 @@ func Manifests(ctx context.Context, options Options, wanted cloud.ManifestOption
 	return (&cloud.Steps{Given: run.Given, Facts: run}).Manifests(ctx, wanted)
 }
 
-// FetchInstance asks IMDS about this VM, and waits for the fields that cfg does not replace.
-func FetchInstance(ctx context.Context, cfg *config.NodeConfig, log logrus.FieldLogger) (*metadata.Instance, error) {
-	return facts.FetchInstance(ctx, cfg, log)
-}
+// Refreshers returns what must follow a change to some steps' files, or their removal.
+func Refreshers(node host.View) map[string]resource.Action { return system.Refreshers(node) }
 
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
 // because the config may be what failed.

@@ -11,7 +11,10 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/retry"
+	"azure-node-agent/agent/secret"
+	"azure-node-agent/agent/store"
 )
 
 const (
@@ -25,95 +28,129 @@ const (
 func (d *daemon) followConfig(ctx context.Context) {
 	retry, always := firstRetry, true
 	for {
-		pause, failed := defaultResync, false
-		d.bounded(ctx, &d.configLoop, func(ctx context.Context) { pause, failed = d.sync(ctx, always) })
+		var result synced
+		d.bounded(ctx, &d.configLoop, func(ctx context.Context) { result = d.syncUnlessOutdated(ctx, always) })
 		d.Engine.Log.Debug("config checked")
 		debug.FreeOSMemory()
-		if failed {
+		pause := cmp.Or(result.resync, defaultResync)
+		switch {
+		case result.again:
+			pause = inputQuiet
+		case result.failed:
 			pause, retry = min(pause, retry), min(pause, 2*retry)
-		} else {
+		default:
 			always, retry = false, firstRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !d.awaitNews(ctx, time.After(time.Duration(float64(pause)*(0.8+0.4*rand.Float64())))) && ctx.Err() != nil {
 			return
-		case <-time.After(time.Duration(float64(pause) * (0.8 + 0.4*rand.Float64()))):
-		case <-d.Resync:
-			d.Engine.Log.Info("resync, as asked")
-		case <-d.inputs.changed:
-			settle(ctx, d.inputs.changed, inputQuiet, 20*inputQuiet)
 		}
 	}
 }
 
-// sync applies the config if it is new. It reports a failure only if trying again soon may help.
-func (d *daemon) sync(ctx context.Context, always bool) (resync time.Duration, retry bool) {
-	standing, err := agent.ReadStanding(ctx, d.Engine)
-	latest := standing.Origin
-	resync = cmp.Or(latest.Resync, defaultResync)
+// awaitNews reports whether the config may have changed before the timer or the context ended.
+func (d *daemon) awaitNews(ctx context.Context, timer <-chan time.Time) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer:
+		return false
+	case <-d.Resync:
+		d.Engine.Log.Info("resync, as asked")
+	case <-d.inputs.changed:
+		settle(ctx, d.inputs.changed, inputQuiet, 20*inputQuiet)
+	}
+	return ctx.Err() == nil
+}
+
+// synced is how one reading of the config ended.
+type synced struct {
+	resync time.Duration
+	// failed is set only if trying again soon may help; again, if the config was changing meanwhile.
+	failed, again bool
+}
+
+// syncUnlessOutdated keeps a sync that is stuck from holding up a newer config.
+func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
+	syncing, done := context.WithCancel(ctx)
+	preparing, abandon := context.WithCancel(ctx)
+	defer abandon()
+	outdated := make(chan bool)
+	go func() {
+		news := false
+		select {
+		case <-time.After(agent.StuckAfter):
+		case <-syncing.Done():
+		}
+		for syncing.Err() == nil && d.awaitNews(syncing, nil) {
+			news = true
+			abandon()
+			go agent.AwaitTurn(syncing, d.engine(new(reading)))
+		}
+		outdated <- news
+	}()
+	result := d.sync(ctx, preparing, always)
+	done()
+	result.again = <-outdated || result.again
+	return result
+}
+
+// sync applies the config if it is new.
+func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	defer d.managed.signal()
-	last, _ := agent.LastReport(d.Engine.Host.View())
+	record, err := store.Read(d.Engine.Host)
+	last, _ := report.Last(d.Engine.Host.View())
+	if err != nil {
+		d.update(func() { d.notes.Problem = err.Error() })
+		return synced{}
+	}
 	d.update(func() {
-		if d.followed = latest; last.Result != agent.ResultRunning {
+		if d.followed = record.Source; last.Result != report.ResultRunning {
 			d.lastRun = last.StartedAt
 		}
 	})
-	switch {
-	case err != nil:
-		d.update(func() { d.notes.Problem = err.Error() })
-		return resync, false
-	case latest.Unrepeatable() != "":
-		d.inputs.watch(nil)
-		d.update(func() {
-			d.notes.Problem, d.idle = "", "watching for drift only, since the last run used "+latest.Unrepeatable()
-		})
-		return resync, false
+	preparing = retry.Notify(preparing, func(cause error) {
+		d.update(func() { d.notes.Waiting = secret.Redact(cause.Error()) })
+	})
+	var read reading
+	outcome := agent.Follow(ctx, preparing, d.engine(&read), always)
+	result, unread := outcome.Report, read.failure()
+	d.update(func() { d.notes.Waiting = "" })
+	if ctx.Err() == context.Canceled || !outcome.Applied && (outcome.Stale || preparing.Err() == context.Canceled) {
+		return synced{again: true}
 	}
 
-	options, waiting := d.Engine, false
-	options.Load = func(ctx context.Context, node host.View) (agent.Graph, error) {
-		// A folder that was deleted and made again has lost its watch.
-		d.inputs.renew()
-		graph, err := d.Load(ctx, node, latest)
-		waiting = errors.Is(err, ErrNoConfig)
-		if !d.inputs.watches(graph.Origin.Inputs) {
-			// A new input may have changed between its reading and the watch.
-			defer d.inputs.signal()
-		}
-		d.inputs.watch(graph.Origin.Inputs)
-		return graph, err
-	}
-	outcome := agent.Follow(ctx, options, latest, always)
-	report := outcome.Report
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return resync, false
-	}
-
-	problem, idle := "", ""
+	problem, idle, failure := outcome.Refused, "", ""
 	switch {
-	case waiting:
-		idle = "waiting for a config"
-	case report.RolledBack:
-		problem = "the config is not in effect; it " + report.Outcome()
-	case report.Result == agent.ResultFailed && !outcome.Applied:
-		problem = "the node is left as it is; the config " + report.Outcome()
+	case outcome.Applied && result.RolledBack:
+		problem = "the config is not in effect; it " + result.Outcome()
+	case errors.Is(unread, errNoConfig) || errors.Is(unread, errLost):
+		idle = unread.Error()
+	case errors.Is(unread, errBeingWritten):
+		d.update(func() { d.notes.Waiting = unread.Error() })
+		return synced{again: true}
+	case result.Result == report.ResultFailed && !outcome.Applied:
+		problem = "the node is left as it is; the config " + result.Outcome()
 	}
-	isNews, failure := outcome.Applied && report.Changed, ""
-	if report.Result == agent.ResultFailed && !waiting {
+	if result.Result == report.ResultFailed && idle == "" {
 		// The text of a step's failure may quote a log, with times that differ at each retry.
-		failure = fmt.Sprint(report.ExitCode, cmp.Or(report.FailedStep, report.Error))
+		failure = fmt.Sprint(result.ExitCode, cmp.Or(result.FailedStep, result.Error))
 	}
-	after, _ := agent.ReadStanding(ctx, d.Engine)
+	if after, err := store.Read(d.Engine.Host); err == nil {
+		record = after
+	}
+	last, _ = report.Last(d.Engine.Host.View())
+	var isNews bool
 	d.update(func() {
-		isNews = report.RolledBack || failure == "" && isNews || failure != "" && failure != d.announced
-		d.announced = failure
-		d.notes.Problem, d.idle = problem, idle
+		isNews = failure != d.announced && failure != "" ||
+			outcome.Applied && (result.RolledBack || failure == "" && result.Changed)
+		d.announced, d.notes.Problem, d.idle = failure, problem, idle
 		if outcome.Applied {
-			d.followed, d.lastRun = after.Origin, report.StartedAt
+			d.followed, d.lastRun = record.Source, last.StartedAt
 		}
 	})
 	if isNews {
-		d.Announce(context.WithoutCancel(ctx), report)
+		d.Announce(context.WithoutCancel(ctx), result)
 	}
-	return cmp.Or(after.Origin.Resync, defaultResync), report.ExitCode > fault.Usage && !report.RolledBack
+	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)
+	return synced{resync: time.Duration(record.DaemonSettings().Resync), failed: result.ExitCode > fault.Usage && !refused}
 }

@@ -4,7 +4,6 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -13,19 +12,17 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 )
-
-// ErrNoConfig is what Load returns on an image that has no config yet.
-var ErrNoConfig = errors.New("there is no config yet")
 
 // Options describes a daemon.
 type Options struct {
-	// Engine has the host and the log.
+	// Engine's Load gets the source to read, which is the latest run's.
 	Engine agent.Options
-	// Load reads the config that the latest run had, or if that is unset the daemon's own.
-	// It returns the inputs to watch even if it fails.
-	Load func(ctx context.Context, node host.View, latest agent.Origin) (agent.Graph, error)
+	// Configs and IMDSFile are the daemon's own flags.
+	Configs  []string
+	IMDSFile string
 	// Timeout is the deadline of each run.
 	Timeout time.Duration
 	// Resync has the config read again now.
@@ -33,7 +30,7 @@ type Options struct {
 	// Say gets a line on how the node stands, whenever that changes.
 	Say func(line string)
 	// Announce gets the report of each run that changed something or failed in a new way.
-	Announce func(ctx context.Context, report agent.Report)
+	Announce func(ctx context.Context, result report.Run)
 	// Alive is called every Heartbeat, unless a run has outlived its deadline by far.
 	Alive     func()
 	Heartbeat time.Duration
@@ -45,12 +42,12 @@ type daemon struct {
 	configLoop, driftLoop loop
 
 	mu       sync.Mutex
-	followed agent.Origin
+	followed store.Source
 	// lastRun is the start of the latest run that the config loop knows of.
 	lastRun time.Time
 	notes   Notes
 	idle    string
-	drift   []agent.Change
+	drift   []report.Change
 	said    string
 	// announced is the last failure that was passed on, so that retries do not repeat it.
 	announced string
@@ -114,8 +111,11 @@ func (d *daemon) update(change func()) {
 	change()
 	d.saveNotes()
 	line := cmp.Or(d.notes.Problem, d.idle)
-	if report, err := agent.LastReport(d.Engine.Host.View()); line == "" && err == nil {
-		line = "last run " + report.Outcome()
+	if d.notes.Waiting != "" {
+		line = "waiting: " + d.notes.Waiting
+	}
+	if last, err := report.Last(d.Engine.Host.View()); line == "" && err == nil {
+		line = "last run " + last.Outcome()
 	}
 	if len(d.drift) > 0 {
 		line += fmt.Sprintf("; drift: %d", len(d.drift))

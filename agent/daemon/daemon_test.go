@@ -15,8 +15,12 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/test/must"
 )
 
@@ -40,17 +44,22 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 	step := resource.Step{Name: "a", Plan: func(context.Context) (resource.Plan, error) {
 		return resource.Want(resource.File{Path: "/etc/f", Content: []byte("right")}), nil
 	}}
+	graph := agent.Graph{
+		Revision: store.Revision{Revision: load.Revision{Name: "one"}, Daemon: config.Daemon{RepairDrift: true}},
+		Steps:    func(host.View) []resource.Step { return []resource.Step{step} },
+		Keep:     func(host.View) (store.Source, load.Secrets) { return store.Source{Revision: "one"}, nil },
+	}
 	var beats, announced atomic.Int32
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
 		ended <- Run(ctx, Options{
-			Engine: agent.Options{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: root}}, Log: silentLog()},
-			Load: func(context.Context, host.View, agent.Origin) (agent.Graph, error) {
-				return agent.Graph{Steps: []resource.Step{step}, Origin: agent.Origin{RepairDrift: true}}, nil
+			Engine: agent.Options{
+				Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: root}}, Log: silentLog(),
+				Load: func(context.Context, host.View, store.Source) (agent.Graph, error) { return graph, nil },
 			},
 			Timeout: time.Minute, Heartbeat: 10 * time.Millisecond, Alive: func() { beats.Add(1) },
-			Say: func(string) {}, Announce: func(context.Context, agent.Report) { announced.Add(1) },
+			Say: func(string) {}, Announce: func(context.Context, report.Run) { announced.Add(1) },
 		})
 	}()
 	defer func() { cancel(); must.Succeed(t, <-ended) }()

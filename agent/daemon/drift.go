@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 )
 
 const (
@@ -49,10 +51,11 @@ func (d *daemon) watchDrift(ctx context.Context) {
 // checkDrift reports whether it restarted a service.
 func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 	node := d.Engine.Host.View()
-	standing, err := agent.ReadStanding(ctx, d.Engine)
-	var paths []string
-	for _, path := range slices.Concat(standing.Managed, standing.Records) {
-		paths = append(paths, node.Files.Locate(path))
+	record, err := store.Read(d.Engine.Host)
+	managed := record.Desired().Paths()
+	paths := slices.Concat(managed, store.Paths(node.Layout), []string{report.Path(node.Layout)})
+	for i, path := range paths {
+		paths[i] = node.Files.Locate(path)
 	}
 	if !d.managed.watches(paths) {
 		defer d.managed.signal()
@@ -63,12 +66,12 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 	}
 
 	options := d.Engine
-	options.DryRun = !standing.Origin.RepairDrift || len(standing.Managed) == 0
-	var changes []agent.Change
-	if !agent.Busy(node) {
+	options.DryRun = !record.DaemonSettings().RepairDrift || len(managed) == 0
+	var changes []report.Change
+	if !store.Busy(node) {
 		changes, err = agent.Drift(ctx, options)
 	}
-	if agent.Busy(node) {
+	if store.Busy(node) {
 		// What a run has yet to write is not drift. It may be killed, so its end is polled for.
 		time.AfterFunc(5*driftPause, d.managed.signal)
 		return false
@@ -76,10 +79,11 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return false
 	}
-	last, _ := agent.LastReport(node)
+	last, _ := report.Last(node)
 	d.update(func() {
-		// Someone else's run or rollback may have changed what there is to say of the config.
-		if !standing.Origin.Equal(d.followed) || last.Result == agent.ResultSucceeded && !last.StartedAt.Equal(d.lastRun) {
+		// Someone else's run or rollback may have changed what there is to say of the config, or have been killed.
+		if isNewRun := last.Result != report.ResultRunning && !last.StartedAt.Equal(d.lastRun); isNewRun ||
+			!record.Source.Equal(d.followed) {
 			d.inputs.signal()
 		}
 		if d.notes.DriftProblem = ""; err != nil {
@@ -87,14 +91,15 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 		}
 		d.noteDrift(changes, !options.DryRun)
 	})
-	d.publishMetrics(standing.Origin)
+	d.publishMetrics(record.DaemonSettings())
 	d.Engine.Log.Debug("drift checked")
-	return !options.DryRun && slices.ContainsFunc(changes, func(change agent.Change) bool { return change.Kind == agent.KindService })
+	isService := func(change report.Change) bool { return change.Kind == report.KindService }
+	return !options.DryRun && slices.ContainsFunc(changes, isService)
 }
 
-func (d *daemon) noteDrift(changes []agent.Change, repaired bool) {
+func (d *daemon) noteDrift(changes []report.Change, repaired bool) {
 	for _, change := range changes {
-		known := slices.ContainsFunc(d.drift, func(old agent.Change) bool { return old.Target == change.Target })
+		known := slices.ContainsFunc(d.drift, func(old report.Change) bool { return old.Target == change.Target })
 		if repaired {
 			d.Engine.Log.Infof("drift repaired: %s %s", change.Action, change.Target)
 		} else if !known && change.Action != "restart" {

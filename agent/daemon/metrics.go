@@ -2,21 +2,24 @@ package daemon
 
 import (
 	"bytes"
-	"fmt"
 
-	"azure-node-agent/agent"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 )
 
-func (d *daemon) publishMetrics(origin agent.Origin) {
+func (d *daemon) publishMetrics(settings config.Daemon) {
 	node := d.Engine.Host.View()
-	path := origin.MetricsPath()
-	report, err := agent.LastReport(node)
-	if err != nil || origin.MetricsFile == "" && !node.Exists(node.Dir(path)) {
+	path := report.MetricsPath(settings)
+	last, err := report.Last(node)
+	if err != nil || settings.MetricsFile == "" && !node.Exists(node.Dir(path)) {
 		return
 	}
 	d.mu.Lock()
-	content := metrics(report, d.notes, len(d.drift), agent.Certificates(node))
+	content := metrics(last, d.notes, len(d.drift), report.Certificates(node))
 	d.mu.Unlock()
 	if old, _ := node.Files.ReadFile(path); bytes.Equal(old, content) {
 		return
@@ -26,30 +29,39 @@ func (d *daemon) publishMetrics(origin agent.Origin) {
 	}
 }
 
-func metrics(report agent.Report, notes Notes, drift int, certificates []agent.Certificate) []byte {
+func metrics(last report.Run, notes Notes, drift int, certificates []report.Certificate) []byte {
 	var text bytes.Buffer
-	family := func(name, kind, help string) func(labels string, value float64) {
-		name = "azure_node_agent_" + name
-		fmt.Fprintf(&text, "# HELP %[1]s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
-		return func(labels string, value float64) { fmt.Fprintf(&text, "%s%s %v\n", name, labels, value) }
+	family := func(name, help string, kind dto.MetricType, metrics ...*dto.Metric) {
+		// Only a family without metrics is refused, and that is rightly left out.
+		_, _ = expfmt.MetricFamilyToText(&text, &dto.MetricFamily{
+			Name: new("azure_node_agent_" + name), Help: &help, Type: &kind, Metric: metrics,
+		})
+	}
+	gauge := func(name, help string, value float64) {
+		family(name, help, dto.MetricType_GAUGE, &dto.Metric{Gauge: &dto.Gauge{Value: &value}})
+	}
+	labelled := func(label, text string, value float64) *dto.Metric {
+		return &dto.Metric{Label: []*dto.LabelPair{{Name: &label, Value: &text}}, Gauge: &dto.Gauge{Value: &value}}
+	}
+	var steps, expiries []*dto.Metric
+	for _, step := range last.Steps {
+		steps = append(steps, labelled("step", step.Name, float64(step.DurationMs)/1000))
+	}
+	for _, certificate := range certificates {
+		expiries = append(expiries, labelled("path", certificate.Path, float64(certificate.NotAfter.Unix())))
 	}
 	oneIf := map[bool]float64{true: 1}
 
-	family("run_success", "gauge", "Whether the last run succeeded.")("", oneIf[report.Result == agent.ResultSucceeded])
-	family("run_exit_code", "gauge", "The last run's exit code.")("", float64(report.ExitCode))
-	family("run_start_timestamp_seconds", "gauge", "When the last run started.")("", float64(report.StartedAt.Unix()))
-	family("run_duration_seconds", "gauge", "How long the last run took.")("", float64(report.DurationMs)/1000)
-	step := family("step_duration_seconds", "gauge", "How long each step of the last run took.")
-	for _, s := range report.Steps {
-		step(fmt.Sprintf("{step=%q}", s.Name), float64(s.DurationMs)/1000)
-	}
-	family("config_applied", "gauge", "0 while the config is invalid, unreadable or rolled back.")("", oneIf[notes.Problem == ""])
-	family("drift", "gauge", "How many changes a repair would make.")("", float64(drift))
-	family("drift_check_success", "gauge", "0 while drift cannot be measured or repaired.")("", oneIf[notes.DriftProblem == ""])
-	family("drift_repairs_total", "counter", "Changes made to repair drift.")("", float64(notes.Repairs))
-	expiry := family("certificate_expiry_timestamp_seconds", "gauge", "When each certificate expires.")
-	for _, certificate := range certificates {
-		expiry(fmt.Sprintf("{path=%q}", certificate.Path), float64(certificate.NotAfter.Unix()))
-	}
+	gauge("run_success", "Whether the last run succeeded.", oneIf[last.Result == report.ResultSucceeded])
+	gauge("run_exit_code", "The last run's exit code.", float64(last.ExitCode))
+	gauge("run_start_timestamp_seconds", "When the last run started.", float64(last.StartedAt.Unix()))
+	gauge("run_duration_seconds", "How long the last run took.", float64(last.DurationMs)/1000)
+	family("step_duration_seconds", "How long each step of the last run took.", dto.MetricType_GAUGE, steps...)
+	gauge("config_applied", "0 while the config is invalid, unreadable or rolled back.", oneIf[notes.Problem == ""])
+	gauge("drift", "How many changes a repair would make.", float64(drift))
+	gauge("drift_check_success", "0 while drift cannot be measured or repaired.", oneIf[notes.DriftProblem == ""])
+	family("drift_repairs_total", "Changes made to repair drift.", dto.MetricType_COUNTER,
+		&dto.Metric{Counter: &dto.Counter{Value: new(float64(notes.Repairs))}})
+	family("certificate_expiry_timestamp_seconds", "When each certificate expires.", dto.MetricType_GAUGE, expiries...)
 	return text.Bytes()
 }

@@ -3,14 +3,16 @@ package daemon
 import (
 	"encoding/json"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/store"
 )
 
 // Notes is what the daemon has to add to the last run's report.
 type Notes struct {
 	// Problem says why the config is not applied.
 	Problem string `json:"problem,omitempty"`
+	// Waiting is the latest reason why it cannot be read or tried yet.
+	Waiting string `json:"waiting,omitempty"`
 	// DriftProblem says why drift cannot be measured or repaired.
 	DriftProblem string `json:"driftProblem,omitempty"`
 	// Repairs counts the changes made for drift since the daemon started.
@@ -33,7 +35,7 @@ func (d *daemon) saveNotes() {
 	}
 	content, err := json.Marshal(d.notes)
 	if err == nil {
-		err = agent.MakeStateDir(node)
+		err = store.MakeDir(node)
 	}
 	if err == nil {
 		err = node.Files.WriteVolatile(notesPath(node.Layout), content, host.Attributes{Mode: 0o600})

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/fsnotify/fsnotify"
 	"github.com/sirupsen/logrus"
 
@@ -125,25 +127,23 @@ func (w *watcher) watch(paths []string) {
 		if !isFolder(name) {
 			continue
 		}
-		if err := w.events.Add(name); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fsnotify.ErrClosed) {
+		err := w.events.Add(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fsnotify.ErrClosed) {
 			w.log.Warnf("cannot watch %s, so changes there are seen only at a resync: %v", name, err)
 		}
 	}
 }
 
-// renew watches the same set again.
-func (w *watcher) renew() {
+func (w *watcher) watched() []string {
 	w.mu.Lock()
-	paths := w.paths
-	w.mu.Unlock()
-	w.watch(paths)
+	defer w.mu.Unlock()
+	return w.paths
 }
 
 // watches reports whether all the paths are in the set already.
 func (w *watcher) watches(paths []string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return !slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(w.paths, path) })
+	watched := sets.New(w.watched()...)
+	return watched.HasAll(paths...)
 }
 
 func isFolder(path string) bool {

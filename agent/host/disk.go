@@ -1,12 +1,16 @@
 package host
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"azure-node-agent/agent/fault"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -77,7 +81,7 @@ func (d Disk) Stat(path string) (Info, error) {
 			return info, err
 		}
 		located = d.Locate(path)
-		if stat, err = os.Stat(located); errors.Is(err, fs.ErrNotExist) {
+		if stat, err = os.Stat(located); IsMissing(err) {
 			return info, nil
 		} else if err != nil {
 			return info, err
@@ -87,8 +91,14 @@ func (d Disk) Stat(path string) (Info, error) {
 	if d.Root != "" {
 		attributes.UID, attributes.GID = 0, 0
 	}
-	info.IsDir, info.Attributes = stat.IsDir(), attributes
+	info.IsDir, info.Special, info.Attributes = stat.IsDir(), !stat.IsDir() && !stat.Mode().IsRegular(), attributes
 	return info, err
+}
+
+// Readlink implements Files.
+func (d Disk) Readlink(path string) string {
+	target, _ := os.Readlink(d.locateLink(path))
+	return target
 }
 
 // Stored implements Files.
@@ -101,12 +111,36 @@ func (d Disk) Stored(attributes Attributes) Attributes {
 
 // WriteFile implements Files.
 func (d Disk) WriteFile(path string, content []byte, attributes Attributes) error {
-	return d.replace(path, true, func(temporary string) error { return d.fill(temporary, content, attributes, true) })
+	return d.replace(path, true, func(temporary string) error {
+		return d.fill(temporary, content, attributes, d.sync)
+	})
 }
 
 // WriteVolatile implements Files.
 func (d Disk) WriteVolatile(path string, content []byte, attributes Attributes) error {
-	return d.replace(path, false, func(temporary string) error { return d.fill(temporary, content, attributes, false) })
+	return d.replace(path, false, func(temporary string) error {
+		return d.fill(temporary, content, attributes, func(*os.File) error { return nil })
+	})
+}
+
+// Copy implements Files.
+func (d Disk) Copy(from, to string) error {
+	info, err := d.Stat(from)
+	if err != nil {
+		return err
+	}
+	if info.Link != "" {
+		return d.Symlink(to, info.Link)
+	}
+	content, err := d.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return d.replace(to, true, func(temporary string) error {
+		return d.fill(temporary, content, info.Attributes, func(file *os.File) error {
+			return errors.Join(copyAttributes(d.Locate(from), file), d.sync(file))
+		})
+	})
 }
 
 // Symlink implements Files.
@@ -134,7 +168,7 @@ func (d Disk) Remove(path string) error {
 	removed := false
 	// A crash may have left a temporary copy, secrets and all.
 	for _, name := range []string{temporaryName(located), located} {
-		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		if _, err := os.Lstat(name); IsMissing(err) {
 			continue
 		}
 		if err := d.do("remove", name, func() error { return remove(name) }); err != nil {
@@ -151,7 +185,20 @@ func (d Disk) Remove(path string) error {
 // temporaryName is fixed, so that crashes cannot pile files up; the run's lock makes that safe.
 // Kubelet, systemd and CNI all pass over a name like this.
 func temporaryName(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".agent-tmp")
+	return filepath.Join(filepath.Dir(path), temporaryBase(filepath.Base(path)))
+}
+
+func temporaryBase(name string) string {
+	const suffix, longest = ".agent-tmp", 255
+	if len(name) >= longest-len(suffix) {
+		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	}
+	return "." + name + suffix
+}
+
+// Temporary returns where a write of path that was cut short has left its content.
+func (l Layout) Temporary(path string) string {
+	return l.Join(l.Dir(path), temporaryBase(l.base(path)))
 }
 
 func (d Disk) replace(path string, durable bool, create func(temporary string) error) error {
@@ -191,7 +238,7 @@ func naming(target string, err error) error {
 	return err
 }
 
-func (d Disk) fill(path string, content []byte, attributes Attributes, durable bool) (err error) {
+func (d Disk) fill(path string, content []byte, attributes Attributes, finish func(*os.File) error) (err error) {
 	var file *os.File
 	if err := d.do("create", path, func() (err error) {
 		file, err = createFile(path, attributes, d.Root == "")
@@ -200,11 +247,13 @@ func (d Disk) fill(path string, content []byte, attributes Attributes, durable b
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	if err := d.do("write", path, func() error { _, err := file.Write(content); return err }); err != nil || !durable {
+	if err := d.do("write", path, func() error { _, err := file.Write(content); return err }); err != nil {
 		return err
 	}
-	return d.do("sync", path, file.Sync)
+	return finish(file)
 }
+
+func (d Disk) sync(file *os.File) error { return d.do("sync", file.Name(), file.Sync) }
 
 func (d Disk) syncParent(path string) error {
 	dir := filepath.Dir(path)
@@ -218,6 +267,29 @@ func (d Disk) do(operation, path string, call func() error) error {
 		}
 	}
 	return call()
+}
+
+// IsMissing reports whether the error says that nothing is at a path, as when a file is in its parent's place.
+func IsMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// DiskFault gives an error of the file system its exit code and remedy. It returns nil for nil.
+func DiskFault(err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := fault.New(fault.Disk, "%w", err)
+	switch {
+	case fault.RemedyOf(err) != "":
+	case IsFull(err):
+		return failure.Fix("free some space and run again; no file was left half-written")
+	case errors.Is(err, syscall.EROFS):
+		return failure.Fix("mount that file system read-write and run again")
+	case errors.Is(err, fs.ErrPermission):
+		return failure.Fix("run as %s, or give --root a folder of your own", Superuser())
+	}
+	return failure
 }
 
 // IsFull reports whether the error says that a disk or a quota is full.

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 var fullErrors = []error{syscall.ENOSPC, syscall.EDQUOT}
@@ -41,6 +44,37 @@ func setAttributes(file *os.File, attributes Attributes, setOwner bool) error {
 		}
 	}
 	return file.Chmod(attributes.Mode)
+}
+
+// copyAttributes adds what Attributes does not hold: set-ID bits, and extended attributes such as ACLs and labels.
+func copyAttributes(from string, to *os.File) error {
+	stat, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	owner, _ := attributesOf(from, stat)
+	// An ordinary user, who works in a folder, cannot give a file away or set every attribute.
+	permitted := func(err error) error {
+		if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
+			return nil
+		}
+		return err
+	}
+	err = errors.Join(permitted(to.Chown(owner.UID, owner.GID)), to.Chmod(stat.Mode()))
+
+	const largest = 64 << 10
+	names, value := make([]byte, largest), make([]byte, largest)
+	length, _ := unix.Listxattr(from, names)
+	for name := range strings.FieldsFuncSeq(string(names[:max(length, 0)]), func(r rune) bool { return r == 0 }) {
+		size, failed := unix.Getxattr(from, name, value)
+		if failed == nil {
+			failed = unix.Fsetxattr(int(to.Fd()), name, value[:size], 0)
+		}
+		if permitted(failed) != nil {
+			err = errors.Join(err, &fs.PathError{Op: "copy attribute " + name + " to", Path: to.Name(), Err: failed})
+		}
+	}
+	return err
 }
 
 func attributesOf(_ string, stat fs.FileInfo) (Attributes, error) {

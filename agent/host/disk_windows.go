@@ -9,11 +9,11 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/windows"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host/internal/acl"
+	"azure-node-agent/agent/retry"
 )
 
 var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
@@ -29,7 +29,8 @@ var (
 
 func security(attributes Attributes, folder, setOwner bool) (*windows.SecurityAttributes, error) {
 	descriptor, err := acl.Access{Folder: folder, Public: !attributes.Private(), Personal: !setOwner}.Descriptor()
-	return &windows.SecurityAttributes{Length: uint32(unsafe.Sizeof(windows.SecurityAttributes{})), SecurityDescriptor: descriptor}, err
+	length := uint32(unsafe.Sizeof(windows.SecurityAttributes{}))
+	return &windows.SecurityAttributes{Length: length, SecurityDescriptor: descriptor}, err
 }
 
 // createFile makes the file with its final permissions: a handle opened before a change would keep its access.
@@ -78,7 +79,8 @@ func makeDir(path string, attributes Attributes, setOwner bool) error {
 
 // setExactly sets a folder's descriptor with no regard to its parent or its contents.
 func setExactly(name *uint16, parts windows.SECURITY_INFORMATION, descriptor *windows.SECURITY_DESCRIPTOR) error {
-	folder, err := windows.CreateFile(name, windows.WRITE_DAC|windows.WRITE_OWNER, 0, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	folder, err := windows.CreateFile(name, windows.WRITE_DAC|windows.WRITE_OWNER, 0, nil,
+		windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
 	if err != nil {
 		return err
 	}
@@ -87,7 +89,8 @@ func setExactly(name *uint16, parts windows.SECURITY_INFORMATION, descriptor *wi
 
 func attributesOf(path string, _ fs.FileInfo) (attributes Attributes, _ error) {
 	err := whileHeld("read permissions of", path, func() error {
-		descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION|windows.DACL_SECURITY_INFORMATION)
+		descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT,
+			windows.OWNER_SECURITY_INFORMATION|windows.DACL_SECURITY_INFORMATION)
 		if err == nil {
 			attributes.Mode, err = acl.Mode(descriptor)
 		}
@@ -95,6 +98,9 @@ func attributesOf(path string, _ fs.FileInfo) (attributes Attributes, _ error) {
 	})
 	return attributes, err
 }
+
+// copyAttributes has nothing to add: of a file's permissions, the agent keeps whether everyone may read.
+func copyAttributes(string, *os.File) error { return nil }
 
 // stored keeps of a mode only whether everyone may read. The agent lets no ordinary user write.
 func stored(attributes Attributes) Attributes {
@@ -137,19 +143,20 @@ func syncDir(string) error { return nil }
 // whileHeld repeats a call that fails because another program has the file open. Some calls report
 // that with other errors too.
 func whileHeld(operation, path string, call func() error, alsoHeld ...windows.Errno) error {
-	signs := append([]windows.Errno{windows.ERROR_SHARING_VIOLATION, windows.ERROR_LOCK_VIOLATION, windows.ERROR_USER_MAPPED_FILE}, alsoHeld...)
+	signs := slices.Concat(alsoHeld,
+		[]windows.Errno{windows.ERROR_SHARING_VIOLATION, windows.ERROR_LOCK_VIOLATION, windows.ERROR_USER_MAPPED_FILE})
 	var held bool
-	policy := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 2, MaxInterval: 200 * time.Millisecond}
-	_, err := backoff.Retry(context.Background(), func() (none struct{}, err error) {
-		err = call()
+	schedule := retry.Schedule{First: 2 * time.Millisecond, Longest: 200 * time.Millisecond, Growth: 2, Timeout: heldFor}
+	err := retry.Do(context.Background(), schedule, func(context.Context) error {
+		err := call()
 		errno, _ := errors.AsType[windows.Errno](err)
 		if held = slices.Contains(signs, errno); held {
-			return none, errno
+			return errno
 		} else if errno != 0 {
 			err = errno
 		}
-		return none, backoff.Permanent(err)
-	}, backoff.WithBackOff(policy), backoff.WithMaxElapsedTime(heldFor))
+		return retry.Stop(err)
+	})
 	if held {
 		return fault.New(fault.Disk, "%w", &fs.PathError{Op: operation, Path: path, Err: err}).
 			Fix("close the program that has held it open for %s, or check its permissions with icacls, and run again", heldFor)

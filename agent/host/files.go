@@ -16,6 +16,8 @@ func (a Attributes) Private() bool { return a.Mode&0o004 == 0 }
 type Info struct {
 	Attributes
 	IsDir bool
+	// Special is set for a pipe, a socket or a device, which may block whoever reads it.
+	Special bool
 	// Link is the target, if the path is a symbolic link. The other fields describe that target,
 	// and are zero if it is missing.
 	Link string
@@ -39,6 +41,11 @@ type Files interface {
 	// WriteVolatile is WriteFile without the wait for the disk, for what a power cut may take.
 	WriteVolatile(path string, content []byte, attributes Attributes) error
 	Symlink(path, target string) error
+	// Copy replaces to with a file or link like from, in mode, owner and extended attributes too. Its time
+	// is new, because programs go by that to notice a change.
+	Copy(from, to string) error
+	// Readlink returns the target of a link, and "" for anything else.
+	Readlink(path string) string
 	// Mkdir creates one directory, or gives an existing one the attributes.
 	Mkdir(path string, attributes Attributes) error
 	// Remove deletes a file, a link or an empty directory. A missing one is no error.

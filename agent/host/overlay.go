@@ -1,81 +1,91 @@
 package host
 
 import (
-	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 )
 
 // Overlay keeps changes in memory and reads everything else from below. A dry run uses one, so
-// that each step sees what the earlier ones would have written.
+// that each step sees what the earlier ones would have written, through links too.
 type Overlay struct {
 	layout Layout
-	below  Files
+	// below is nil for a file system that starts empty.
+	below Files
 
 	mu sync.Mutex
-	// A nil entry is a removed path.
-	entries map[string]*overlayEntry
+	// entries has the changes by real folder and name. A nil entry is a removed path.
+	entries map[string]map[string]*overlayEntry
 }
 
 type overlayEntry struct {
+	name    string
 	info    Info
 	content []byte
 }
 
 // NewOverlay returns an overlay that never changes below.
 func NewOverlay(layout Layout, below Files) *Overlay {
-	return &Overlay{layout: layout, below: below, entries: map[string]*overlayEntry{}}
+	return &Overlay{layout: layout, below: below, entries: map[string]map[string]*overlayEntry{}}
+}
+
+// Blank returns a file system with nothing on it. It stands for a node of another OS, about which
+// this machine's files say nothing.
+func Blank(layout Layout) Files { return NewOverlay(layout, nil) }
+
+func missing(operation, path string) error {
+	return &fs.PathError{Op: operation, Path: path, Err: fs.ErrNotExist}
 }
 
 // ReadFile implements FileReader.
 func (o *Overlay) ReadFile(path string) ([]byte, error) {
-	entry, changed := o.get(path)
+	entry, changed := o.get(o.resolve(path))
 	switch {
 	case !changed:
-		return o.below.ReadFile(path)
+		return o.below.ReadFile(o.belowLink(path))
 	case entry == nil:
-		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
-	case entry.info.Link == "":
-		return slices.Clone(entry.content), nil
-	case o.layout.IsAbs(entry.info.Link):
-		return o.below.ReadFile(entry.info.Link)
+		return nil, missing("open", path)
 	}
-	return o.below.ReadFile(o.layout.Join(o.layout.Dir(path), entry.info.Link))
+	return slices.Clone(entry.content), nil
 }
 
 // Stat implements FileReader.
-func (o *Overlay) Stat(path string) (Info, error) {
-	entry, changed := o.get(path)
+func (o *Overlay) Stat(path string) (info Info, err error) {
+	entry, changed := o.get(o.resolve(path))
 	switch {
 	case !changed:
-		return o.below.Stat(path)
+		info, err = o.below.Stat(o.belowLink(path))
 	case entry == nil:
-		return Info{}, &fs.PathError{Op: "stat", Path: path, Err: fs.ErrNotExist}
+		err = missing("stat", path)
+	default:
+		info = entry.info
 	}
-	return entry.info, nil
+	if info.Link = o.Readlink(path); info.Link != "" && IsMissing(err) {
+		return info, nil
+	}
+	return info, err
 }
 
 // ReadDir implements FileReader.
-func (o *Overlay) ReadDir(dir string) ([]string, error) {
+func (o *Overlay) ReadDir(dir string) (names []string, err error) {
 	if _, err := o.Stat(dir); err != nil {
 		return nil, err
 	}
-	names, err := o.below.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	if o.below != nil {
+		if names, err = o.below.ReadDir(dir); err != nil && !IsMissing(err) {
+			return nil, err
+		}
 	}
+	key := o.layout.Key(o.resolve(dir))
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for path, entry := range o.entries {
-		if path == dir || o.layout.Dir(path) != dir {
-			continue
-		}
-		name := strings.TrimLeft(strings.TrimPrefix(path, dir), `/\`)
-		names = slices.DeleteFunc(names, func(other string) bool { return other == name })
-		if entry != nil {
-			names = append(names, name)
+	names = slices.DeleteFunc(names, func(name string) bool {
+		_, changed := o.entries[key][o.layout.Key(name)]
+		return changed
+	})
+	for _, entry := range o.entries[key] {
+		if entry != nil && entry.name != "/" {
+			names = append(names, entry.name)
 		}
 	}
 	slices.Sort(names)
@@ -83,10 +93,20 @@ func (o *Overlay) ReadDir(dir string) ([]string, error) {
 }
 
 // Locate implements FileReader. What it names is the file below.
-func (o *Overlay) Locate(path string) string { return o.below.Locate(path) }
+func (o *Overlay) Locate(path string) string {
+	if o.below == nil {
+		return path
+	}
+	return o.below.Locate(path)
+}
 
 // Stored implements Files.
-func (o *Overlay) Stored(attributes Attributes) Attributes { return o.below.Stored(attributes) }
+func (o *Overlay) Stored(attributes Attributes) Attributes {
+	if o.below == nil {
+		return attributes
+	}
+	return o.below.Stored(attributes)
+}
 
 // WriteFile implements Files.
 func (o *Overlay) WriteFile(path string, content []byte, attributes Attributes) error {
@@ -103,24 +123,73 @@ func (o *Overlay) Symlink(path, target string) error {
 	return o.set(path, &overlayEntry{info: Info{Link: target}})
 }
 
+// Copy implements Files.
+func (o *Overlay) Copy(from, to string) error {
+	info, err := o.Stat(from)
+	entry := &overlayEntry{info: info}
+	if err == nil && info.Link == "" {
+		entry.content, err = o.ReadFile(from)
+	}
+	if err != nil {
+		return err
+	}
+	return o.set(to, entry)
+}
+
+// Readlink implements Files.
+func (o *Overlay) Readlink(path string) string {
+	return o.readlink(o.layout.inside(o.resolve(o.layout.Dir(path)), path))
+}
+
 // Mkdir implements Files.
 func (o *Overlay) Mkdir(path string, attributes Attributes) error {
-	return o.set(path, &overlayEntry{info: Info{Attributes: o.Stored(attributes), IsDir: true}})
+	return o.set(o.resolve(path), &overlayEntry{info: Info{Attributes: o.Stored(attributes), IsDir: true}})
 }
 
 // Remove implements Files.
 func (o *Overlay) Remove(path string) error { return o.set(path, nil) }
 
+func (o *Overlay) resolve(path string) string {
+	links := mostLinks
+	return resolve(o.layout, o.readlink, o.layout.Join(path), &links)
+}
+
+// belowLink is the path to ask below about. That knows nothing of a link that was made here.
+func (o *Overlay) belowLink(path string) string {
+	if o.Readlink(path) != o.below.Readlink(path) {
+		return o.resolve(path)
+	}
+	return path
+}
+
+// readlink and get take a path whose folder is real.
+func (o *Overlay) readlink(path string) string {
+	switch entry, changed := o.get(path); {
+	case !changed:
+		return o.below.Readlink(path)
+	case entry != nil:
+		return entry.info.Link
+	}
+	return ""
+}
+
 func (o *Overlay) get(path string) (entry *overlayEntry, changed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	entry, changed = o.entries[path]
-	return entry, changed
+	entry, changed = o.entries[o.layout.Key(o.layout.Dir(path))][o.layout.Key(o.layout.base(path))]
+	return entry, changed || o.below == nil
 }
 
 func (o *Overlay) set(path string, entry *overlayEntry) error {
+	dir, name := o.layout.Key(o.resolve(o.layout.Dir(path))), o.layout.base(path)
+	if entry != nil {
+		entry.name = name
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.entries[path] = entry
+	if o.entries[dir] == nil {
+		o.entries[dir] = map[string]*overlayEntry{}
+	}
+	o.entries[dir][o.layout.Key(name)] = entry
 	return nil
 }

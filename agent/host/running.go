@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"azure-node-agent/agent/host/rootstore"
@@ -84,6 +85,12 @@ func (v View) RootsDiffer(wanted []*x509.Certificate) (bool, error) {
 		return len(wanted) > 0, nil
 	}
 	return rootstore.Differs(wanted)
+}
+
+// BootID differs at each boot. It is empty where the host has none.
+func (v View) BootID() string {
+	id, _ := v.Files.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
 }
 
 // ReadReferenced reads a file that a config names, up to plaintext.MaxSize. It looks on the node

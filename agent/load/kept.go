@@ -17,6 +17,7 @@ import (
 	"azure-node-agent/agent/config/userdata"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/plaintext"
 )
 
 var (
@@ -45,8 +46,8 @@ type kept struct {
 
 // saved is the content of a file or variable, or the layers of a config source.
 type saved struct {
-	Content []byte  `json:"content,omitempty"`
-	Layers  []layer `json:"layers,omitempty"`
+	Content plaintext.Bytes `json:"content,omitempty"`
+	Layers  []layer         `json:"layers,omitempty"`
 	// Once marks what came from a pipe.
 	Once bool `json:"once,omitempty"`
 	// Boot is the latest boot in which the file was there.
@@ -57,9 +58,9 @@ type saved struct {
 }
 
 type layer struct {
-	Name string `json:"name"`
-	Dir  string `json:"dir,omitempty"`
-	Data []byte `json:"data"`
+	Name string          `json:"name"`
+	Dir  string          `json:"dir,omitempty"`
+	Data plaintext.Bytes `json:"data"`
 }
 
 func sourcesOf(layers []layer) (sources []decode.Source) {
@@ -77,12 +78,6 @@ func (k kept) clone() kept {
 		maps.Copy(*all, earlier)
 	}
 	return k
-}
-
-// bootID is empty where the host has none, so that nothing there counts as taken by a reboot.
-func bootID(node host.View) string {
-	id, _ := node.Files.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(bytes.TrimSpace(id))
 }
 
 func networkEnvironment() map[string]string {
@@ -184,11 +179,11 @@ func (l Loaded) locate(path string) string {
 
 // ReadFile reads a file that the config refers to, or its copy if a reboot has taken it. It is
 // for config.Resolver, and explains a secret that was not kept.
-func (l Loaded) ReadFile(path string) ([]byte, error) {
+func (l Loaded) ReadFile(node host.View, path string) ([]byte, error) {
 	if path == notKeptPath {
 		return nil, errNotKept
 	}
-	content, err := readLocal(l.locate(path))
+	content, err := node.ReadReferenced(path)
 	earlier, known := l.Request.Kept.Files[path]
 	switch {
 	case !errors.Is(err, fs.ErrNotExist) || !known || earlier.Boot == l.boot:

@@ -70,7 +70,7 @@ type reading struct {
 }
 
 func (l Loader) begin(request Request) *reading {
-	r := &reading{Loader: l, given: request, Loaded: Loaded{Request: request, host: l.Host, boot: bootID(l.Host)}}
+	r := &reading{Loader: l, given: request, Loaded: Loaded{Request: request, host: l.Host, boot: l.Host.BootID()}}
 	r.Request.Configs, r.Request.IMDSFile = nil, absolute(request.IMDSFile)
 	for _, name := range request.Configs {
 		r.Request.Configs = append(r.Request.Configs, absolute(name))

@@ -3,8 +3,10 @@
 package load
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 )
 
 // UserData is the name of the source that is the VM's user data.
@@ -24,8 +26,7 @@ type Request struct {
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
 
-	// Environment holds the run's proxy and SSL_CERT_* variables. A process that repeats the run
-	// sets them before its first connection.
+	// Environment holds the run's proxy and SSL_CERT_* variables.
 	Environment map[string]string `json:"environment,omitempty"`
 	// Kept is this package's own.
 	Kept kept `json:"kept,omitzero"`
@@ -46,6 +47,26 @@ func (r Request) ForDaemon(configs []string, imdsFile string) Request {
 	}
 	r.Kept.Repeat = true
 	return r
+}
+
+// borrowed are the variables that this process has from a request.
+var borrowed sync.Map
+
+// SetEnvironment gives this process those of the run's variables that it does not have itself.
+func (r Request) SetEnvironment() {
+	for name := range borrowed.Range {
+		if _, still := r.Environment[name.(string)]; !still {
+			_ = os.Unsetenv(name.(string))
+			borrowed.Delete(name)
+		}
+	}
+	for name, value := range r.Environment {
+		_, set := os.LookupEnv(name)
+		if _, isBorrowed := borrowed.Load(name); isBorrowed || !set {
+			borrowed.Store(name, nil)
+			_ = os.Setenv(name, value)
+		}
+	}
 }
 
 // absolute names a source from any working directory. If that is gone, the name stays as it is.

@@ -2,9 +2,9 @@ package load
 
 import (
 	"context"
-	"encoding/base64"
 	"maps"
 	"os"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -46,7 +46,7 @@ func (l Loaded) Revision() (Revision, Secrets) {
 	}
 	add := func(prefix, name string, all map[string]saved) {
 		if one, ok := all[name]; ok && !one.Withheld && !k.withholds(one.For) {
-			secrets[prefix+name] = base64.StdEncoding.EncodeToString(one.Content)
+			secrets[prefix+name] = strconv.Quote(string(one.Content))
 		}
 	}
 	for source := range usesOf(l.Config) {
@@ -110,7 +110,8 @@ func fill(revision Revision, secrets Secrets, noCloudCredentials bool) ([]byte, 
 func (r *reading) revive(fallback Secrets) {
 	k := r.Request.Kept
 	for key, encoded := range fallback {
-		content, err := base64.StdEncoding.DecodeString(encoded)
+		text, err := strconv.Unquote(encoded)
+		content := []byte(text)
 		if err != nil {
 			continue
 		}

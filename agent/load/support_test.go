@@ -137,7 +137,8 @@ func (m *machine) holds(request Request, text string) bool {
 }
 
 func (m *machine) resolve(loaded Loaded, value config.Value) (string, error) {
-	content, err := config.Resolver{ReadFile: loaded.ReadFile}.Bytes(m.t.Context(), value)
+	readFile := func(path string) ([]byte, error) { return loaded.ReadFile(loaded.host, path) }
+	content, err := config.Resolver{ReadFile: readFile}.Bytes(m.t.Context(), value)
 	return string(content), err
 }
 

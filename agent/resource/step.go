@@ -28,7 +28,7 @@ type Plan struct {
 	// It is no failure.
 	Hold string
 	// Forget lists files whose earlier versions hold a credential that the node has given up.
-	// No copy of those versions is kept or restored.
+	// Neither the original nor an edit of such a file is kept.
 	Forget []string
 	// NewMachine says that the disk came from another VM. Nothing that was recorded there is
 	// restored here, and its actions count as not run.

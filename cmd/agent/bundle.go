@@ -15,8 +15,9 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/cmd/agent/internal/bundle"
-	"azure-node-agent/steps"
 	"azure-node-agent/steps/doctor"
 )
 
@@ -98,9 +99,9 @@ func collect(ctx context.Context, node host.Host, sources *configFlags) *bundle.
 		}
 	})
 	group.Go(func() {
-		report := diagnose(ctx, examined)
-		addJSON(parts, "doctor.json", report, nil)
-		parts.Add("doctor.txt", report.text(), nil)
+		outcome := diagnose(ctx, examined)
+		addJSON(parts, "doctor.json", outcome, nil)
+		parts.Add("doctor.txt", outcome.text(), nil)
 	})
 	group.Go(func() { collectStatus(ctx, parts, node) })
 	group.Go(func() { collectPlan(ctx, parts, node, examined) })
@@ -119,16 +120,16 @@ func addJSON[T any](parts *bundle.Bundle, name string, value T, err error) {
 }
 
 func collectStatus(ctx context.Context, parts *bundle.Bundle, node host.Host) {
-	report, err := agent.LastReport(node.View())
-	addJSON(parts, "report.json", report, err)
-	addJSON(parts, "status.json", statusOf(ctx, node, report), nil)
+	outcome, err := report.Last(node.View())
+	addJSON(parts, "report.json", outcome, err)
+	addJSON(parts, "status.json", statusOf(ctx, node, outcome), nil)
 }
 
 func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, examined doctor.Target) {
 	err := examined.ConfigError
-	if examined.OneOff != "" {
+	if examined.Lost != "" {
 		err = fmt.Errorf("the latest run used %s, which cannot be read again; give the same config to this command",
-			examined.OneOff)
+			examined.Lost)
 	}
 	if err != nil {
 		// A secret under a misspelt key would not be masked.
@@ -138,12 +139,12 @@ func collectPlan(ctx context.Context, parts *bundle.Bundle, node host.Host, exam
 	}
 	view, err := examined.Config.View().YAML()
 	parts.Add("config.yaml", view, err)
-	load := func(_ context.Context, view host.View) (agent.Graph, error) {
-		options := examined.Options
-		options.Host = view
-		return agent.Graph{Steps: steps.Graph(options)}, nil
+	engine := engineFor(node)
+	engine.DryRun = true
+	engine.Load = func(ctx context.Context, view host.View, _ store.Source) (agent.Graph, error) {
+		return loader.Graph(ctx, view, store.Source{Request: examined.Request})
 	}
-	addJSON(parts, "plan.json", agent.Run(ctx, agent.Options{Host: node, DryRun: true, Log: log, Load: load}), nil)
+	addJSON(parts, "plan.json", agent.Run(ctx, engine), nil)
 }
 
 func collectUnits(ctx context.Context, parts *bundle.Bundle, node host.View) {

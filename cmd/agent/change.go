@@ -9,6 +9,7 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/cmd/agent/internal/display"
 )
 
@@ -29,7 +30,7 @@ func (f *changeFlags) register(command *cobra.Command) {
 }
 
 // perform calls the engine, shows its progress and exits as it did.
-func (f *changeFlags) perform(engine func(context.Context, agent.Options) agent.Report) error {
+func (f *changeFlags) perform(engine func(context.Context, agent.Options) report.Run) error {
 	if f.exitCode && !f.dryRun {
 		return fault.New(fault.Usage, "--exit-code needs --dry-run")
 	}
@@ -47,33 +48,37 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) agent.
 		}
 	}
 	if node.System == nil && f.target.root == "" {
-		log.Infof("--os %s: planning for a new node; none of this machine's files or services are taken to be the node's", node.OS)
+		log.Infof("--os %s: planning for a new node; none of this machine's files or services are taken to be the node's",
+			node.OS)
 	} else if node.System == nil {
-		log.Infof("--root: files are under %s; no service, user or kernel setting is touched, and no hook runs", f.target.root)
+		log.Infof("--root: files are under %s; no service, user or kernel setting is touched, and no hook runs",
+			f.target.root)
 	}
 
 	progress := display.NewProgress(os.Stdout, log, f.output.value != formatJSON)
-	report := engine(ctx, agent.Options{Host: node, DryRun: f.dryRun, Log: log, Observe: progress.Update})
+	options := engineFor(node)
+	options.DryRun, options.Observe = f.dryRun, progress.Update
+	outcome := engine(ctx, options)
 	progress.Close()
 	if !f.dryRun {
-		node.View().TellConsole(f.target.command.Name() + " " + report.Outcome())
+		node.View().TellConsole(f.target.command.Name() + " " + outcome.Outcome())
 	}
-	if f.exitCode && report.Changed && report.ExitCode == fault.OK {
-		report.ExitCode = fault.ChangesPending
+	if f.exitCode && outcome.Changed && outcome.ExitCode == fault.OK {
+		outcome.ExitCode = fault.ChangesPending
 	}
-	return conclude(report, report, f.output)
+	return conclude(outcome, outcome, f.output)
 }
 
 // conclude prints the end of a report, and exits as the run did.
-func conclude[T any](report agent.Report, asJSON T, output *choice) error {
+func conclude[T any](outcome report.Run, asJSON T, output *choice) error {
 	if output.value != formatJSON {
-		display.Summary(os.Stdout, report)
-	} else if err := printJSON(os.Stdout, asJSON); err != nil && report.ExitCode == fault.OK {
+		display.Summary(os.Stdout, outcome)
+	} else if err := printJSON(os.Stdout, asJSON); err != nil && outcome.ExitCode == fault.OK {
 		return err
 	}
-	display.Failure(os.Stderr, report)
-	if report.ExitCode != fault.OK {
-		return exitStatus(report.ExitCode)
+	display.Failure(os.Stderr, outcome)
+	if outcome.ExitCode != fault.OK {
+		return exitStatus(outcome.ExitCode)
 	}
 	return nil
 }

@@ -5,14 +5,14 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/cmd/agent/internal/bundle"
 	"azure-node-agent/steps"
 	"azure-node-agent/steps/doctor"
@@ -23,7 +23,7 @@ const loadTimeout = 4 * time.Second
 
 // doctorReport is the JSON that doctor prints.
 type doctorReport struct {
-	Result   agent.Result       `json:"result"`
+	Result   report.Result      `json:"result"`
 	ExitCode fault.Code         `json:"exitCode"`
 	Checks   []doctor.Diagnosis `json:"checks"`
 }
@@ -56,14 +56,14 @@ the sources of the latest run. The exit code is that of the first failure.`,
 		examined, managed := sources.doctorTarget(ctx, node)
 		// Kubelet's log is quoted. The node's files tell its secrets without a call to Key Vault.
 		doctor.LearnSecrets(ctx, steps.Options{Host: examined.Host}, managed)
-		report := diagnose(ctx, examined)
+		run := diagnose(ctx, examined)
 		if output.value == formatJSON {
-			err = printJSON(os.Stdout, report)
+			err = printJSON(os.Stdout, run)
 		} else {
-			err = printBytes(report.text(), nil)
+			err = printBytes(run.text(), nil)
 		}
-		if report.ExitCode != fault.OK {
-			return exitStatus(report.ExitCode)
+		if run.ExitCode != fault.OK {
+			return exitStatus(run.ExitCode)
 		}
 		return err
 	}
@@ -73,40 +73,43 @@ the sources of the latest run. The exit code is that of the first failure.`,
 // doctorTarget loads as much of the config as it can: the flags' sources, or else the latest run's.
 // It also returns the files that the agent manages.
 func (f *configFlags) doctorTarget(ctx context.Context, node host.Host) (examined doctor.Target, managed []string) {
-	standing, err := agent.ReadStanding(ctx, agent.Options{Host: node, Log: log})
+	record, err := store.Read(node)
 	if err != nil {
 		log.Warnf("cannot tell what the latest run read: %v", err)
 	}
-	origin := standing.Origin
-	if len(f.sources) == 0 && !f.cse.enabled && f.cse.envFile == "" {
-		f.imdsFile, examined.OneOff = cmp.Or(f.imdsFile, origin.IMDSFile), origin.OneOff
-		f.sources = slices.DeleteFunc(origin.Configs, func(source string) bool {
-			_, gone := os.Stat(source)
-			return origin.OneOff != "" && source != userDataSource && (isPipe(source) || gone != nil)
-		})
-	}
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	options, findings, err := f.load(ctx, node.View())
+	request, err := f.request()
+	if err == nil && request.IsDefault() {
+		latest := record.Source.Request
+		latest.IMDSFile = cmp.Or(request.IMDSFile, latest.IMDSFile)
+		request, examined.Lost = latest, record.Source.Lost
+		if examined.Lost != "" {
+			// A source of that run may have been standard input.
+			request.Configs = nil
+		}
+	}
+	options, findings, loadErr := loader.Config(ctx, node.View(), request)
+	err = cmp.Or(err, loadErr)
 	if err == nil {
 		err = findings.Err()
 	}
 	examined.Options, examined.ConfigError = options, err
-	for _, certificate := range agent.Certificates(node.View()) {
+	for _, certificate := range report.Certificates(node.View()) {
 		examined.Certificates = append(examined.Certificates, certificate.Path)
 	}
-	return examined, standing.Managed
+	return examined, record.Managed()
 }
 
 func diagnose(ctx context.Context, examined doctor.Target) doctorReport {
-	report := doctorReport{Result: agent.ResultSucceeded, Checks: doctor.Diagnose(ctx, examined)}
-	for i, check := range report.Checks {
-		report.Checks[i].Message = bundle.Scrub(check.Message)
-		if check.Status == doctor.VerdictFailed && report.ExitCode == fault.OK {
-			report.Result, report.ExitCode = agent.ResultFailed, check.ExitCode
+	run := doctorReport{Result: report.ResultSucceeded, Checks: doctor.Diagnose(ctx, examined)}
+	for i, check := range run.Checks {
+		run.Checks[i].Message = bundle.Scrub(check.Message)
+		if check.Status == doctor.VerdictFailed && run.ExitCode == fault.OK {
+			run.Result, run.ExitCode = report.ResultFailed, check.ExitCode
 		}
 	}
-	return report
+	return run
 }
 
 func (r doctorReport) text() (text []byte) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/secret"
 )
 
@@ -26,8 +26,8 @@ func execute(ctx context.Context) error {
 	if err == nil || errors.As(err, new(exitStatus)) || !asksForJSON(os.Args[1:]) || slices.Contains(documentCommands, command.Name()) {
 		return err
 	}
-	_ = printJSON(os.Stdout, agent.Report{
-		Result: agent.ResultFailed, ExitCode: fault.CodeOf(err), StartedAt: started, Steps: []agent.StepReport{},
+	_ = printJSON(os.Stdout, report.Run{
+		Result: report.ResultFailed, ExitCode: fault.CodeOf(err), StartedAt: started, Steps: []report.Step{},
 		Error: secret.Redact(err.Error()), Remedy: secret.Redact(fault.RemedyOf(err)),
 	})
 	return err

@@ -22,9 +22,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/test/must"
 )
 
@@ -34,7 +35,9 @@ var update = flag.Bool("update", false, "rewrite the golden files in testdata")
 var jsonTypes = map[string]reflect.Type{
 	"status, and the report": reflect.TypeFor[nodeStatus](),
 	"doctor":                 reflect.TypeFor[doctorReport](),
-	"on disk: origin":        reflect.TypeFor[agent.Origin](),
+	"rollback --list":        reflect.TypeFor[report.Revisions](),
+	"on disk: index":         reflect.TypeFor[store.Index](),
+	"on disk: history":       reflect.TypeFor[store.History](),
 	"on disk: attributes":    reflect.TypeFor[host.Attributes](),
 	"on disk: service":       reflect.TypeFor[host.Program](),
 }

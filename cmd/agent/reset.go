@@ -12,7 +12,7 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/steps"
 )
 
@@ -36,11 +36,8 @@ etcd's data stay, as does the Node in the cluster.`,
 		if !yes && !f.dryRun && !confirm(command.Context(), "Reset "+cmp.Or(f.target.root, "this node")+"?") {
 			return fault.New(fault.Usage, "the reset was not confirmed, so nothing changed").Fix("answer y, or pass --yes")
 		}
-		return f.perform(func(ctx context.Context, options agent.Options) agent.Report {
-			options.Load = func(_ context.Context, node host.View) (agent.Graph, error) {
-				return agent.Graph{Steps: steps.Reset(node), Origin: agent.Origin{OneOff: "reset"}}, nil
-			}
-			return agent.Reset(ctx, options)
+		return f.perform(func(ctx context.Context, options agent.Options) report.Run {
+			return agent.Reset(ctx, options, steps.Reset)
 		})
 	}
 	return command

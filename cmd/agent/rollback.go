@@ -1,23 +1,66 @@
 package main
 
 import (
+	"context"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
+	"azure-node-agent/cmd/agent/internal/display"
 )
 
 func rollbackCommand() *cobra.Command {
-	var f changeFlags
+	var (
+		f    changeFlags
+		list bool
+		to   string
+	)
 	command := &cobra.Command{
 		Use:   "rollback",
-		Short: "Return the node to its previous good state",
-		Long: `Return the node to its previous good state.
+		Short: "Return the node to an earlier revision of its config",
+		Long: `Return the node to an earlier revision of its config.
 
-The config is not changed. The daemon does not apply it again until it changes;
-` + "`agent run`" + ` does. What hooks did is not undone.`,
-		Example: "  agent rollback --dry-run\n  agent rollback",
-		RunE:    func(*cobra.Command, []string) error { return f.perform(agent.Rollback) },
+The node keeps today's secrets. The config files are not changed: the daemon does
+not apply them again until they change, and ` + "`agent run`" + ` does. What hooks did is
+not undone.`,
+		Example: "  agent rollback --list\n  agent rollback --dry-run\n  agent rollback --to 3f9c2a71be",
 	}
 	f.register(command)
+	command.Flags().BoolVar(&list, "list", false, "show the revisions that are kept, and change nothing")
+	command.Flags().StringVar(&to, "to", "", "return to this `REVISION` (default: the one before the latest config)")
+	command.RunE = func(*cobra.Command, []string) error {
+		switch {
+		case command.Flags().Changed("to") && (list || to == ""):
+			return fault.New(fault.Usage, "--to needs a revision, and does not go with --list").
+				Fix("`agent rollback --list` shows the revisions")
+		case list:
+			return listRevisions(&f)
+		}
+		return f.perform(func(ctx context.Context, options agent.Options) report.Run {
+			return agent.Rollback(ctx, options, to)
+		})
+	}
 	return command
+}
+
+func listRevisions(f *changeFlags) error {
+	_, node, done, err := f.target.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	record, err := store.Read(node)
+	if err != nil {
+		return err
+	}
+	revisions := report.RevisionsOf(&record.History)
+	if f.output.value == formatJSON {
+		return printJSON(os.Stdout, revisions)
+	}
+	display.Revisions(os.Stdout, revisions)
+	return nil
 }

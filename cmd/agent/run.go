@@ -2,22 +2,21 @@ package main
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 )
-
-const resumeFlag = "resume"
 
 type runFlags struct {
 	changeFlags
-	config     configFlags
-	only, skip []string
-	resume     bool
+	config    configFlags
+	selection store.Selection
+	resume    bool
 }
 
 func runCommand() *cobra.Command {
@@ -43,10 +42,10 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 	f.config.register(command)
 	flags := command.Flags()
 	f.config.join.register(flags)
-	flags.StringSliceVar(&f.only, "only", nil, "run only these `STEPS`")
-	flags.StringSliceVar(&f.skip, "skip", nil, "leave these `STEPS` out")
-	flags.BoolVar(&f.resume, resumeFlag, false, "continue a run that a reboot held")
-	_ = flags.MarkHidden(resumeFlag)
+	flags.StringSliceVar(&f.selection.Only, "only", nil, "run only these `STEPS`")
+	flags.StringSliceVar(&f.selection.Skip, "skip", nil, "leave these `STEPS` out")
+	flags.BoolVar(&f.resume, "resume", false, "continue a run that a reboot held")
+	_ = flags.MarkHidden("resume")
 	for _, name := range []string{"only", "skip"} {
 		_ = command.RegisterFlagCompletionFunc(name, completeSteps)
 	}
@@ -54,37 +53,23 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 }
 
 func (f *runFlags) run() error {
-	if f.target.command.Flags().Changed("only") && len(f.only) == 0 {
+	if f.target.command.Flags().Changed("only") && len(f.selection.Only) == 0 {
 		return fault.New(fault.Usage, "--only names no step").Fix("`agent steps` lists them")
 	}
-	return f.perform(func(ctx context.Context, options agent.Options) agent.Report {
-		options.Load, options.Only, options.Skip = f.load, f.only, f.skip
+	return f.perform(func(ctx context.Context, options agent.Options) report.Run {
+		options.Load = f.load
 		return agent.Run(ctx, options)
 	})
 }
 
-func (f *runFlags) load(ctx context.Context, node host.View) (agent.Graph, error) {
-	graph, err := f.config.graph(ctx, node, f.repeatable())
-	if f.resume && err == nil {
-		// The daemon goes on following the held run's sources, not their copy.
-		var held agent.Standing
-		held, err = agent.ReadStanding(ctx, agent.Options{Host: host.Host{Layout: node.Layout, Files: host.Disk{Layout: node.Layout}}, Log: log})
-		graph.Origin = held.Origin
+func (f *runFlags) load(ctx context.Context, node host.View, latest store.Source) (agent.Graph, error) {
+	request, err := f.config.request()
+	if err != nil {
+		return agent.Graph{}, err
 	}
-	return graph, err
-}
-
-// repeatable returns the flags that a resumed run needs beside the config.
-func (f *runFlags) repeatable() []string {
-	flags := []string{"--" + resumeFlag, "--timeout=" + f.target.timeout.String()}
-	if f.config.imdsFile != "" {
-		flags = append(flags, "--imds-file="+absolute(f.config.imdsFile))
+	if f.resume && request.IsDefault() {
+		latest.Request.SetEnvironment()
+		return loader.Graph(ctx, node, latest)
 	}
-	if len(f.only) > 0 {
-		flags = append(flags, "--only="+strings.Join(f.only, ","))
-	}
-	if len(f.skip) > 0 {
-		flags = append(flags, "--skip="+strings.Join(f.skip, ","))
-	}
-	return flags
+	return loader.Graph(ctx, node, store.Source{Request: request, Selection: f.selection})
 }

@@ -6,12 +6,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/load"
-	"azure-node-agent/metadata"
 	"azure-node-agent/steps"
 )
+
+var loader = steps.Loader{Log: log}
+
+// engineFor returns the engine's options for a node. Its Load repeats the source that it is given.
+func engineFor(node host.Host) agent.Options {
+	return agent.Options{
+		Host: node, Log: log, Load: loader.Graph, LoadRevision: loader.Revision, Refreshers: steps.Refreshers(node.View()),
+	}
+}
 
 // configFlags say where the config comes from.
 type configFlags struct {
@@ -43,33 +52,18 @@ func (f *configFlags) request() (load.Request, error) {
 	return load.Request{Configs: f.sources, IMDSFile: f.imdsFile, CSE: cse, Join: f.join.request(f.args)}, err
 }
 
-// newLoader gives the loader what it needs of the steps.
-func newLoader(node host.View) load.Loader {
-	return load.Loader{
-		Host: node, Log: log,
-		FetchInstance: func(ctx context.Context, cfg *config.NodeConfig) (*metadata.Instance, error) {
-			return steps.FetchInstance(ctx, cfg, log)
-		},
-		Validate: func(loaded load.Loaded) config.Findings { return steps.Validate(stepOptions(node, loaded)) },
-	}
-}
-
-func stepOptions(node host.View, loaded load.Loaded) steps.Options {
-	return steps.Options{Config: loaded.Config, Host: node, Instance: loaded.Instance, Log: log}
-}
-
 // load returns what the steps plan from and all that is wrong with it. The error is for sources
 // that cannot be read.
 func (f *configFlags) load(ctx context.Context, node host.View) (steps.Options, config.Findings, error) {
-	var loaded load.Loaded
 	request, err := f.request()
-	if err == nil {
-		loaded, err = newLoader(node).Load(ctx, request)
+	if err != nil {
+		return steps.Options{Host: node, Log: log}, nil, err
 	}
+	options, findings, err := loader.Config(ctx, node, request)
 	if f.optional && errors.Is(err, load.ErrNoConfig) {
-		loaded.Config, err = &config.NodeConfig{}, nil
+		options.Config, err = &config.NodeConfig{}, nil
 	}
-	return stepOptions(node, loaded), loaded.Findings, err
+	return options, findings, err
 }
 
 // loadValid is load for commands that need a valid config. It logs the warnings.

@@ -8,23 +8,25 @@ import (
 	"os"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/retry"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/cmd/agent/internal/display"
 )
 
 // nodeStatus is the last report, and how the node stands now.
 type nodeStatus struct {
-	agent.Report
+	report.Run
 	// Drift is what a repair would change.
-	Drift        []agent.Change      `json:"drift"`
-	Certificates []agent.Certificate `json:"certificates"`
-	Daemon       daemon.Notes        `json:"daemon,omitzero"`
+	Drift        []report.Change      `json:"drift"`
+	Certificates []report.Certificate `json:"certificates"`
+	Daemon       daemon.Notes         `json:"daemon,omitzero"`
 }
 
 func statusCommand() *cobra.Command {
@@ -51,49 +53,62 @@ the agent has never run.`,
 			return err
 		}
 		defer done()
-		report, err := agent.LastReport(node.View())
+		outcome, err := report.Last(node.View())
 		if wait {
-			report, err = waitForReport(ctx, node.View())
+			if outcome, err = waitForReport(ctx, node.View()); err != nil && retry.Ended(ctx) {
+				<-ctx.Done()
+				return context.Cause(ctx)
+			}
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			notes := daemon.ReadNotes(node.View())
-			return fault.New(fault.Unclassified, "the agent has not run on this machine").Fix("%s", cmp.Or(notes.Problem, "start it with `agent run`"))
+			if notes.Waiting != "" {
+				notes.Problem = "the daemon is waiting: " + notes.Waiting
+			}
+			return fault.New(fault.Unclassified, "the agent has not run on this machine").
+				Fix("%s", cmp.Or(notes.Problem, "start it with `agent run`"))
 		} else if err != nil {
 			return err
 		}
-		status := statusOf(ctx, node, report)
+		status := statusOf(ctx, node, outcome)
 		if output.value != formatJSON {
-			display.Timings(os.Stdout, report)
-			display.Health(os.Stdout, status.Drift, status.Certificates, status.Daemon.Problem)
+			display.Timings(os.Stdout, outcome)
+			display.Health(os.Stdout, status.Drift, status.Certificates, status.Daemon)
 			if problem := status.Daemon.DriftProblem; problem != "" {
 				log.Warnf("drift cannot be measured or repaired: %s", problem)
 			}
 		}
-		return conclude(report, status, output)
+		return conclude(outcome, status, output)
 	}
 	return command
 }
 
-func statusOf(ctx context.Context, node host.Host, report agent.Report) nodeStatus {
-	status := nodeStatus{Report: report, Drift: []agent.Change{}, Certificates: agent.Certificates(node.View()), Daemon: daemon.ReadNotes(node.View())}
-	if !agent.Busy(node.View()) {
-		drift, err := agent.Drift(ctx, agent.Options{Host: node, DryRun: true, Log: log})
-		if status.Drift = append(status.Drift, drift...); err != nil {
-			status.Daemon.DriftProblem = err.Error()
-		}
+func statusOf(ctx context.Context, node host.Host, outcome report.Run) nodeStatus {
+	view := node.View()
+	status := nodeStatus{outcome, []report.Change{}, report.Certificates(view), daemon.ReadNotes(view)}
+	if store.Busy(view) {
+		return status
+	}
+	if record, _ := store.Read(node); record.Current() != nil && status.Revision == "" {
+		status.Revision = record.Current().Name
+	}
+	options := engineFor(node)
+	options.DryRun = true
+	drift, err := agent.Drift(ctx, options)
+	if status.Drift = append(status.Drift, drift...); err != nil {
+		status.Daemon.DriftProblem = err.Error()
 	}
 	return status
 }
 
 // waitForReport polls, because a run that is killed leaves no event to wait for.
-func waitForReport(ctx context.Context, node host.View) (agent.Report, error) {
-	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.MaxInterval = 5*time.Millisecond, 250*time.Millisecond
-	return backoff.Retry(ctx, func() (agent.Report, error) {
-		report, err := agent.LastReport(node)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && report.Result == agent.ResultRunning {
-			return report, errors.New("no run has ended")
+func waitForReport(ctx context.Context, node host.View) (report.Run, error) {
+	schedule := retry.Schedule{First: 5 * time.Millisecond, Longest: 250 * time.Millisecond}
+	return retry.Value(ctx, schedule, func(context.Context) (report.Run, error) {
+		outcome, err := report.Last(node)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && outcome.Result == report.ResultRunning {
+			return outcome, errors.New("no run has ended")
 		}
-		return report, backoff.Permanent(err)
-	}, backoff.WithBackOff(policy), backoff.WithMaxElapsedTime(0))
+		return outcome, retry.Stop(err)
+	})
 }

@@ -74,7 +74,9 @@ func (s *Steps) planAzureCNI(ctx context.Context) (resource.Plan, error) {
 	}
 	if !s.listsFile(azureCNIConfig) {
 		whole := func(content []byte) string { return string(content) }
-		plan.Add(resource.File{Path: azureCNIConfig, Content: conflist, Mode: 0o600, Show: whole})
+		plan.Add(resource.File{
+			Path: azureCNIConfig, Content: conflist, Mode: 0o600, Secrecy: resource.NotSecret, Show: whole,
+		})
 	}
 	return plan, nil
 }

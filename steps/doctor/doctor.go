@@ -49,8 +49,8 @@ type Target struct {
 	facts.Options
 	// ConfigError is why the config cannot be loaded or is invalid.
 	ConfigError error
-	// OneOff names the part of the latest run's config that cannot be read again.
-	OneOff string
+	// Lost names the part of the latest run's config that cannot be read again.
+	Lost string
 	// Certificates are the paths of the node's certificates.
 	Certificates []string
 }
@@ -183,8 +183,8 @@ func failedOr(err error, code fault.Code, remedy string) Diagnosis {
 
 func (d *doctor) checkConfig(context.Context) Diagnosis {
 	switch {
-	case d.OneOff != "":
-		return skipped("the latest run used %s, which cannot be read again; the checks go by the node's files", d.OneOff)
+	case d.Lost != "":
+		return skipped("the latest run used %s, which cannot be read again; the checks go by the node's files", d.Lost)
 	case d.ConfigError != nil:
 		return failedOr(d.ConfigError, fault.Usage,
 			"correct the config, or name another with --config; the other checks go by the node's files")
@@ -203,7 +203,7 @@ func (d *doctor) checkIMDS(ctx context.Context) Diagnosis {
 		return skipped("imds.disabled is set")
 	case cfg.IMDS.Endpoint == "" && !d.Host.Live():
 		return skipped("under --root it is asked only if imds.endpoint names it")
-	case (d.ConfigError != nil || d.OneOff != "") && facts.RequireAzure(cfg) != nil:
+	case (d.ConfigError != nil || d.Lost != "") && facts.RequireAzure(cfg) != nil:
 		return skipped("this is not an Azure VM, and no config names imds.endpoint")
 	}
 	node, err := d.wanted.Node(ctx)

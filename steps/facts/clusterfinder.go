@@ -66,7 +66,7 @@ func (f *clusterFinder) stillNames(record discovery.Record) bool {
 		return true
 	}
 	// The file may have been only for the first boot.
-	content, err := f.run.Host.ReadReferenced(f.File.KubeConfigPath)
+	content, err := f.run.ReadFile(f.File.KubeConfigPath)
 	if err != nil {
 		return true
 	}

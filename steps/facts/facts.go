@@ -11,6 +11,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
 	"azure-node-agent/metadata"
 	"azure-node-agent/metadata/keyvault"
 	"azure-node-agent/steps/internal/kubeletconfig"
@@ -19,11 +20,13 @@ import (
 // Options is everything that the steps plan from.
 type Options struct {
 	Config *config.NodeConfig
-	Host   host.View
+	// Request gives the config again.
+	Request load.Request
+	Host    host.View
 	// Instance, if set, is used in place of IMDS.
 	Instance *metadata.Instance
-	// RunFlags repeat this run's choices other than its config, for a run that resumes it.
-	RunFlags []string
+	// ReadFile reads a file that the config names. Default: Host.ReadReferenced.
+	ReadFile func(path string) ([]byte, error)
 	// Log takes progress, such as retries. Warnings belong in a step's plan.
 	Log logrus.FieldLogger
 }
@@ -56,6 +59,9 @@ func New(options Options) *Run {
 		quiet := logrus.New()
 		quiet.SetOutput(io.Discard)
 		options.Log = quiet
+	}
+	if options.ReadFile == nil {
+		options.ReadFile = options.Host.ReadReferenced
 	}
 	paths := options.Host.Paths
 	if options.Config != nil && options.Config.Discovery != nil {

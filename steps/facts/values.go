@@ -47,7 +47,7 @@ func (r *Run) Bytes(ctx context.Context, value config.Value, field ...string) ([
 }
 
 func (r *Run) resolver() config.Resolver {
-	return config.Resolver{ReadFile: r.Host.ReadReferenced, KeyVault: r.readVault}
+	return config.Resolver{ReadFile: r.ReadFile, KeyVault: r.readVault}
 }
 
 func (r *Run) readVault(ctx context.Context, url string) (string, error) {

@@ -118,6 +118,6 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 func kubeconfigForKubelet(path string, content []byte) resource.File {
 	return resource.File{
 		Path: path, Content: append([]byte(host.Banner), content...), Mode: 0o600,
-		HandOver: true, Restarts: []string{step.KubeletService}, Show: step.OutlineKubeconfig,
+		HandOver: true, NamesServer: true, Restarts: []string{step.KubeletService}, Show: step.OutlineKubeconfig,
 	}
 }

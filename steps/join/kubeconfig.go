@@ -36,10 +36,11 @@ func (s *Steps) planKubeconfig(ctx context.Context) (resource.Plan, error) {
 	cluster := clientcmdapi.Cluster{Server: s.Config.Cluster.APIServer, CertificateAuthority: s.Paths.CA}
 	user := clientcmdapi.AuthInfo{ClientCertificate: s.Paths.ClientCert, ClientKey: s.Paths.ClientKey}
 	file, err := step.KubeconfigFile(s.Paths.Kubeconfig, "default", "default", cluster, user)
-	file.Restarts = []string{step.KubeletService}
+	file.Restarts, file.Secrecy = []string{step.KubeletService}, resource.NotSecret
 	if s.Paths.Kubeconfig == s.Paths.PodKubeconfig {
 		file, err = s.sharedKubeconfig(ctx)
 	}
+	file.NamesServer = true
 	return resource.Plan{Reason: cluster.Server, Resources: []resource.Resource{file}}, err
 }
 

@@ -21,5 +21,5 @@ func (s *Steps) planSuccessMarker(_ context.Context) (resource.Plan, error) {
 		return resource.Skip("successMarker is not set"), nil
 	}
 	path := s.Host.Join(s.Config.SuccessMarker)
-	return resource.Want(resource.File{Path: path, Content: []byte("success\n"), Mode: 0o644}), nil
+	return resource.Want(resource.File{Path: path, Content: []byte("success\n"), Mode: 0o644, MeansSuccess: true}), nil
 }

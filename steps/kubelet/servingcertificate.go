@@ -45,8 +45,11 @@ func (s *Steps) planServingCertificate(ctx context.Context) (resource.Plan, erro
 	}
 	restarts := []string{step.KubeletService}
 	return resource.Plan{Reason: reason, Resources: []resource.Resource{
-		resource.File{Path: s.Paths.ServingKey, Content: pair.Key, Mode: 0o600, Restarts: restarts},
-		resource.File{Path: s.Paths.ServingCert, Content: pair.Cert, Mode: 0o644, Restarts: restarts, Show: pki.Describe},
+		resource.File{Path: s.Paths.ServingKey, Content: pair.Key, Mode: 0o600, Restarts: restarts, Generated: true},
+		resource.File{
+			Path: s.Paths.ServingCert, Content: pair.Cert, Mode: 0o644, Restarts: restarts, Generated: true,
+			Show: pki.Describe,
+		},
 	}}, nil
 }
 

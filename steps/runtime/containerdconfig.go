@@ -104,7 +104,7 @@ func (s *Steps) mergeContainerd(
 	content, err := setup.config.Main()
 	merged := resource.File{
 		Path: s.ContainerdPath(), Content: append([]byte(host.Banner), content...),
-		Mode: image.Mode, Restarts: []string{step.ContainerdService},
+		Mode: image.Mode, Restarts: []string{step.ContainerdService}, Mark: host.Banner,
 	}
 	if setup.config.HoldsCredentials() {
 		merged.Mode = 0o600

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -76,7 +77,11 @@ func (s *Steps) configuredFile(ctx context.Context, index int) (resource.File, e
 	}
 	file := resource.File{Path: stated.Path, Content: content, Owner: stated.Owner}
 	usual := fs.FileMode(0o644)
-	if stated.IsSecret(content) {
+	if file.Secrecy = resource.NotSecret; stated.IsSecret(content) {
+		if stated.Secret.IsSet() && len(bytes.TrimSpace(content)) == 0 {
+			return file, s.FieldError(at, "%s is empty", value)
+		}
+		file.Secrecy = resource.Secret
 		// A hook that reads the file may print it.
 		hidden := secret.New(strings.TrimSpace(string(content)))
 		usual, file.Show = 0o600, func([]byte) string { return fmt.Sprintln(hidden) }

@@ -1,9 +1,12 @@
 package system
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -16,8 +19,7 @@ const (
 	rebootFlag    = "/var/run/reboot-required"
 	rebootUnit    = "azure-node-agent-reboot"
 	resumeService = "azure-node-agent-resume"
-	// The resumed run reads a copy in memory, because it prunes the saved files as it goes.
-	resumeCopyDir = "/run/" + resumeService
+	resumeUnit    = host.UnitDir + "/" + resumeService + ".service"
 )
 
 func (s *Steps) Reboot() step.Step {
@@ -39,13 +41,15 @@ func (s *Steps) planReboot(ctx context.Context) (resource.Plan, error) {
 		return resource.Skip("no reboot is pending"), nil
 	case mode == config.RebootIgnore:
 		return resource.Skip("a reboot is pending, but host.reboot is ignore"), nil
+	case s.hasRebooted():
+		return resource.Skip("a reboot is pending, but the agent has waited for one already"), nil
 	case s.kubeletHasRun(ctx):
 		return resource.Skip("a reboot is pending, but kubelet has run here, and the agent never reboots such a node"), nil
 	}
 	plan := resource.Plan{
 		Hold: "until the pending reboot", Reason: rebootFlag + " exists: provisioning resumes after the next reboot",
 	}
-	if err := s.planResume(ctx, &plan); err != nil || mode == config.RebootHold {
+	if err := s.addResume(&plan); err != nil || mode == config.RebootHold {
 		return plan, err
 	}
 	plan.Reason = rebootFlag + " exists: the node reboots in a minute, and provisioning then resumes"
@@ -60,6 +64,34 @@ func (s *Steps) planReboot(ctx context.Context) (resource.Plan, error) {
 		"[Service]", "Type=oneshot", "ExecStart=/bin/systemctl --no-block reboot")
 	plan.Add(service, timer, resource.Service{Name: rebootUnit + ".timer"})
 	return plan, nil
+}
+
+// addResume has the next boot repeat this run from the record, whether or not there is a daemon.
+func (s *Steps) addResume(plan *resource.Plan) error {
+	binary, err := os.Executable()
+	plan.Add(
+		// The run prunes this file, and systemd's next reload forgets what it said. So the unit
+		// does not rely on a oneshot's lack of a time-out.
+		step.SettingsFile(resumeUnit, s.heldInThisBoot(),
+			"[Unit]", "Description=Resume provisioning after the reboot", "Wants=network-online.target",
+			"After=network-online.target", "",
+			"[Service]", fmt.Sprintf("ExecStart=%q run --resume", step.EscapeSpecifiers(binary)),
+			"StandardError=journal+console"),
+		// A drop-in enables the unit without starting it now, and is pruned like any file.
+		step.SettingsFile(host.UnitDir+"/multi-user.target.d/"+resumeService+".conf", "[Unit]",
+			"Wants="+resumeService+".service"),
+	)
+	return err
+}
+
+const heldInBoot = "# Held in boot "
+
+func (s *Steps) heldInThisBoot() string { return heldInBoot + s.Host.BootID() + "." }
+
+// hasRebooted keeps an image that asks for a reboot at every boot from never becoming a node.
+func (s *Steps) hasRebooted() bool {
+	unit, _ := s.Host.Files.ReadFile(resumeUnit)
+	return bytes.Contains(unit, []byte(heldInBoot)) && !bytes.Contains(unit, []byte(s.heldInThisBoot()))
 }
 
 // kubeletPodsDir is made by a kubelet that starts, and not by one that dies for want of a config.

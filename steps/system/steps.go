@@ -14,7 +14,6 @@ import (
 // Facts are all that these steps may ask, beyond the config and the host.
 type Facts interface {
 	Bytes(ctx context.Context, value config.Value, field ...string) ([]byte, error)
-	CloudConfigType(context.Context) (string, error)
 	Cluster(context.Context) (facts.Cluster, error)
 	ExtraCAs(context.Context) ([]*x509.Certificate, error)
 	ProxySettings(context.Context) (proxy.Settings, error)

@@ -77,7 +77,8 @@ var troubles = []trouble{
 		code: 4, message: `cannot reach .*systemd, over D-Bus.*\n  run .systemctl daemon-reexec`, updateOnly: true,
 	},
 	{
-		name: "SIGTERM mid-run", meanwhile: "kill $agent; while kill -0 $agent 2>/dev/null; do sleep 0.02; done",
+		name: "SIGTERM mid-run", meanwhile: `kill $agent
+			while kill -0 $agent && ! grep -q '"name":"rollback"' ` + badStateDir + `/report.json; do sleep 0.02; done 2>&-`,
 		code: 143, message: "stopped by a signal",
 	},
 }
@@ -194,13 +195,13 @@ func (m *badMachine) testCorruptState(t *testing.T) {
 }
 
 func (m *badMachine) testNewerState(t *testing.T) {
-	const path, newer = badStateDir + "/state.json", `{"version": 2, "files": ["another shape"]}`
+	const path, newer = badStateDir + "/state.json", `{"version": 3, "files": ["another shape"]}`
 	ours := m.ReadFile(t, path)
 	m.WriteFile(t, path, newer)
 	m.nextVersion(t)
 	m.assertUntouchedBy(t, "an older agent", func() {
 		for _, command := range [][]string{{"agent", "run"}, {"agent", "rollback"}, {"agent", "reset", "--yes"}} {
-			m.assertFailed(t, m.Exec(t, command...), 71, "has format 2")
+			m.assertFailed(t, m.Exec(t, command...), 71, "has format 3")
 		}
 	})
 	if got := m.ReadFile(t, path); got != newer {

@@ -199,7 +199,8 @@ successMarker: /run/joined`
 		t.Errorf("left behind:\n%s", left)
 	}
 	holders := w.filesWithSecret(t)
-	if !slices.Equal(holders, []string{"/etc/from-env", "/var/lib/azure-node-agent/history.json"}) {
+	const revisions = "/var/lib/azure-node-agent/revisions.json"
+	if !slices.Equal(holders, []string{"/etc/from-env", revisions, revisions + ".copy"}) {
 		t.Errorf("the secret is in %q", holders)
 	}
 

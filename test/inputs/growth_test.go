@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/test/must"
 )
 
@@ -39,22 +39,22 @@ func sized(scale int, version string) decode.Source {
 // workloads lead up to a run, and return it.
 var workloads = []struct {
 	name    string
-	prepare func(tb testing.TB, p pool, root string, scale int) func() agent.Report
+	prepare func(tb testing.TB, p pool, root string, scale int) func() report.Run
 }{
-	{"first", func(_ testing.TB, p pool, root string, scale int) func() agent.Report {
+	{"first", func(_ testing.TB, p pool, root string, scale int) func() report.Run {
 		first := sized(scale, "a")
-		return func() agent.Report { return p.run(root, first) }
+		return func() report.Run { return p.run(root, first) }
 	}},
 	{"again", after(func(scale int) decode.Source { return sized(scale, "a") })},
 	{"update", after(func(scale int) decode.Source { return sized(scale, "b") })},
 	{"prune", after(func(int) decode.Source { return layer(object{}) })},
 }
 
-func after(next func(scale int) decode.Source) func(testing.TB, pool, string, int) func() agent.Report {
-	return func(tb testing.TB, p pool, root string, scale int) func() agent.Report {
+func after(next func(scale int) decode.Source) func(testing.TB, pool, string, int) func() report.Run {
+	return func(tb testing.TB, p pool, root string, scale int) func() report.Run {
 		succeeded(tb, p.run(root, sized(scale, "a")))
 		second := next(scale)
-		return func() agent.Report { return p.run(root, second) }
+		return func() report.Run { return p.run(root, second) }
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -118,12 +119,12 @@ func TestAPlanAfterAnApplyIsEmptyAndRollbackRestoresTheTree(t *testing.T) {
 			if left := succeeded(rt, agent.Run(t.Context(), plan)).Changes(); len(left) > 0 {
 				rt.Fatalf("the plan after the apply has %v", left)
 			}
-			if now := tree(root); len(states) == 0 || !maps.Equal(now, states[len(states)-1]) {
-				states = append(states, now)
-			}
+			// A revision that comes again is listed once, at its latest place.
+			now := tree(root)
+			states = append(slices.DeleteFunc(states, func(then map[string]string) bool { return maps.Equal(now, then) }), now)
 		}
 		for back := len(states) - 2; back >= 0; back-- {
-			succeeded(rt, agent.Rollback(t.Context(), p.options(root)))
+			succeeded(rt, agent.Rollback(t.Context(), p.options(root), ""))
 			if diff := cmp.Diff(states[back], tree(root)); diff != "" {
 				rt.Fatalf("back at state %d (-then +now):\n%s", back, diff)
 			}

@@ -19,7 +19,9 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/metadata"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/steps"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/must"
@@ -45,9 +47,10 @@ func check(t *testing.T, checks string, property func(*rapid.T)) {
 
 // pool is a worker's whole config, for layers to go over.
 type pool struct {
-	base     decode.Source
-	instance *metadata.Instance
-	log      *logrus.Logger
+	base decode.Source
+	// dir holds the layers, and IMDS's answer.
+	dir string
+	log *logrus.Logger
 }
 
 func newPool(tb testing.TB) pool {
@@ -56,7 +59,9 @@ func newPool(tb testing.TB) pool {
 	client := authority.NodeCertificate(tb, "vm1")
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	return pool{log: log, instance: must.Value(metadata.ParseInstance(standin.NewVM("VM1", "10.240.0.4").Document())), base: layer(object{
+	dir := tb.TempDir()
+	must.Do(os.WriteFile(dir+"/imds.json", standin.NewVM("VM1", "10.240.0.4").Document(), 0o600))
+	return pool{log: log, dir: dir, base: layer(object{
 		"apiVersion": config.APIVersion, "kind": config.Kind,
 		"cluster":       object{"apiServer": "https://192.0.2.1:6443", "ca": authority.CA},
 		"credentials":   object{"clientCert": client.Cert, "clientKey": client.Key},
@@ -72,29 +77,30 @@ func layer(fields object) decode.Source {
 // options are those of `agent run --root`.
 func (p pool) options(root string, layers ...decode.Source) agent.Options {
 	layout := host.LayoutOf(host.Linux)
+	loader, request := steps.Loader{Log: p.log}, load.Request{IMDSFile: p.dir + "/imds.json"}
+	for _, layer := range append([]decode.Source{p.base}, layers...) {
+		request.Configs = append(request.Configs, p.dir+"/"+store.Digest(layer.Data))
+		must.Do(os.WriteFile(request.Configs[len(request.Configs)-1], layer.Data, 0o600))
+	}
 	return agent.Options{
 		Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: root}}, Log: p.log,
-		Load: func(_ context.Context, node host.View) (agent.Graph, error) {
-			cfg, findings := decode.Load(append([]decode.Source{p.base}, layers...)...)
-			options := steps.Options{Host: node, Log: p.log, Instance: p.instance, Config: cfg}
-			if err := append(findings, steps.Validate(options)...).Err(); err != nil {
-				return agent.Graph{}, err
-			}
-			return agent.Graph{Steps: steps.Graph(options)}, nil
+		Load: func(ctx context.Context, node host.View, _ store.Source) (agent.Graph, error) {
+			return loader.Graph(ctx, node, store.Source{Request: request})
 		},
+		LoadRevision: loader.Revision,
 	}
 }
 
-func (p pool) run(root string, layers ...decode.Source) agent.Report {
+func (p pool) run(root string, layers ...decode.Source) report.Run {
 	return agent.Run(context.Background(), p.options(root, layers...))
 }
 
-func succeeded(t fataler, report agent.Report) agent.Report {
+func succeeded(t fataler, outcome report.Run) report.Run {
 	t.Helper()
-	if report.Result != agent.ResultSucceeded {
-		t.Fatalf("%s", report.Outcome())
+	if outcome.Result != report.ResultSucceeded {
+		t.Fatalf("%s", outcome.Outcome())
 	}
-	return report
+	return outcome
 }
 
 func read(root, path string) string {

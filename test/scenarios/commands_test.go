@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 )
 
 func TestCommands(t *testing.T) {
@@ -66,20 +66,20 @@ func finish(t *testing.T, command *exec.Cmd) (stdout, stderr string, code int) {
 	return out.String(), log.String(), command.ProcessState.ExitCode()
 }
 
-func reportOf(t *testing.T, command *exec.Cmd, wantCode int) (report agent.Report) {
+func reportOf(t *testing.T, command *exec.Cmd, wantCode int) (outcome report.Run) {
 	t.Helper()
 	command.Args = append(command.Args, "--output", "json")
 	stdout, stderr, code := finish(t, command)
-	if err := json.Unmarshal([]byte(stdout), &report); err != nil || code != wantCode || int(report.ExitCode) != wantCode {
+	if err := json.Unmarshal([]byte(stdout), &outcome); err != nil || code != wantCode || int(outcome.ExitCode) != wantCode {
 		t.Fatalf("%s: exit %d, want %d (%v)\n%s%s", command, code, wantCode, err, stdout, stderr)
 	}
-	return report
+	return outcome
 }
 
 func badConfigLeavesAReport(t *testing.T, f cloudFolder) {
 	reportOf(t, f.onNode("run", "role: boss\nkubelett: {}"), 2)
 	saved := reportOf(t, f.command("status", "--root", "node"), 2)
-	if saved.Result != agent.ResultFailed || len(saved.Findings) != 2 || !strings.Contains(saved.Error, "did you mean kubelet?") {
+	if saved.Result != report.ResultFailed || len(saved.Findings) != 2 || !strings.Contains(saved.Error, "did you mean kubelet?") {
 		t.Errorf("the saved report is %+v", saved)
 	}
 	if _, err := os.Stat(filepath.Join(f.dir, "node/etc")); err == nil {
@@ -117,8 +117,8 @@ func signalLeavesAReport(t *testing.T, f cloudFolder) {
 		t.Errorf("the run ended with %v, want exit %d", err, want)
 	}
 	saved := reportOf(t, f.command("status", "--root", "node"), want)
-	unfinished := slices.ContainsFunc(saved.Steps, func(step agent.StepReport) bool { return !step.Status.Ended() })
-	if saved.Result != agent.ResultFailed || !strings.Contains(saved.Error, "stopped by a signal") || unfinished {
+	unfinished := slices.ContainsFunc(saved.Steps, func(step report.Step) bool { return !step.Status.Ended() })
+	if saved.Result != report.ResultFailed || !strings.Contains(saved.Error, "stopped by a signal") || unfinished {
 		t.Errorf("the saved report is %+v", saved)
 	}
 }

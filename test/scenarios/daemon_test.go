@@ -308,6 +308,7 @@ func (f *daemonFolder) testKeepsNamedConfig() {
 	f.expect(f.read(f.t, kubeletFlags), "--max-pods=32")
 	f.save("other.yaml", f.config(33, true))
 	f.untilHolds(kubeletFlags, "--max-pods=33")
+	f.untilQuiet()
 
 	// A reboot empties /run and /tmp. Drift is still repaired, from the history.
 	f.stop()
@@ -326,18 +327,21 @@ func (f *daemonFolder) testKeepsEnvironment() {
 	run := f.provision()
 	run.Env = []string{"SECRET=planted-run"}
 	f.succeed(run)
-	for _, environment := range []string{"OTHER=1", "SECRET=planted-daemon"} {
+	for i, environment := range []string{"OTHER=1", "SECRET=planted-daemon"} {
+		f.save(defaultConfig, fromEnvironment(32+i))
 		f.start(environment)
-		f.expect(f.read(f.t, daemonLog), "the last run used its own $SECRET")
+		f.expect(f.read(f.t, kubeletFlags), fmt.Sprint("--max-pods=", 32+i))
 		f.expect(f.read(f.t, azureJSON), "planted-run")
 		f.stop()
 	}
-	f.save(defaultConfig, fromEnvironment(32))
-	f.start(run.Env...)
-	f.expect(f.read(f.t, kubeletFlags), "--max-pods=32")
-	f.stop()
-	f.start("SECRET=planted-rotated")
-	f.expect(f.read(f.t, azureJSON), "planted-rotated")
+
+	// A variable that no run was given is the daemon's own.
+	f.save(defaultConfig, strings.Replace(fromEnvironment(34), "env: SECRET", "env: OWN", 1))
+	for _, value := range []string{"planted-own", "planted-rotated"} {
+		f.start("OWN=" + value)
+		f.expect(f.read(f.t, azureJSON), value)
+		f.stop()
+	}
 }
 
 func (f *daemonFolder) testKeepsCSE() {
@@ -352,11 +356,12 @@ func (f *daemonFolder) testKeepsCSE() {
 	f.succeed(f.provision("--cse-env", "command"))
 	want := f.read(f.t, azureJSON)
 	f.expect(want, "p4ss")
-	f.save(defaultConfig, f.config(31, true))
 	f.start()
 	f.resync()
-	f.expect(f.read(f.t, daemonLog), "the last run used --from-cse")
 	f.expect(f.read(f.t, azureJSON), want)
+	f.save("node/etc/azure-node-agent/config.d/vnet.yaml", "cloudProvider: {config: {vnetName: other-vnet}}")
+	f.untilHolds(azureJSON, "other-vnet")
+	f.expect(f.read(f.t, azureJSON), "p4ss")
 }
 
 func (f *daemonFolder) testKeepsOneOff() {
@@ -366,12 +371,15 @@ func (f *daemonFolder) testKeepsOneOff() {
 	piped.Stdin = strings.NewReader(f.config(32, true))
 	f.succeed(piped)
 	f.resync()
-	f.untilHolds(daemonLog, "the last run used a config from a pipe")
+	f.save("secret", "planted-2")
+	f.untilHolds(azureJSON, "planted-2")
 	f.must(os.Remove(f.path(kubeletFlags)))
 	f.untilHolds(kubeletFlags, "--max-pods=32")
 
 	f.succeed(f.provision("--skip", "kubelet"))
-	f.untilHolds(daemonLog, "the last run used --only or --skip")
+	f.save("secret", "planted-3")
+	f.untilHolds(azureJSON, "planted-3")
+	f.untilHolds(lastReport, "left out by --skip")
 	f.succeed(f.provision())
 	f.save(defaultConfig, f.config(33, true))
 	f.untilHolds(kubeletFlags, "--max-pods=33")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/test/standin"
 )
 
@@ -91,7 +91,7 @@ func imdsFaultsAreLoggedAndBlankNothing(t *testing.T, f cloudFolder) {
 	imds.Fail(standin.Fault{Hang: true, Times: standin.Forever})
 	stderr, code := run("{}", "--timeout", "1s")
 	saved := reportOf(t, f.command("status", "--root", "node"), code)
-	if saved.Result != agent.ResultFailed || saved.FailedStep != "metadata" || !strings.Contains(stderr, "error: step metadata: ") {
+	if saved.Result != report.ResultFailed || saved.FailedStep != "metadata" || !strings.Contains(stderr, "error: step metadata: ") {
 		t.Errorf("at the deadline the report is %+v, and the log:\n%s", saved, stderr)
 	}
 	if touched := touchedFiles(before, f.tree(t)); len(touched) > 0 {

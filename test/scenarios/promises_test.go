@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 )
 
 // secretLayer has a secret in each kind of place. N stands for its version.
@@ -66,17 +66,17 @@ func touchedFiles(before, after map[string]string) (paths []string) {
 }
 
 // outline leaves out the diffs, which show keys that each run makes anew.
-func outline(report agent.Report) (lines, files []string) {
-	for _, step := range report.Steps {
+func outline(run report.Run) (lines, files []string) {
+	for _, step := range run.Steps {
 		lines = append(lines, fmt.Sprintln(step.Name, step.Status))
 		for _, change := range step.Changes {
 			lines = append(lines, fmt.Sprintln(change.Action, change.Kind, change.Target))
-			if change.Kind == agent.KindFile {
+			if change.Kind == report.KindFile {
 				files = append(files, change.Target)
 			}
 		}
 	}
-	return lines, slices.Sorted(slices.Values(files))
+	return lines, slices.Compact(slices.Sorted(slices.Values(files)))
 }
 
 func dryRunPredictsTheRun(t *testing.T, f cloudFolder) {

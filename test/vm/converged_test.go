@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"azure-node-agent/agent"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/vm/internal/guest"
 )
@@ -27,12 +27,12 @@ func (m *machine) awaitConvergence(t *testing.T) {
 		if console := m.vm.Console(); strings.Contains(console, fmt.Sprintf("(exit %d)", fault.Usage)) {
 			t.Fatal("the agent has no usable config, and will not try again")
 		}
-		var report agent.Report
-		if err := json.Unmarshal([]byte(m.read(t, guest.ReportPath)[guest.ReportPath].Content), &report); err != nil {
+		var run report.Run
+		if err := json.Unmarshal([]byte(m.read(t, guest.ReportPath)[guest.ReportPath].Content), &run); err != nil {
 			return fmt.Errorf("the report: %w", err)
 		}
-		if report.Result != agent.ResultSucceeded || report.StartedAt.Before(m.configured) {
-			return fmt.Errorf("the run that began at %v: %s", report.StartedAt, report.Outcome())
+		if run.Result != report.ResultSucceeded || run.StartedAt.Before(m.configured) {
+			return fmt.Errorf("the run that began at %v: %s", run.StartedAt, run.Outcome())
 		}
 		return nil
 	})
@@ -114,11 +114,11 @@ func (m *machine) checkReboot(t *testing.T) {
 	m.powerOn(t)
 	m.shell(t, "test ! -e "+sysctlPath)
 	m.maskDaemon(t)
-	report := m.read(t, guest.ReportPath)[guest.ReportPath]
+	run := m.read(t, guest.ReportPath)[guest.ReportPath]
 	m.startSystemd(t)
 	m.awaitCloudInit(t)
 	m.checkInForce(t)
-	if m.read(t, guest.ReportPath)[guest.ReportPath] != report {
+	if m.read(t, guest.ReportPath)[guest.ReportPath] != run {
 		t.Error("the agent ran again after the reboot")
 	}
 	if !strings.Contains(m.read(t, configPath)[configPath].Content, edit) {

@@ -134,8 +134,8 @@ func managedPaths(t *testing.T, times ...guest.Files) []string {
 				t.Errorf("state.json, of %d bytes: %v", len(file.Content), err)
 			}
 		}
-		if file := files[stateDir+"/history.json"]; file.Exists && !json.Valid([]byte(file.Content)) {
-			t.Errorf("history.json, of %d bytes, is not JSON", len(file.Content))
+		if file := files[stateDir+"/revisions.json"]; file.Exists && !json.Valid([]byte(file.Content)) {
+			t.Errorf("revisions.json, of %d bytes, is not JSON", len(file.Content))
 		}
 		paths = slices.AppendSeq(paths, maps.Keys(state.Files))
 	}

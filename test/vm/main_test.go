@@ -60,7 +60,7 @@ func firstRunCuts(t *testing.T) {
 	}{
 		{"certificate", withCertificate, byCloudInit, guest.Moment{}},
 		// The token has just gone, and kubelet's certificate is all that the node has.
-		{"token", withToken, byDaemon, guest.Moment{Match: "closed history.json", Nth: 1}},
+		{"token", withToken, byDaemon, guest.Moment{Match: "closed revisions.json", Nth: 1}},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			t.Parallel()

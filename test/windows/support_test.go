@@ -16,7 +16,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/test/lab"
 	"azure-node-agent/test/standin"
 )
@@ -98,16 +98,16 @@ func (n node) configure(t *testing.T, flags map[string]string, more ...string) {
 const clientSecret = "a-client-secret-for-wine"
 
 // report runs a command of the agent's, which must exit with the code.
-func (n node) report(t *testing.T, code int, args ...string) (report agent.Report) {
+func (n node) report(t *testing.T, code int, args ...string) (run report.Run) {
 	t.Helper()
 	result := n.Exec(t, append([]string{agentExe, "--output", "json"}, args...)...)
-	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || result.ExitCode != code {
+	if err := json.Unmarshal([]byte(result.Stdout), &run); err != nil || result.ExitCode != code {
 		t.Fatalf("agent %q: %v, %v", args, err, result)
 	}
-	return report
+	return run
 }
 
-func (n node) provision(t *testing.T, code int, args ...string) agent.Report {
+func (n node) provision(t *testing.T, code int, args ...string) report.Run {
 	t.Helper()
 	return n.report(t, code, append([]string{"run", "--config", customData, "--imds-file", imdsFile}, args...)...)
 }

@@ -2,6 +2,7 @@
 package trust
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
@@ -9,74 +10,128 @@ import (
 	"slices"
 	"strings"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/host/rootstore"
 	"azure-node-agent/agent/pki"
+	"azure-node-agent/agent/resource"
 )
 
 const anchorPrefix = "azure-node-agent-"
 
-// Store is one family's trust store.
+// Store is a node's trust store.
 type Store struct {
-	// Anchors is the folder for more CAs, from which Tool builds Bundle.
-	Anchors, Bundle, Tool string
-	// addArgs will do while no CA goes.
-	addArgs, removeArgs []string
+	// Anchors is the folder for more CAs.
+	Anchors string
+	// tool builds bundle from them. Windows has neither.
+	bundle string
+	tool   []string
+	node   host.View
 }
 
 // Find returns the node's store. Without one it returns Debian's, and the error of host.View.Find.
 func Find(node host.View) (Store, error) {
-	stores := []Store{
-		{
-			Anchors: "/usr/local/share/ca-certificates", Bundle: "/etc/ssl/certs/ca-certificates.crt",
-			Tool: "update-ca-certificates", removeArgs: []string{"--fresh"},
-		},
-		{
-			Anchors: "/etc/pki/ca-trust/source/anchors", Bundle: "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-			Tool: "update-ca-trust", addArgs: []string{"extract"}, removeArgs: []string{"extract"},
-		},
+	if node.Paths.RootStore != "" {
+		return Store{Anchors: node.Join(node.Paths.CertDir, "trusted-cas"), node: node}, nil
+	}
+	debian := Store{
+		"/usr/local/share/ca-certificates", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}, node,
+	}
+	rhel := Store{
+		"/etc/pki/ca-trust/source/anchors", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+		[]string{"update-ca-trust", "extract"}, node,
 	}
 	// The other family's tool may be there as a shim, but its folder is not.
-	for _, store := range slices.Backward(stores) {
-		if node.Exists(store.Anchors) {
-			return store, nil
+	if node.Exists(rhel.Anchors) {
+		return rhel, nil
+	}
+	_, err := node.Find(debian.Anchors, "/usr/sbin/"+debian.tool[0])
+	return debian, err
+}
+
+// Anchor returns a certificate's file. Each has its own, because Debian's tool links only a file's
+// first certificate for OpenSSL. A diff shows its subject.
+func (s Store) Anchor(authority *x509.Certificate) resource.File {
+	sum := sha256.Sum256(authority.Raw)
+	return resource.File{
+		Path:    s.node.Join(s.Anchors, fmt.Sprintf("%s%x.crt", anchorPrefix, sum[:8])),
+		Content: pki.EncodeCertificates(authority), Mode: 0o644,
+		Show: func([]byte) string { return authority.Subject.String() + "\n" },
+	}
+}
+
+// Installed returns the authorities in the agent's files among the anchors.
+func (s Store) Installed() (authorities []*x509.Certificate) {
+	names, _ := s.node.Files.ReadDir(s.Anchors)
+	for _, name := range names {
+		if strings.HasPrefix(name, anchorPrefix) {
+			content, _ := s.node.Files.ReadFile(s.node.Join(s.Anchors, name))
+			found, _ := pki.ParseCertificates(content)
+			authorities = append(authorities, found...)
 		}
 	}
-	_, err := node.Find("/usr/sbin/" + stores[0].Tool)
-	return stores[0], err
+	return authorities
 }
 
-// Args returns the tool's arguments.
-func (s Store) Args(removes bool) []string {
-	if removes {
-		return s.removeArgs
+// Lacks reports whether the system does not trust one of the authorities.
+func (s Store) Lacks(authorities []*x509.Certificate) bool {
+	if s.tool == nil {
+		differs, err := s.node.RootsDiffer(authorities)
+		return differs || err != nil
 	}
-	return s.addArgs
+	return s.notInBundle(authorities) != nil
 }
 
-// Installed returns the names of the agent's files among the anchors.
-func (s Store) Installed(files host.FileReader) []string {
-	names, _ := files.ReadDir(s.Anchors)
-	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, anchorPrefix) })
-}
-
-// Lacking returns the first of the certificates that the bundle does not hold, or nil.
-func (s Store) Lacking(files host.FileReader, certificates []*x509.Certificate) *x509.Certificate {
+func (s Store) notInBundle(authorities []*x509.Certificate) *x509.Certificate {
 	held := map[string]bool{}
-	content, _ := files.ReadFile(s.Bundle)
+	content, _ := s.node.Files.ReadFile(s.bundle)
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		held[string(block.Bytes)] = true
 	}
-	for _, certificate := range certificates {
-		if !held[string(certificate.Raw)] {
-			return certificate
-		}
+	if i := slices.IndexFunc(authorities, func(c *x509.Certificate) bool { return !held[string(c.Raw)] }); i >= 0 {
+		return authorities[i]
 	}
 	return nil
 }
 
-// Anchor returns the name and content of a certificate's file. Each has its own, because
-// Debian's tool links only a file's first certificate for OpenSSL.
-func Anchor(certificate *x509.Certificate) (name string, content []byte) {
-	sum := sha256.Sum256(certificate.Raw)
-	return fmt.Sprintf("%s%x.crt", anchorPrefix, sum[:8]), pki.EncodeCertificates(certificate)
+// Refresh makes the system trust the installed authorities, and none that the agent has removed.
+func (s Store) Refresh() resource.Action {
+	if s.tool != nil {
+		return resource.Action{Name: s.tool[0], Run: s.rebuildBundle}
+	}
+	return resource.Action{Name: "update the machine's root certificates", Run: func(context.Context) error {
+		if err := rootstore.Set(s.Installed()); err != nil {
+			return fault.New(fault.TrustedCAs, "%s: %w", s.node.Paths.RootStore, err).Fix("run as an administrator")
+		}
+		return nil
+	}}
+}
+
+func (s Store) rebuildBundle(ctx context.Context) error {
+	args := s.tool[1:]
+	if s.hasStaleLink() {
+		// Debian's tool leaves those unless it starts afresh, which is slow.
+		args = []string{"--fresh"}
+	}
+	if err := host.RunTool(ctx, s.tool[0], args...); err != nil {
+		return fault.New(fault.TrustedCAs, "%w", err).Fix("check the image's ca-certificates package, and run again")
+	}
+	if lacking := s.notInBundle(s.Installed()); lacking != nil {
+		return fault.New(fault.TrustedCAs, "%s did not add %q to %s", s.tool[0], lacking.Subject, s.bundle).
+			Fix("give only certificate authorities in trustedCAs")
+	}
+	return nil
+}
+
+// hasStaleLink reports whether a link beside the bundle leads to an anchor that is gone.
+func (s Store) hasStaleLink() bool {
+	dir := s.node.Dir(s.bundle)
+	names, _ := s.node.Files.ReadDir(dir)
+	return slices.ContainsFunc(names, func(name string) bool {
+		if !strings.HasPrefix(name, anchorPrefix) {
+			return false
+		}
+		_, err := s.node.Files.ReadFile(s.node.Join(dir, name))
+		return err != nil
+	})
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 )
 
 const (
@@ -33,11 +33,13 @@ type Progress struct {
 	screen   sync.Mutex
 	lastLine bool
 
-	mu      sync.Mutex
-	report  agent.Report
-	printed int
-	warned  int
-	began   map[string]time.Time
+	mu sync.Mutex
+	// active are the steps that are running.
+	active            []report.Step
+	listed, nameWidth int
+	printed           int
+	warned            int
+	began             map[string]time.Time
 }
 
 // NewProgress starts the display. Without showSteps only warnings appear, in the log.
@@ -67,22 +69,26 @@ func NewProgress(out io.Writer, log *logrus.Logger, showSteps bool) *Progress {
 }
 
 // Update takes the report's latest version.
-func (p *Progress) Update(report agent.Report) {
+func (p *Progress) Update(run report.Run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.report = report
-	for ; p.warned < len(report.Warnings); p.warned++ {
-		p.log.Warn(report.Warnings[p.warned])
+	if p.active = p.active[:0]; p.listed != len(run.Steps) {
+		p.listed, p.nameWidth = len(run.Steps), nameWidth(run)
 	}
-	for _, step := range report.Steps {
-		if _, seen := p.began[step.Name]; !seen && step.Status == agent.StatusRunning {
-			p.began[step.Name] = time.Now()
+	for ; p.warned < len(run.Warnings); p.warned++ {
+		p.log.Warn(run.Warnings[p.warned])
+	}
+	for i := p.printed; i < len(run.Steps); i++ {
+		if step := &run.Steps[i]; step.Status == report.StatusRunning {
+			if p.active = append(p.active, *step); p.began[step.Name].IsZero() {
+				p.began[step.Name] = time.Now()
+			}
 		}
 	}
-	for ; p.printed < len(report.Steps) && report.Steps[p.printed].Status.Ended(); p.printed++ {
-		step := report.Steps[p.printed]
+	for ; p.printed < len(run.Steps) && run.Steps[p.printed].Status.Ended(); p.printed++ {
+		step := run.Steps[p.printed]
 		if p.showSteps {
-			text := p.style.step(step, nameWidth(report), report.DryRun)
+			text := p.style.step(step, p.nameWidth, run.DryRun)
 			_, _ = io.WriteString(aboveLastLine{p, p.out}, text)
 		}
 		for _, warning := range step.Warnings {
@@ -102,10 +108,12 @@ func (p *Progress) running() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var steps []string
-	for _, step := range p.report.Steps {
-		if step.Status == agent.StatusRunning {
-			steps = append(steps, step.Name+" "+duration(time.Since(p.began[step.Name]).Milliseconds()))
+	for _, step := range p.active {
+		text := step.Name + " " + duration(time.Since(p.began[step.Name]).Milliseconds())
+		if step.Reason != "" {
+			text += " (" + strings.ReplaceAll(step.Reason, "\n", "; ") + ")"
 		}
+		steps = append(steps, text)
 	}
 	return strings.Join(steps, ", ")
 }

@@ -6,34 +6,35 @@ import (
 	"strings"
 	"time"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/secret"
 )
 
-func nameWidth(report agent.Report) (width int) {
-	for _, step := range report.Steps {
+func nameWidth(run report.Run) (width int) {
+	for _, step := range run.Steps {
 		width = max(width, len(step.Name))
 	}
 	return width
 }
 
-func (s style) heading(step agent.StepReport, nameWidth int) string {
+func (s style) heading(step report.Step, nameWidth int) string {
 	status := s.paint(statusColours[step.Status], fmt.Sprintf("%-9s", step.Status))
 	return fmt.Sprintf("%s %-*s %6s", status, nameWidth, step.Name, duration(step.DurationMs))
 }
 
-func withReason(heading string, step agent.StepReport) string {
+func withReason(heading string, step report.Step) string {
 	return strings.TrimRight(heading+"  "+strings.ReplaceAll(step.Reason, "\n", "; "), " ") + "\n"
 }
 
 // step leaves diffs out of a real run's log, where they would bury the outcome.
-func (s style) step(step agent.StepReport, nameWidth int, dryRun bool) string {
+func (s style) step(step report.Step, nameWidth int, dryRun bool) string {
 	var text strings.Builder
 	text.WriteString(withReason(s.heading(step, nameWidth), step))
 	for _, change := range step.Changes {
 		words := []string{change.Action, string(change.Kind), change.Target}
-		if change.Kind == agent.KindFile || change.Kind == agent.KindAction {
+		if change.Kind == report.KindFile || change.Kind == report.KindAction {
 			words = []string{change.Action, change.Target}
 		}
 		if dryRun {
@@ -63,24 +64,28 @@ func (s style) diff(out *strings.Builder, diff string) {
 }
 
 // Timings prints each step with a bar for its time.
-func Timings(out io.Writer, report agent.Report) {
+func Timings(out io.Writer, run report.Run) {
 	const barWidth = 12
 	s := styleOf(out)
-	_, _ = fmt.Fprintf(out, "run started %s\n", report.StartedAt.Local().Format(time.RFC3339))
-	for _, step := range report.Steps {
-		bar := strings.Repeat("#", int(min(barWidth, barWidth*step.DurationMs/max(1, report.DurationMs))))
-		_, _ = io.WriteString(out, withReason(fmt.Sprintf("%s %-*s", s.heading(step, nameWidth(report)), barWidth, bar), step))
+	_, _ = fmt.Fprintf(out, "run started %s\n", run.StartedAt.Local().Format(time.RFC3339))
+	if run.Revision != "" {
+		_, _ = fmt.Fprintln(out, "revision", run.Revision)
+	}
+	width := nameWidth(run)
+	for _, step := range run.Steps {
+		bar := strings.Repeat("#", int(min(barWidth, barWidth*step.DurationMs/max(1, run.DurationMs))))
+		_, _ = io.WriteString(out, withReason(fmt.Sprintf("%s %-*s", s.heading(step, width), barWidth, bar), step))
 		for _, warning := range step.Warnings {
 			_, _ = fmt.Fprintf(out, "  %s %s\n", s.paint(yellow, "warning:"), warning)
 		}
 	}
-	for _, warning := range report.Warnings {
+	for _, warning := range run.Warnings {
 		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(yellow, "warning:"), warning)
 	}
 }
 
 // Health prints how the node stands now.
-func Health(out io.Writer, drift []agent.Change, certificates []agent.Certificate, daemonProblem string) {
+func Health(out io.Writer, drift []report.Change, certificates []report.Certificate, notes daemon.Notes) {
 	const soon = 30
 	s := styleOf(out)
 	for _, certificate := range certificates {
@@ -90,22 +95,44 @@ func Health(out io.Writer, drift []agent.Change, certificates []agent.Certificat
 		} else if certificate.DaysLeft < soon {
 			left = s.paint(yellow, left)
 		}
-		_, _ = fmt.Fprintf(out, "certificate %s: %s (%s)\n", certificate.Path, left, certificate.NotAfter.Format(time.DateOnly))
+		_, _ = fmt.Fprintf(out, "certificate %s: %s (%s)\n",
+			certificate.Path, left, certificate.NotAfter.Format(time.DateOnly))
 	}
 	for _, change := range drift {
-		_, _ = fmt.Fprintf(out, "%s a repair would %s %s %s\n", s.paint(yellow, "drift:"), change.Action, change.Kind, change.Target)
+		_, _ = fmt.Fprintf(out, "%s a repair would %s %s %s\n",
+			s.paint(yellow, "drift:"), change.Action, change.Kind, change.Target)
 	}
 	if len(drift) == 0 {
 		_, _ = fmt.Fprintln(out, "drift: none")
 	}
-	if daemonProblem != "" {
-		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(red, "daemon:"), daemonProblem)
+	if notes.Problem != "" {
+		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(red, "daemon:"), notes.Problem)
+	}
+	if notes.Waiting != "" {
+		_, _ = fmt.Fprintf(out, "%s waiting: %s\n", s.paint(yellow, "daemon:"), notes.Waiting)
+	}
+}
+
+// Revisions prints those that a node can return to.
+func Revisions(out io.Writer, list report.Revisions) {
+	if len(list.Revisions) == 0 {
+		_, _ = fmt.Fprintln(out, "no run has succeeded on this node")
+	}
+	for _, revision := range list.Revisions {
+		line := revision.Name + "  applied before the agent's upgrade"
+		if !revision.AppliedAt.IsZero() {
+			line = revision.Name + "  applied " + revision.AppliedAt.Local().Format(time.RFC3339)
+		}
+		if revision.InEffect {
+			line += "  " + styleOf(out).paint(green, "in effect")
+		}
+		_, _ = fmt.Fprintln(out, line)
 	}
 }
 
 // Summary prints the run's outcome in one line.
-func Summary(out io.Writer, report agent.Report) {
-	changes := len(report.Changes())
+func Summary(out io.Writer, run report.Run) {
+	changes := len(run.Changes())
 	count := fmt.Sprintf("%d changes", changes)
 	switch changes {
 	case 0:
@@ -113,15 +140,16 @@ func Summary(out io.Writer, report agent.Report) {
 	case 1:
 		count = "1 change"
 	}
-	if report.Held != "" {
-		count += "; the rest is " + report.Held
+	if run.Held != "" {
+		count += "; the rest is " + run.Held
 	}
-	colour := map[agent.Result]string{agent.ResultRunning: cyan, agent.ResultSucceeded: green, agent.ResultFailed: red}[report.Result]
-	result, took := styleOf(out).paint(colour, string(report.Result)), duration(report.DurationMs)
+	colours := map[report.Result]string{report.ResultRunning: cyan, report.ResultSucceeded: green, report.ResultFailed: red}
+	result, took := styleOf(out).paint(colours[run.Result], string(run.Result)), duration(run.DurationMs)
 	switch {
-	case report.Result == agent.ResultRunning:
-		_, _ = fmt.Fprintf(out, "%s for %s: %s so far\n", result, duration(time.Since(report.StartedAt).Milliseconds()), count)
-	case report.DryRun:
+	case run.Result == report.ResultRunning:
+		_, _ = fmt.Fprintf(out, "%s for %s: %s so far\n",
+			result, duration(time.Since(run.StartedAt).Milliseconds()), count)
+	case run.DryRun:
 		_, _ = fmt.Fprintf(out, "dry run %s in %s: %s pending, nothing written\n", result, took, count)
 	default:
 		_, _ = fmt.Fprintf(out, "%s in %s: %s\n", result, took, count)
@@ -129,25 +157,28 @@ func Summary(out io.Writer, report agent.Report) {
 }
 
 // Failure prints why the run failed, if it did: the first cause with the exit code, then the others.
-func Failure(out io.Writer, report agent.Report) {
-	if report.Result != agent.ResultFailed {
+func Failure(out io.Writer, run report.Run) {
+	if run.Result != report.ResultFailed {
 		return
 	}
-	printError(out, report.FailedStep, report.Error, fmt.Sprintf(" (exit %d)", report.ExitCode), report.Remedy)
-	for _, step := range report.Steps {
+	printError(out, run.FailedStep, run.Error, fmt.Sprintf(" (exit %d)", run.ExitCode), run.Remedy)
+	for _, step := range run.Steps {
 		// Steps that share an input fail with the same words.
-		if step.Status == agent.StatusFailed && step.Reason != report.Error {
+		if step.Status == report.StatusFailed && step.Reason != run.Error {
 			printError(out, step.Name, step.Reason, "", step.Remedy)
 		}
 	}
-	if report.RolledBack {
-		_, _ = fmt.Fprintln(out, "  the change was rolled back, and the node is on its last good state")
+	if run.RolledBack && run.DryRun {
+		_, _ = fmt.Fprintln(out, "  the change would be rolled back to revision", run.Revision)
+	} else if run.RolledBack {
+		_, _ = fmt.Fprintln(out, "  the change was rolled back, and the node is on revision", run.Revision)
 	}
 }
 
 // Error prints an error that ends the process.
 func Error(out io.Writer, err error) {
-	printError(out, "", secret.Redact(err.Error()), fmt.Sprintf(" (exit %d)", fault.CodeOf(err)), secret.Redact(fault.RemedyOf(err)))
+	code := fmt.Sprintf(" (exit %d)", fault.CodeOf(err))
+	printError(out, "", secret.Redact(err.Error()), code, secret.Redact(fault.RemedyOf(err)))
 }
 
 // printError gives each line of the cause a line of its own: a config's errors come all at once.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"azure-node-agent/agent"
+	"azure-node-agent/agent/report"
 )
 
 // ANSI colours.
@@ -20,14 +20,14 @@ const (
 	cyan   = "36"
 )
 
-var statusColours = map[agent.Status]string{
-	agent.StatusPending:   dim,
-	agent.StatusRunning:   cyan,
-	agent.StatusChanged:   yellow,
-	agent.StatusUnchanged: green,
-	agent.StatusSkipped:   dim,
-	agent.StatusFailed:    red,
-	agent.StatusBlocked:   red,
+var statusColours = map[report.Status]string{
+	report.StatusPending:   dim,
+	report.StatusRunning:   cyan,
+	report.StatusChanged:   yellow,
+	report.StatusUnchanged: green,
+	report.StatusSkipped:   dim,
+	report.StatusFailed:    red,
+	report.StatusBlocked:   red,
 }
 
 // style is what an output can show.

@@ -1,27 +1,31 @@
-package agent
+// Package report holds what a run says: while it is under way, on the disk, and afterwards.
+package report
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 )
 
-// Report is the account of one run. It holds no secret.
-type Report struct {
+// Run is the account of one run. It holds no secret.
+type Run struct {
 	Result   Result     `json:"result"`
 	ExitCode fault.Code `json:"exitCode"`
+	// Revision names the config that the run is applying, and at its end the one that the node is on.
+	Revision string `json:"revision,omitempty"`
+	// TriedRevision is the run's own config, if the node is not on that.
+	TriedRevision string `json:"triedRevision,omitempty"`
+	// ByDaemon is set if the daemon made the run.
+	ByDaemon bool `json:"byDaemon,omitempty"`
 	// Changed says whether anything changed, or in a dry run would.
 	Changed bool `json:"changed"`
 	DryRun  bool `json:"dryRun"`
 	// Held says why a run that succeeded has left steps for later.
 	Held string `json:"held,omitempty"`
-	// RolledBack says that the run failed and the last good state is back.
+	// RolledBack says that the run failed and the last good revision is back.
 	RolledBack bool `json:"rolledBack,omitempty"`
 	// Error is the cause of the first failure, in the graph's order.
 	Error      string `json:"error"`
@@ -32,11 +36,11 @@ type Report struct {
 	Warnings   []string        `json:"warnings,omitempty"`
 	StartedAt  time.Time       `json:"startedAt"`
 	DurationMs int64           `json:"durationMs"`
-	Steps      []StepReport    `json:"steps"`
+	Steps      []Step          `json:"steps"`
 }
 
 // Changes returns the changes of all the steps.
-func (r Report) Changes() []Change {
+func (r Run) Changes() []Change {
 	changes := []Change{}
 	for _, step := range r.Steps {
 		changes = append(changes, step.Changes...)
@@ -45,7 +49,7 @@ func (r Report) Changes() []Change {
 }
 
 // Outcome is the report in one line, for the console and the unit's status.
-func (r Report) Outcome() string {
+func (r Run) Outcome() string {
 	if r.Held != "" && r.Result != ResultFailed {
 		return "is " + r.Held
 	}
@@ -57,7 +61,7 @@ func (r Report) Outcome() string {
 		cause = "step " + r.FailedStep + ": " + cause
 	}
 	if r.RolledBack {
-		cause += "; rolled back to the last good state"
+		cause += "; rolled back to the last good revision"
 	}
 	return fmt.Sprintf("failed: %s (exit %d)", cause, r.ExitCode)
 }
@@ -72,11 +76,11 @@ const (
 	ResultFailed    Result = "failed"
 )
 
-// StepReport is the account of one step.
-type StepReport struct {
+// Step is the account of one step.
+type Step struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
-	// Reason is what the step decided, or why it was skipped, blocked or failed.
+	// Reason is what the step decided, why it was skipped, blocked or failed, or what it is waiting for.
 	Reason     string   `json:"reason"`
 	Remedy     string   `json:"remedy,omitempty"`
 	DurationMs int64    `json:"durationMs"`
@@ -107,7 +111,7 @@ type Change struct {
 	// Target is a path, a name or a key.
 	Target string `json:"target"`
 	// Action is a verb: create, update, delete, restore, start, restart, stop, enable, disable,
-	// set, load or run.
+	// set, load, run or keep.
 	Action string `json:"action"`
 	Detail string `json:"detail,omitempty"`
 	// Diff is a unified diff with secrets masked.
@@ -128,66 +132,8 @@ const (
 	KindAction    Kind = "action"
 )
 
-func reportPath(layout host.Layout) string { return layout.Join(layout.Paths.StateDir, "report.json") }
-
-// LastReport returns the report of the current or the last run, or fs.ErrNotExist. A run that was
-// killed is returned as failed, at the step it had reached.
-func LastReport(node host.View) (Report, error) {
-	report, err := readReport(node)
-	if err != nil || report.Result != ResultRunning || Busy(node) {
-		return report, err
-	}
-	// The run may have ended between the read and the look at the lock.
-	again, err := readReport(node)
-	if err != nil || again.Result != ResultRunning || !again.StartedAt.Equal(report.StartedAt) {
-		return again, err
-	}
-	return asKilled(again), nil
-}
-
-func readReport(node host.View) (report Report, err error) {
-	content, err := node.Files.ReadFile(reportPath(node.Layout))
-	if err != nil {
-		return report, diskError(err)
-	}
-	err = json.Unmarshal(content, &report)
-	if err == nil && !report.addsUp() {
-		err = errors.New("its result and exit code do not agree")
-	}
-	if err != nil {
-		return Report{}, fault.New(fault.State, "%s is corrupt: %w", reportPath(node.Layout), err).Fix("the next run replaces it")
-	}
-	return report, nil
-}
-
-// addsUp keeps a damaged report from passing for a success: its code becomes that of `agent status`.
-func (r Report) addsUp() bool {
-	if r.Result == ResultFailed {
-		return r.ExitCode > 0 && r.ExitCode < 256
-	}
-	return r.ExitCode == fault.OK && (r.Result == ResultRunning || r.Result == ResultSucceeded)
-}
-
-func asKilled(report Report) Report {
-	report.Result, report.ExitCode = ResultFailed, fault.Interrupted
-	report.Error, report.Remedy = "the run was killed, or the machine stopped, before it ended", "run it again; that is safe"
-	for i := range report.Steps {
-		switch step := &report.Steps[i]; step.Status {
-		case StatusRunning:
-			step.Status, step.Reason = StatusFailed, report.Error
-			if report.FailedStep == "" {
-				report.FailedStep = step.Name
-			}
-		case StatusPending:
-			step.Status, step.Reason = StatusBlocked, "the run ended first"
-		default:
-		}
-	}
-	return report
-}
-
-// err is for callers that have no use for a report.
-func (r Report) err() error {
+// Err is for callers that have no use for a report.
+func (r Run) Err() error {
 	if r.Result != ResultFailed {
 		return nil
 	}

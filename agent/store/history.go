@@ -1,0 +1,150 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/load"
+)
+
+// keptRevisions includes the one in effect.
+const keptRevisions = 5
+
+// History is what drift is measured against, and what a rollback returns to.
+type History struct {
+	// Source is what the latest run was given.
+	Source Source `json:"source"`
+	// Revisions have each been in effect, newest first. After a rollback, At is not 0.
+	Revisions []Revision `json:"revisions,omitempty"`
+	At        int        `json:"at,omitempty"`
+	// Pending is what a run left in place without finishing: a first boot that failed, or one that awaits a reboot.
+	Pending *Revision `json:"pending,omitempty"`
+	// Underway is set before a change starts. A run that finds it set finishes the change or undoes it.
+	Underway bool `json:"underway,omitempty"`
+}
+
+// Source lets the daemon repeat a run.
+type Source struct {
+	Request load.Request `json:"request"`
+	Selection
+	// Lost, if set, names what the run used that is not in the request. There is then nothing to repeat.
+	Lost string `json:"lost,omitempty"`
+	// Revision is what the request gave, and SecretDigests identify the secrets that came with it.
+	Revision      string            `json:"revision,omitempty"`
+	SecretDigests map[string]string `json:"secretDigests,omitempty"`
+
+	// RolledBack keeps the daemon from applying that revision. If its name is unknown, it is the next one read.
+	RolledBack bool `json:"rolledBack,omitempty"`
+	// BadFiles has the digests of files that broke a service with no change of config, as a bad rotation does.
+	BadFiles map[string]string `json:"badFiles,omitempty"`
+}
+
+// Selection names the steps that a run is limited to, or leaves out.
+type Selection struct {
+	Only []string `json:"only,omitempty"`
+	Skip []string `json:"skip,omitempty"`
+}
+
+// Revision is a config, and the resources that it gave.
+type Revision struct {
+	// Its Config is empty if an agent without revisions applied it.
+	load.Revision
+	Selection
+	// Secrets are the config's inline ones. Only the revision in effect has them.
+	Secrets   load.Secrets  `json:"secrets,omitempty"`
+	Daemon    config.Daemon `json:"daemon,omitzero"`
+	AppliedAt time.Time     `json:"appliedAt,omitzero"`
+	Steps     Desired       `json:"steps"`
+}
+
+// Equal reports whether the record would hold the same for both.
+func (s Source) Equal(other Source) bool {
+	first, _ := seal(s)
+	second, _ := seal(other)
+	return slices.Equal(first, second)
+}
+
+// WithSecrets notes which secrets the request gave.
+func (s Source) WithSecrets(secrets load.Secrets) Source {
+	s.SecretDigests = map[string]string{}
+	for key, value := range secrets {
+		s.SecretDigests[key] = Digest([]byte(value))
+	}
+	return s
+}
+
+// Differs reports whether the other is another config, or has another value for one of its secrets.
+func (s Source) Differs(other Source) bool {
+	for key, value := range s.SecretDigests {
+		if twin, known := other.SecretDigests[key]; known && twin != value {
+			return true
+		}
+	}
+	return s.Revision != other.Revision
+}
+
+// InEffect is the revision of the latest run that succeeded, or of the latest rollback. It may be nil.
+func (h *History) InEffect() *Revision {
+	if h.At >= len(h.Revisions) {
+		return nil
+	}
+	return &h.Revisions[h.At]
+}
+
+// Current is what the node was last told to be. It may be nil.
+func (h *History) Current() *Revision {
+	if h.Pending != nil {
+		return h.Pending
+	}
+	return h.InEffect()
+}
+
+// Desired is the current revision's resources, if there is one.
+func (h *History) Desired() Desired {
+	if current := h.Current(); current != nil {
+		return current.Steps
+	}
+	return nil
+}
+
+// DaemonSettings are the current revision's.
+func (h *History) DaemonSettings() config.Daemon {
+	if current := h.Current(); current != nil {
+		return current.Daemon
+	}
+	return config.Daemon{}
+}
+
+// Commit ends a change with the revision in effect. No other revision keeps a secret that this one lacks.
+func (h *History) Commit(revision Revision) {
+	files, last := revision.Steps.ByPath(), h.InEffect()
+	rotated := last == nil || last.Steps.outdatedSecrets(files) != nil
+	switch {
+	case last != nil && last.Name == revision.Name:
+		revision.AppliedAt = last.AppliedAt
+		*last = revision
+	default:
+		// The revisions that were rolled back go, as does a nameless twin from before an upgrade.
+		earlier := slices.DeleteFunc(h.Revisions[h.At:], func(other Revision) bool {
+			return other.Name == revision.Name || other.Config == "" && other.Steps.Equal(revision.Steps)
+		})
+		revision.AppliedAt = time.Now().UTC().Truncate(time.Second)
+		h.Revisions, h.At = slices.Insert(earlier[:min(len(earlier), keptRevisions-1)], 0, revision), 0
+	}
+	h.Pending, h.Underway = nil, false
+	for i := range h.Revisions {
+		// One without a config cannot be planned again, so it stays whole until a secret changes.
+		if other := &h.Revisions[i]; i != h.At && (other.Config != "" || rotated) {
+			other.Secrets = nil
+			other.Steps.dropSecrets(files)
+		}
+	}
+}
+
+func (h *History) all() []Revision {
+	if h.Pending == nil {
+		return h.Revisions
+	}
+	return append([]Revision{*h.Pending}, h.Revisions...)
+}
