@@ -104,6 +104,8 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status c
 	}
 	for request := range requests {
 		if request.Cmd == svc.Stop {
+			// It still counts as running for a moment, in which it must not be told again.
+			time.Sleep(30 * time.Millisecond)
 			break
 		}
 		status <- request.CurrentStatus

@@ -171,12 +171,15 @@ func stop(ctx context.Context, service *mgr.Service) error {
 	if err != nil {
 		return err
 	}
+	// Under Wine, a service that is told twice ends but counts as running for good.
+	told := false
 	stopped := func() (bool, error) {
 		status, err := service.Query()
-		if err != nil || status.State == svc.Stopped || status.State == svc.StopPending {
+		if err != nil || told || status.State == svc.Stopped || status.State == svc.StopPending {
 			return status.State == svc.Stopped, err
 		}
 		_, err = service.Control(svc.Stop)
+		told = err == nil
 		// It is still starting, or it ended while it was being told.
 		for _, passing := range []error{windows.ERROR_SERVICE_CANNOT_ACCEPT_CTRL, windows.ERROR_INVALID_SERVICE_CONTROL,
 			windows.ERROR_SERVICE_NOT_ACTIVE, windows.ERROR_SERVICE_REQUEST_TIMEOUT, windows.ERROR_BROKEN_PIPE} {
