@@ -4,6 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeletv1 "k8s.io/kubelet/config/v1"
+	"sigs.k8s.io/yaml"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -84,7 +90,20 @@ func (s *Steps) planACR(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	content, err := cloudconfig.CredentialProviderConfig(provider.program, s.Paths.CloudConfig, stack)
+	images := []string{"*.azurecr.io", "*.azurecr.cn", "*.azurecr.de", "*.azurecr.us"}
+	if stack.RegistrySuffix != "" || stack.StorageSuffix != "" {
+		images = append(images, "*."+strings.TrimLeft(cmp.Or(stack.RegistrySuffix, "azsacr."+stack.StorageSuffix), "*."))
+	}
+	content, err := yaml.Marshal(kubeletv1.CredentialProviderConfig{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1.SchemeGroupVersion.String(), Kind: "CredentialProviderConfig"},
+		Providers: []kubeletv1.CredentialProvider{{
+			Name:                 provider.program,
+			APIVersion:           "credentialprovider.kubelet.k8s.io/v1",
+			MatchImages:          images,
+			DefaultCacheDuration: &metav1.Duration{Duration: 10 * time.Minute},
+			Args:                 []string{s.Paths.CloudConfig},
+		}},
+	})
 	plan := resource.Want(resource.File{
 		Path: provider.configFile, Content: append([]byte(host.Banner), content...),
 		Mode: 0o644, Restarts: []string{step.KubeletService},

@@ -14,7 +14,6 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/agent/secret"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/cloud/azurecni"
 	"azure-node-agent/steps/internal/cloudconfig"
@@ -111,11 +110,8 @@ func (s *Steps) planStackAddresses(ctx context.Context, plan *resource.Plan) err
 	macs := s.macAddresses()
 	content, _ := s.Host.Files.ReadFile(azureCNIAddresses)
 	if !azurecni.Describes(content, macs) {
-		arm, collection, err := s.stackNetwork(ctx)
-		if err != nil {
-			return err
-		}
-		if content, err = arm.Interfaces(ctx, collection, macs); err != nil {
+		var err error
+		if content, err = s.askForAddresses(ctx, macs); err != nil {
 			return err
 		}
 	}
@@ -133,35 +129,34 @@ func (s *Steps) macAddresses() (macs []string) {
 	return macs
 }
 
-// stackNetwork signs in with azure.json's service principal, and says where this VM's NICs are listed.
-func (s *Steps) stackNetwork(ctx context.Context) (arm *azurecni.ARM, collection string, err error) {
+// askForAddresses signs in with azure.json's service principal, and looks for this VM's NICs.
+func (s *Steps) askForAddresses(ctx context.Context, macs []string) ([]byte, error) {
 	content, err := s.cloudContent(ctx, true, nil)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	environment, err := s.cloudEnvironment(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	transport, err := s.Transport(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	setting := content.document.Text
-	login := azurecni.Login{
-		Environment: environment.Content, Tenant: setting("tenantId"), ClientID: setting("aadClientId"),
-		Secret:      secret.New(setting(cloudconfig.KeyClientSecret)),
-		Certificate: content.clientCert, CertificatePassword: secret.New(setting("aadClientCertPassword")),
-	}
+	login := azurecni.Login{Stamp: environment, Settings: content.document, Certificate: content.clientCert}
 	if file := setting(cloudconfig.KeyCertPath); login.Certificate == nil && file != "" {
 		login.Certificate, _ = s.Host.Files.ReadFile(file)
 	}
-	collection = path.Join("/subscriptions", setting("subscriptionId"), "resourceGroups", setting("resourceGroup"),
+	collection := path.Join("/subscriptions", setting("subscriptionId"), "resourceGroups", setting("resourceGroup"),
 		"providers/Microsoft.Network/networkInterfaces")
 	// A scale set's NICs are not resources of the group.
 	if vm, _ := s.VM(ctx); strings.Contains(strings.ToLower(vm.ResourceID), "/virtualmachinescalesets/") {
 		collection = vm.ResourceID + "/networkInterfaces"
 	}
-	arm, err = azurecni.Connect(ctx, login, cmp.Or(s.Config.Network.APIVersion, "2017-10-01"), transport)
-	return arm, collection, err
+	arm, err := azurecni.Connect(ctx, login, cmp.Or(s.Config.Network.APIVersion, "2017-10-01"), transport)
+	if err != nil {
+		return nil, err
+	}
+	return arm.Interfaces(ctx, collection, macs)
 }

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -45,25 +46,20 @@ func (s *Steps) cloudContent(
 		return content, err
 	}
 	var group errgroup.Group
-	group.Go(func() (err error) {
-		content.document, err = s.cloudSettings(ctx, func(name string, setting config.CloudSetting) bool {
-			return !overrides.Has(name) && (credentials || !cloudconfig.IsCredential(name, setting))
-		})
-		return err
-	})
-	if credentials {
+	if credentials && s.Config.CloudProvider.ClientCert.IsSet() {
 		group.Go(func() (err error) {
 			content.clientCert, err = s.cloudClientCert(ctx)
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	content.document, err = s.cloudSettings(ctx, func(name string, setting config.CloudSetting) bool {
+		return !overrides.Has(name) && (credentials || !cloudconfig.IsCredential(name, setting))
+	})
+	if err := cmp.Or(err, group.Wait()); err != nil {
 		return content, err
 	}
 	if content.clientCert != nil {
-		if err := content.document.SetText(cloudconfig.KeyCertPath, s.Paths.CloudClientCert); err != nil {
-			return content, err
-		}
+		content.document.Put(cloudconfig.KeyCertPath, s.Paths.CloudClientCert)
 	}
 	content.document.FillFrom(vm, cloud)
 	maps.Copy(content.document, overrides)
@@ -77,11 +73,7 @@ func (s *Steps) cloudContent(
 }
 
 func (s *Steps) cloudClientCert(ctx context.Context) ([]byte, error) {
-	value := s.Config.CloudProvider.ClientCert
-	if !value.IsSet() {
-		return nil, nil
-	}
-	content, err := s.Bytes(ctx, value, fieldCloudClientCert...)
+	content, err := s.Bytes(ctx, s.Config.CloudProvider.ClientCert, fieldCloudClientCert...)
 	if err != nil {
 		return nil, err
 	}

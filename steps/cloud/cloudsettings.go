@@ -2,8 +2,7 @@ package cloud
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,33 +17,27 @@ import (
 func (s *Steps) cloudSettings(
 	ctx context.Context, wanted func(string, config.CloudSetting) bool,
 ) (cloudconfig.Document, error) {
-	settings := maps.Clone(s.Config.CloudProvider.Config)
-	maps.DeleteFunc(settings, func(name string, setting config.CloudSetting) bool { return !wanted(name, setting) })
-	names := slices.Sorted(maps.Keys(settings))
-	texts := make([]string, len(names))
+	document := cloudconfig.Document{}
+	var writing sync.Mutex
 	var group errgroup.Group
-	for i, name := range names {
-		group.Go(func() (err error) {
-			texts[i], err = s.CloudSetting(ctx, name)
-			return err
+	for name, setting := range s.Config.CloudProvider.Config {
+		if !wanted(name, setting) {
+			continue
+		}
+		group.Go(func() error {
+			text, err := s.CloudSetting(ctx, name)
+			writing.Lock()
+			defer writing.Unlock()
+			switch {
+			case err != nil:
+				return err
+			case setting.Value.IsSet():
+				return s.ValueError(facts.CloudField(name), document.SetText(name, text))
+			}
+			return s.ValueError(facts.CloudField(name), document.Set(name, setting.JSON))
 		})
 	}
-	err := group.Wait()
-	if err != nil {
-		return nil, err
-	}
-	document := cloudconfig.Document{}
-	for i, name := range names {
-		if settings[name].Value.IsSet() {
-			err = document.SetText(name, texts[i])
-		} else {
-			err = document.Set(name, settings[name].JSON)
-		}
-		if err != nil {
-			return nil, s.ValueError(facts.CloudField(name), err)
-		}
-	}
-	return document, nil
+	return document, group.Wait()
 }
 
 func (s *Steps) validateCloudSettings(found *step.Findings) {

@@ -2,15 +2,36 @@ package cloud
 
 import (
 	"context"
+	"embed"
+	"encoding/base64"
 	"strings"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/steps/cloud/manifests"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/kubeletconfig"
 )
+
+// Each document starts with its separator, so that they can be joined in any order.
+//
+//go:embed manifests
+var manifests embed.FS
+
+// render leaves out each line that ends in "# if CONDITION" unless that holds, and fills in pairs of
+// placeholder and value. It does without text/template, which would keep the linker from dropping
+// unused methods, and so add megabytes to the binary.
+func render(name string, holds map[string]bool, pairs ...string) string {
+	template, _ := manifests.ReadFile("manifests/" + name + ".yaml")
+	var kept strings.Builder
+	for line := range strings.Lines(string(template)) {
+		text, condition, conditional := strings.Cut(strings.TrimRight(line, "\r\n"), " # if ")
+		if !conditional || holds[condition] {
+			kept.WriteString(text + "\n")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(kept.String())
+}
 
 // ManifestOptions says what to print beyond what the config decides.
 type ManifestOptions struct {
@@ -35,45 +56,45 @@ func (s *Steps) Manifests(ctx context.Context, wanted ManifestOptions) (string, 
 	if err != nil {
 		return "", err
 	}
-	var out strings.Builder
+	var documents string
 	if wanted.Secret {
-		content, err := s.secretCloudConfig(ctx, configType)
-		if err != nil {
+		if documents, err = s.secretManifest(ctx, configType); err != nil {
 			return "", err
 		}
-		out.WriteString(manifests.Secret(content))
 	}
+	// The provider's service account, and nodes that read that Secret, may get it and no other.
 	if configType != cloudconfig.TypeFile {
-		out.WriteString(manifests.Readers(s.readsCloudSecret(configType)))
+		documents += render("reader", nil)
 	}
-	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
-		documents, err := s.nodeManagerManifests(ctx, wanted)
-		if err != nil {
-			return "", err
-		}
-		out.WriteString(documents)
+	if s.readsCloudSecret(configType) {
+		documents += render("node-reader", nil)
 	}
-	return out.String(), nil
+	if !kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
+		return documents, nil
+	}
+	nodeManager, err := s.nodeManagerManifests(ctx, wanted)
+	return documents + nodeManager, err
 }
 
-func (s *Steps) secretCloudConfig(ctx context.Context, configType string) ([]byte, error) {
+func (s *Steps) secretManifest(ctx context.Context, configType string) (string, error) {
 	document, err := s.cloudSettings(ctx, func(string, config.CloudSetting) bool { return true })
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if len(document) == 0 {
-		return nil, fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").
+		return "", fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").
 			Fix("give its keys there, or leave the Secret out")
 	}
 	if _, err := document.SettleCloud(); err != nil {
-		return nil, s.ValueError(facts.CloudField(cloudconfig.KeyCloud), err)
+		return "", s.ValueError(facts.CloudField(cloudconfig.KeyCloud), err)
 	}
-	if lacking := document.Lacks(); configType == cloudconfig.TypeSecret && len(lacking) > 0 {
+	lacking := document.Lacks("subscriptionId", "resourceGroup", "location")
+	if configType == cloudconfig.TypeSecret && len(lacking) > 0 {
 		s.Log.Warnf("with cloudConfigType secret nothing adds to the Secret, and it lacks %s; "+
 			"set them in cloudProvider.config", strings.Join(lacking, ", "))
 	}
 	if s.Config.CloudProvider.ClientCert.IsSet() {
 		s.Log.Warnf("%s is a file on each node, and is not in the Secret", fieldCloudClientCert)
 	}
-	return document.Encode(), nil
+	return render("secret", nil, "$CONTENT", base64.StdEncoding.EncodeToString(document.Encode())), nil
 }

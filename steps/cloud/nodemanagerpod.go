@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/metadata"
-	"azure-node-agent/steps/cloud/manifests"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/kubeletconfig"
@@ -39,31 +40,40 @@ func (s *Steps) checkManifestOptions(o ManifestOptions) error {
 	return nil
 }
 
+// nodeManagerManifests returns its account, its rights and its DaemonSet.
 func (s *Steps) nodeManagerManifests(ctx context.Context, wanted ManifestOptions) (string, error) {
 	name, err := s.CloudSetting(ctx, cloudconfig.KeyCloud)
 	if err != nil {
 		return "", err
 	}
 	cloud, _ := metadata.LookupCloud(name)
-	manager := manifests.NodeManager{
-		Image: s.nodeManagerImage(ctx, wanted.NodeManagerImage), PullSecrets: wanted.NodeManagerPullSecrets,
-		OnStack: cloud.Name == metadata.StackHubCloud || s.Config.CloudProvider.Environment.IsSet(),
+	// There it asks Resource Manager, with the credentials in the node's azure.json, and not IMDS.
+	onStack := cloud.Name == metadata.StackHubCloud || s.Config.CloudProvider.Environment.IsSet()
+	var secrets []string
+	for _, name := range wanted.NodeManagerPullSecrets {
+		secrets = append(secrets, fmt.Sprintf("{name: %q}", name))
 	}
+	holds := map[string]bool{"private": len(secrets) > 0, "stack": onStack}
+	image := strconv.Quote(s.nodeManagerImage(ctx, wanted.NodeManagerImage))
+	values := []string{"$IMAGE", image, "$PULL_SECRETS", "[" + strings.Join(secrets, ", ") + "]"}
+	account := render("node-manager-account", nil)
 	if s.Paths.PodKubeconfig == "" {
-		return manager.Render(), nil
+		return account + render("node-manager", holds, values...), nil
 	}
+
+	kubeconfig := s.nodeManagerKubeconfig(ctx, wanted.NodeManagerAuth)
 	version, err := s.KubeletVersion(ctx)
-	manager.Windows = &manifests.WindowsPod{
-		// Docker runs no HostProcess pod.
-		HostProcess: (err != nil || version.AtLeast(23)) && !kubeletconfig.UsesDockershim(s.Config.Kubelet.Flags),
-		Dir:         s.Host.Dir(s.Paths.PodKubeconfig), Kubeconfig: s.nodeManagerKubeconfig(ctx, wanted.NodeManagerAuth),
-		CloudConfig: s.Paths.CloudConfig, CloudEnvironment: s.Paths.CloudEnvironment,
-	}
-	if manager.OnStack && !manager.Windows.HostProcess {
+	// A HostProcess pod has the node's own network, files and trusted authorities. Docker runs none.
+	hostProcess := (err != nil || version.AtLeast(23)) && !kubeletconfig.UsesDockershim(s.Config.Kubelet.Flags)
+	if onStack && !hostProcess {
 		s.Log.Warnf("this kubelet %s runs no HostProcess pod, so cloud-node-manager does not share the node's trusted CAs; "+
 			"if the stamp's CA is private, name an image that trusts it with --node-manager-image", version)
 	}
-	return manager.Render(), nil
+	holds["kubeconfig"], holds["hostProcess"], holds["isolated"] = kubeconfig != "", hostProcess, !hostProcess
+	// The folder is mounted, and holds the other files.
+	values = append(values, "$DIR", s.Host.Dir(s.Paths.PodKubeconfig), "$KUBECONFIG", kubeconfig,
+		"$CLOUD_CONFIG", s.Paths.CloudConfig, "$CLOUD_ENVIRONMENT", s.Paths.CloudEnvironment)
+	return account + render("node-manager-windows", holds, values...), nil
 }
 
 // nodeManagerKubeconfig is empty if the pod is to use its service account. The NodeRestriction
@@ -86,18 +96,28 @@ func (s *Steps) nodeManagerKubeconfig(ctx context.Context, auth string) string {
 	return s.Paths.PodKubeconfig
 }
 
+// nodeManagerPatches has the patch release to use of each minor one, from firstMinor.
+var nodeManagerPatches = []int{21, 13, 11, 8, 1, 3, 2, 10, 5, 1}
+
+// nodeManagerImage defaults to the release for kubelet's version, or else the nearest one.
 func (s *Steps) nodeManagerImage(ctx context.Context, chosen string) string {
 	if chosen != "" {
 		return chosen
 	}
-	const assumedMinor = 34
+	const firstMinor, assumedMinor = 27, 34
 	version, err := s.KubeletVersion(ctx)
 	problem := fmt.Sprintf("no release of cloud-node-manager is known for kubelet %s", version)
 	if err != nil {
 		version.Minor, problem = assumedMinor, "kubelet.version is not set"
 	}
-	image, exact := manifests.NodeManagerImage(version.Minor)
-	if err != nil || !exact {
+	minor := min(max(version.Minor, firstMinor), firstMinor+len(nodeManagerPatches)-1)
+	repository := "oss/kubernetes"
+	if minor >= 34 {
+		repository = "oss/v2/kubernetes"
+	}
+	image := fmt.Sprintf("mcr.microsoft.com/%s/azure-cloud-node-manager:v1.%d.%d",
+		repository, minor, nodeManagerPatches[minor-firstMinor])
+	if err != nil || minor != version.Minor {
 		s.Log.Warnf("%s, so the image is %s; --node-manager-image names another", problem, image)
 	}
 	return image

@@ -3,7 +3,6 @@ package azurecni
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,19 +17,16 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/internal/cloudconfig"
 )
 
 // Login is a service principal on one Azure Stack Hub.
 type Login struct {
-	// Environment is the content of azurestackcloud.json.
-	Environment []byte
-	// Tenant is "adfs" where the stamp uses AD FS.
-	Tenant, ClientID string
-	Secret           secret.Text
+	Stamp cloudconfig.Environment
+	// Settings are azure.json. Its tenantId is "adfs" where the stamp uses AD FS.
+	Settings cloudconfig.Document
 	// Certificate is PKCS#12, for a principal without a secret.
-	Certificate         []byte
-	CertificatePassword secret.Text
+	Certificate []byte
 }
 
 // ARM reads network resources from Resource Manager.
@@ -40,21 +36,17 @@ type ARM struct {
 	pipeline   runtime.Pipeline
 }
 
-const loginAdvice = "check tenantId, aadClientId and its secret or certificate in cloudProvider, " +
-	"and that trustedCAs has the stamp's root"
-
 // Connect signs in.
 func Connect(ctx context.Context, login Login, apiVersion string, transport http.RoundTripper) (*ARM, error) {
-	var stamp struct{ ResourceManagerEndpoint, ActiveDirectoryEndpoint, ServiceManagementEndpoint, TokenAudience string }
-	err := json.Unmarshal(login.Environment, &stamp)
-	endpoint, badURL := url.Parse(stamp.ResourceManagerEndpoint)
-	audience := cmp.Or(stamp.ServiceManagementEndpoint, stamp.TokenAudience)
-	if err != nil || badURL != nil || endpoint.Scheme != "https" || audience == "" {
+	stamp := login.Stamp
+	endpoint, err := url.Parse(stamp.ResourceManager)
+	audience := cmp.Or(stamp.ServiceManagement, stamp.TokenAudience)
+	if err != nil || endpoint.Scheme != "https" || audience == "" {
 		return nil, fault.New(fault.Usage,
 			"Azure CNI needs the stamp's resourceManagerEndpoint and serviceManagementEndpoint").
 			Fix("set cloudProvider.environment to its azurestackcloud.json")
 	}
-	authority := strings.TrimSuffix(strings.TrimRight(stamp.ActiveDirectoryEndpoint, "/"), "/adfs")
+	authority := strings.TrimSuffix(strings.TrimRight(stamp.ActiveDirectory, "/"), "/adfs")
 	options := policy.ClientOptions{
 		Cloud:     cloud.Configuration{ActiveDirectoryAuthorityHost: authority},
 		Transport: &http.Client{Transport: transport},
@@ -68,8 +60,9 @@ func Connect(ctx context.Context, login Login, apiVersion string, transport http
 		_, err = credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes})
 	}
 	if err != nil {
-		return nil, fault.New(fault.StackToken, "cannot sign in to %s: %s", stamp.ActiveDirectoryEndpoint, loginFailure(err)).
-			Fix(loginAdvice)
+		return nil, fault.New(fault.StackToken, "cannot sign in to %s: %s", stamp.ActiveDirectory, loginFailure(err)).
+			Fix("check tenantId, aadClientId and its secret or certificate in cloudProvider, " +
+				"and that trustedCAs has the stamp's root")
 	}
 	signed := runtime.PipelineOptions{PerRetry: []policy.Policy{runtime.NewBearerTokenPolicy(credential, scopes, nil)}}
 	return &ARM{endpoint, apiVersion, runtime.NewPipeline("azure-node-agent", "v1", signed, &options)}, nil
@@ -77,18 +70,19 @@ func Connect(ctx context.Context, login Login, apiVersion string, transport http
 
 // credential never asks the public cloud about the authority: a stamp may have no way there.
 func (l Login) credential(options policy.ClientOptions) (azcore.TokenCredential, error) {
-	if !l.Secret.IsEmpty() {
-		return azidentity.NewClientSecretCredential(l.Tenant, l.ClientID, l.Secret.Reveal(),
+	tenant, client := l.Settings.Text("tenantId"), l.Settings.Text("aadClientId")
+	if secret := l.Settings.Text(cloudconfig.KeyClientSecret); secret != "" {
+		return azidentity.NewClientSecretCredential(tenant, client, secret,
 			&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
 	}
 	if l.Certificate == nil {
 		return nil, errors.New("the config has no service principal's secret or certificate")
 	}
-	chain, key, err := azidentity.ParseCertificates(l.Certificate, []byte(l.CertificatePassword.Reveal()))
+	chain, key, err := azidentity.ParseCertificates(l.Certificate, []byte(l.Settings.Text("aadClientCertPassword")))
 	if err != nil {
 		return nil, fmt.Errorf("the client certificate: %w", err)
 	}
-	return azidentity.NewClientCertificateCredential(l.Tenant, l.ClientID, chain, key,
+	return azidentity.NewClientCertificateCredential(tenant, client, chain, key,
 		&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
 }
 
@@ -112,26 +106,25 @@ func (a *ARM) address(resource string) string {
 	return address.String()
 }
 
-func get[T any](ctx context.Context, a *ARM, address string) (body T, err error) {
+func (a *ARM) get(ctx context.Context, address string, into any) error {
 	request, err := runtime.NewRequest(ctx, http.MethodGet, address)
 	if err != nil {
-		return body, err
+		return err
 	}
 	response, err := a.pipeline.Do(request)
 	if err != nil {
-		return body, err
+		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		var refusal struct {
-			Error struct{ Code, Message string }
-		}
-		_ = runtime.UnmarshalAsJSON(response, &refusal)
-		said := response.Status + " " + refusal.Error.Code + " " + refusal.Error.Message
-		return body, errors.New(strings.Join(strings.Fields(said), " "))
+	if response.StatusCode == http.StatusOK {
+		return runtime.UnmarshalAsJSON(response, into)
 	}
-	err = runtime.UnmarshalAsJSON(response, &body)
-	return body, err
+	var refusal struct {
+		Error struct{ Code, Message string }
+	}
+	_ = runtime.UnmarshalAsJSON(response, &refusal)
+	said := response.Status + " " + refusal.Error.Code + " " + refusal.Error.Message
+	return errors.New(strings.Join(strings.Fields(said), " "))
 }
 
 func armFault(code fault.Code, resource string, err error) error {

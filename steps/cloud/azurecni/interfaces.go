@@ -93,11 +93,11 @@ func (a *ARM) Interfaces(ctx context.Context, collection string, macs []string) 
 
 func (a *ARM) listNICs(ctx context.Context, collection string) (nics []nic, err error) {
 	for next := a.address(collection); next != ""; {
-		page, err := get[struct {
+		var page struct {
 			Value    []nic
 			NextLink string
-		}](ctx, a, next)
-		if err != nil {
+		}
+		if err := a.get(ctx, next, &page); err != nil {
 			return nil, armFault(fault.StackNetwork, collection, err)
 		}
 		nics, next = append(nics, page.Value...), page.NextLink
@@ -111,13 +111,13 @@ func (a *ARM) listNICs(ctx context.Context, collection string) (nics []nic, err 
 }
 
 func (a *ARM) subnetPrefix(ctx context.Context, id string) (string, error) {
-	subnet, err := get[struct {
+	var subnet struct {
 		Properties struct {
 			AddressPrefix   string
 			AddressPrefixes []string
 		}
-	}](ctx, a, a.address(id))
-	if err != nil {
+	}
+	if err := a.get(ctx, a.address(id), &subnet); err != nil {
 		return "", armFault(fault.StackSubnet, id, err)
 	}
 	for _, prefix := range append([]string{subnet.Properties.AddressPrefix}, subnet.Properties.AddressPrefixes...) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/test/standin"
 )
 
@@ -28,10 +28,14 @@ func (a attempt) run(t *testing.T, faults ...standin.Fault) ([]byte, error) {
 		standin.StackNIC{MAC: "00-1D-D8-B7-1C-04", Addresses: []string{"10.240.0.4", "10.240.0.5"}},
 	)
 	stack.Fail(faults...)
-	login := Login{
-		Environment: standin.StackEnvironment("stamp.invalid"), Tenant: cmp.Or(a.tenant, "adfs"),
-		ClientID: standin.StackClientID, Secret: secret.New(cmp.Or(a.secret, stampSecret)),
+	stamp, err := cloudconfig.ParseEnvironment(standin.StackEnvironment("stamp.invalid"))
+	if err != nil {
+		t.Fatal(err)
 	}
+	login := Login{Stamp: stamp, Settings: cloudconfig.Document{}}
+	login.Settings.Put("tenantId", cmp.Or(a.tenant, "adfs"))
+	login.Settings.Put("aadClientId", standin.StackClientID)
+	login.Settings.Put("aadClientSecret", cmp.Or(a.secret, stampSecret))
 	arm, err := Connect(t.Context(), login, cmp.Or(a.apiVersion, "2017-10-01"), standin.Transport(stack))
 	var content []byte
 	if err == nil {

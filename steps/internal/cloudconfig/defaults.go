@@ -17,11 +17,8 @@ const (
 	KeyClientSecret = "aadClientSecret"
 	KeyCertPath     = "aadClientCertPath"
 	KeyARMEndpoint  = "resourceManagerEndpoint"
-)
-
-const (
-	keyVMType  = "vmType"
-	keyUseIMDS = "useInstanceMetadata"
+	keyVMType       = "vmType"
+	keyUseIMDS      = "useInstanceMetadata"
 )
 
 // The values of cloudConfigType, other than the default, merge.
@@ -46,24 +43,24 @@ func (d Document) FillFrom(vm *metadata.Instance, cloud metadata.Cloud) {
 		"location":       vm.Region(),
 	} {
 		if d.Text(name) == "" && value != "" {
-			d.put(name, value)
+			d.Put(name, value)
 		}
 	}
 	if strings.EqualFold(d.Text("identitySystem"), "adfs") {
-		d.put("tenantId", "adfs")
+		d.Put("tenantId", "adfs")
 	}
 }
 
 // SettleVMType makes sure of a vmType, because the two providers' defaults differ.
 func (d Document) SettleVMType(vm *metadata.Instance) {
-	d.put(keyVMType, cmp.Or(d.Text(keyVMType), vm.VMType()))
+	d.Put(keyVMType, cmp.Or(d.Text(keyVMType), vm.VMType()))
 }
 
 // SettleCloud spells the cloud's name as the providers do. They take any other for the public cloud.
 func (d Document) SettleCloud() (metadata.Cloud, error) {
 	cloud, err := metadata.LookupCloud(cmp.Or(d.Text(KeyCloud), metadata.PublicCloud))
 	if err == nil && d.Text(KeyCloud) != "" {
-		d.put(KeyCloud, cloud.Name)
+		d.Put(KeyCloud, cloud.Name)
 	}
 	return cloud, err
 }
@@ -72,9 +69,9 @@ func (d Document) SettleCloud() (metadata.Cloud, error) {
 // the document forbids that.
 func (d Document) PreferIMDS() bool {
 	if !d.Has(keyUseIMDS) {
-		d.put(keyUseIMDS, true)
+		d.Put(keyUseIMDS, true)
 	}
-	return d.get(keyUseIMDS) == true
+	return d.IsTrue(keyUseIMDS)
 }
 
 var secretName = regexp.MustCompile(`(?i)secret|password|token`)
@@ -89,9 +86,7 @@ func IsCredential(name string, setting config.CloudSetting) bool {
 	return setting.Value.IsSet() || secretName.MatchString(name)
 }
 
-// Lacks returns the keys that a provider cannot do without and that the document does not give.
-func (d Document) Lacks() []string {
-	return slices.DeleteFunc([]string{"subscriptionId", "resourceGroup", "location"}, func(name string) bool {
-		return d.Text(name) != ""
-	})
+// Lacks returns those of the keys that are missing or empty.
+func (d Document) Lacks(names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return d.Text(name) != "" })
 }

@@ -29,11 +29,13 @@ type entry struct {
 
 // Set gives a key a JSON value.
 func (d Document) Set(name string, encoded json.RawMessage) error {
-	value, err := decode(encoded)
-	if err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	var value any
+	if decoder.Decode(&value) != nil {
 		return fmt.Errorf("%s is not JSON", name)
 	}
-	d.put(name, value)
+	d.Put(name, value)
 	return nil
 }
 
@@ -50,7 +52,8 @@ func (d Document) SetText(name, text string) error {
 	return d.Set(name, encoded)
 }
 
-func (d Document) put(name string, value any) { d[strings.ToLower(name)] = entry{name, value} }
+// Put gives a key a string or a bool, as it is.
+func (d Document) Put(name string, value any) { d[strings.ToLower(name)] = entry{name, value} }
 
 func (d Document) get(name string) any { return d[strings.ToLower(name)].value }
 
@@ -66,6 +69,9 @@ func (d Document) Text(name string) string {
 	return text
 }
 
+// IsTrue reports whether a key's value is the bool true.
+func (d Document) IsTrue(name string) bool { return d.get(name) == true }
+
 // InTree returns the keys that the in-tree provider knows.
 func (d Document) InTree() Document {
 	known := maps.Clone(d)
@@ -75,7 +81,7 @@ func (d Document) InTree() Document {
 	})
 	// That provider is older than flexible scale sets, whose members it can reach as plain VMs.
 	if known.Text(keyVMType) == "vmssflex" {
-		known.put(keyVMType, "standard")
+		known.Put(keyVMType, "standard")
 	}
 	return known
 }
@@ -105,9 +111,6 @@ func (d Document) Encode() []byte {
 	return out.Bytes()
 }
 
-// The parsers' own errors quote the content.
-var errNotAMapping = errors.New("it is not a JSON or YAML mapping")
-
 // Parse reads a cloud config that someone else wrote, and gives known keys their types.
 // From then on secret.Redact hides its credentials.
 func Parse(content []byte) (Document, error) {
@@ -117,7 +120,8 @@ func Parse(content []byte) (Document, error) {
 	}
 	var values map[string]json.RawMessage
 	if err != nil || json.Unmarshal(content, &values) != nil || values == nil {
-		return nil, errNotAMapping
+		// The parsers' own errors quote the content.
+		return nil, errors.New("it is not a JSON or YAML mapping")
 	}
 	document := Document{}
 	// Of two spellings of a key, the providers take the last in this order.
@@ -153,15 +157,8 @@ func Show(content []byte) string {
 	}
 	for name, e := range document {
 		if key, known := config.LookupCloudKey(name); (key.Credential || !known) && e.value != "" {
-			document.put(e.name, secret.Mask)
+			document.Put(e.name, secret.Mask)
 		}
 	}
 	return string(document.Encode())
-}
-
-func decode(encoded []byte) (value any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	err = decoder.Decode(&value)
-	return value, err
 }

@@ -18,10 +18,12 @@ const EnvironmentVariable = "AZURE_ENVIRONMENT_FILEPATH"
 
 // Environment is azurestackcloud.json: the endpoints of one Azure Stack Hub.
 type Environment struct {
-	ResourceManager string `json:"resourceManagerEndpoint"`
-	ActiveDirectory string `json:"activeDirectoryEndpoint"`
-	RegistrySuffix  string `json:"containerRegistryDNSSuffix"`
-	StorageSuffix   string `json:"storageEndpointSuffix"`
+	ResourceManager   string `json:"resourceManagerEndpoint"`
+	ActiveDirectory   string `json:"activeDirectoryEndpoint"`
+	ServiceManagement string `json:"serviceManagementEndpoint"`
+	TokenAudience     string `json:"tokenAudience"`
+	RegistrySuffix    string `json:"containerRegistryDNSSuffix"`
+	StorageSuffix     string `json:"storageEndpointSuffix"`
 	// Content is the whole document in UTF-8, which is all that its readers take.
 	Content []byte `json:"-"`
 }
