@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/controlplane/addon"
+	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/step"
 )
 
@@ -58,10 +58,10 @@ func (s *Steps) addons(plan *resource.Plan) (addons []addon.Addon, err error) {
 		return nil, nil
 	}
 	// The file, not the config: it has IMDS's values, and no credential that is to stay off the disk.
-	var account addon.Account
+	var account cloudconfig.Document
 	content, err := s.Host.Files.ReadFile(s.Paths.CloudConfig)
 	if err == nil {
-		err = json.Unmarshal(content, &account)
+		account, err = cloudconfig.Parse(content)
 	}
 	if err != nil {
 		return nil, fault.New(fault.CloudConfig, "add-ons take their values from azure.json: %w", err).
@@ -74,11 +74,8 @@ func (s *Steps) addons(plan *resource.Plan) (addons []addon.Addon, err error) {
 		addons = append(addons, addon.AzurePolicy(account))
 	}
 	if enabled.ACIConnector {
-		pair, err := s.aciCertificate(plan)
-		if err != nil {
-			return nil, err
-		}
-		addons = append(addons, addon.ACIConnector(account, pair.Cert, pair.Key))
+		connector, err := s.aciConnector(account, plan)
+		return append(addons, connector), err
 	}
 	return addons, nil
 }
@@ -100,6 +97,7 @@ func (s *Steps) fillAddon(a addon.Addon, plan *resource.Plan) error {
 		return fault.Default(fault.Disk, err)
 	case a.IsTemplate(current) && !bytes.Equal(current, template):
 		template = current
+		// It counts as secret, since its author may have filled in some of it.
 		plan.Add(resource.File{Path: aside, Content: template, Mode: 0o600, HandOver: true})
 	case len(template) == 0:
 		plan.Warn("%s has no placeholder, so it is left as it is; to have it follow the config, put its template in %s",
@@ -107,7 +105,7 @@ func (s *Steps) fillAddon(a addon.Addon, plan *resource.Plan) error {
 		plan.Add(resource.File{Path: path, Keep: true})
 		return nil
 	}
-	filled := resource.File{Path: path, Mode: 0o644}
+	filled := resource.File{Path: path, Mode: 0o644, Generated: a.Generated}
 	if a.Secret {
 		filled.Mode = 0o600
 	}
@@ -131,19 +129,22 @@ func (s *Steps) finishManifests(ctx context.Context, plan *resource.Plan) error 
 	}
 	kubeletScript, _ := s.Host.Files.ReadFile("/opt/azure/containers/kubelet.sh")
 	type edit struct{ old, new string }
+	manifest := func(name string) resource.File { return resource.File{Path: s.Paths.Manifests + "/" + name} }
+	// A kubeconfig may embed a key, whoever may read it.
+	kubeconfig := resource.File{Path: s.Paths.Kubeconfig, Secrecy: resource.Secret, Show: step.OutlineKubeconfig}
 	for _, file := range []struct {
-		path  string
+		resource.File
 		edits []edit
 	}{
-		{s.Paths.Kubeconfig, []edit{{"<SERVERIP>", server}}},
-		{s.Paths.Manifests + "/kube-apiserver.yaml", []edit{{"<advertiseAddr>", address}}},
-		{s.Paths.Manifests + "/kube-addon-manager.yaml", []edit{{addonDir + "/init", addonDir}}},
-		{s.Paths.Manifests + "/kube-controller-manager.yaml", []edit{
+		{kubeconfig, []edit{{"<SERVERIP>", server}}},
+		{manifest("kube-apiserver.yaml"), []edit{{"<advertiseAddr>", address}}},
+		{manifest("kube-addon-manager.yaml"), []edit{{addonDir + "/init", addonDir}}},
+		{manifest("kube-controller-manager.yaml"), []edit{
 			{"<volumessl>", "- {name: ssl, hostPath: {path: /etc/ssl/certs}}"},
 			{"<volumeMountssl>", "- {name: ssl, mountPath: /etc/ssl/certs, readOnly: true}"},
 		}},
 	} {
-		before, err := s.Host.ReadIfPresent(file.path)
+		before, err := s.Host.ReadIfPresent(file.Path)
 		if err != nil {
 			return fault.Default(fault.Disk, err)
 		}
@@ -153,31 +154,31 @@ func (s *Steps) finishManifests(ctx context.Context, plan *resource.Plan) error 
 				continue
 			}
 			if e.new == "" {
-				return fault.New(fault.Usage, "%s in %s stands for this node's address, which is unknown", e.old, file.path).
+				return fault.New(fault.Usage, "%s in %s stands for this node's address, which is unknown", e.old, file.Path).
 					Fix("set node.ips")
 			}
 			after = bytes.ReplaceAll(after, []byte(e.old), []byte(e.new))
 		}
-		if info, err := s.Host.Files.Stat(file.path); err == nil && !bytes.Equal(before, after) {
-			plan.Add(resource.File{Path: file.path, Content: after, Mode: info.Mode, HandOver: true})
+		if info, err := s.Host.Files.Stat(file.Path); err == nil && !bytes.Equal(before, after) {
+			file.Content, file.Mode, file.HandOver = after, info.Mode, true
+			plan.Add(file.File)
 		}
 	}
 	return nil
 }
 
-// aciCertificate is the connector's own. It keeps any pair that works, the script's included.
-func (s *Steps) aciCertificate(plan *resource.Plan) (pki.Pair, error) {
-	certPath, keyPath := s.CertPath("aci-connector-cert.pem"), s.CertPath("aci-connector-key.pem")
-	var pair pki.Pair
-	pair.Cert, _ = s.Host.Files.ReadFile(certPath)
-	pair.Key, _ = s.Host.Files.ReadFile(keyPath)
-	if old, err := tls.X509KeyPair(pair.Cert, pair.Key); err != nil ||
-		time.Now().Add(renewAhead).After(old.Leaf.NotAfter) {
-		if pair, err = (pki.Server{Name: "virtualkubelet"}).Issue(time.Now()); err != nil {
-			return pair, fault.Default(fault.Certificate, err)
-		}
+// aciConnector adds the connector's own certificate. It keeps any pair that works, the script's included.
+func (s *Steps) aciConnector(account cloudconfig.Document, plan *resource.Plan) (addon.Addon, error) {
+	const certName, keyName = "aci-connector-cert.pem", "aci-connector-key.pem"
+	pair := pki.Pair{Cert: s.readFromCertDir(certName), Key: s.readFromCertDir(keyName)}
+	old, err := tls.X509KeyPair(pair.Cert, pair.Key)
+	isNew := err != nil || time.Now().Add(renewAhead).After(old.Leaf.NotAfter)
+	if isNew {
+		pair, err = pki.Server{Name: "virtualkubelet"}.Issue(time.Now())
 	}
-	plan.Add(resource.File{Path: keyPath, Content: pair.Key, Mode: 0o600},
-		resource.File{Path: certPath, Content: pair.Cert, Mode: 0o644, Show: pki.Describe})
-	return pair, nil
+	plan.Add(resource.File{Path: s.CertPath(keyName), Content: pair.Key, Mode: 0o600, Generated: isNew},
+		resource.File{Path: s.CertPath(certName), Content: pair.Cert, Mode: 0o644, Generated: isNew, Show: pki.Describe})
+	connector := addon.ACIConnector(account, pair.Cert, pair.Key)
+	connector.Generated = isNew
+	return connector, fault.Default(fault.Certificate, err)
 }

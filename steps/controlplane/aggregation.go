@@ -8,7 +8,6 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps/controlplane/aggregation"
@@ -43,8 +42,8 @@ func (s *Steps) planAggregation(ctx context.Context) (resource.Plan, error) {
 		return resource.Plan{}, err
 	}
 	plan := resource.Plan{Reason: "given in the config"}
-	set := aggregation.Set{CA: keys.proxyCA, Cert: keys.proxy.cert, Key: keys.proxy.key}
-	if !keys.proxy.isSet() {
+	set := aggregation.Set{CA: keys.proxyCA.cert, Cert: keys.proxy.cert, Key: keys.proxy.key}
+	if set.Key == nil {
 		if set, err = s.agreeOnProxy(ctx, keys.ca, &plan); err != nil {
 			return resource.Plan{}, err
 		}
@@ -54,11 +53,8 @@ func (s *Steps) planAggregation(ctx context.Context) (resource.Plan, error) {
 			Fix("correct it in %s", s.Config.Where(config.Field{"controlPlane", "aggregation"}))
 	}
 	secret.New(string(set.Key))
-	plan.Add(
-		resource.File{Path: s.CertPath("proxy.key"), Content: set.Key, Mode: 0o600},
-		resource.File{Path: s.CertPath("proxy.crt"), Content: set.Cert, Mode: 0o644, Show: pki.DescribeFully},
-		resource.File{Path: s.CertPath("proxy-ca.crt"), Content: set.CA, Mode: 0o644, Show: pki.DescribeFully},
-	)
+	plan.Add(resource.File{Path: s.CertPath("proxy.key"), Content: set.Key, Mode: 0o600},
+		s.certFile("proxy.crt", set.Cert), s.certFile("proxy-ca.crt", set.CA))
 	return plan, nil
 }
 
@@ -82,23 +78,15 @@ func (s *Steps) agreeOnProxy(ctx context.Context, ca keyPair, plan *resource.Pla
 		plan.Reason = "shared through etcd"
 		return shared.Set, nil
 	default:
-		plan.Add(resource.Action{Name: "share the proxy certificates through etcd", Run: func(ctx context.Context) error {
-			share := func(ctx context.Context, client *etcd.Client) error { return shared.Replace(ctx, client, own) }
-			if err := s.askEtcd(ctx, share); err != nil {
-				return fault.New(fault.EtcdConfig, "cannot share the proxy certificates: %w", err).
-					Fix("run again, or give them in controlPlane.aggregation")
-			}
-			return nil
-		}})
+		share := func(ctx context.Context, client *etcd.Client) error { return shared.Replace(ctx, client, own) }
+		plan.Add(s.changeEtcd("share the proxy certificates through etcd", share,
+			"run again, or give them in controlPlane.aggregation"))
 	}
 	return own, nil
 }
 
 func (s *Steps) ownProxySet(ca keyPair) (set aggregation.Set, origin string, err error) {
-	read := func(name string) []byte {
-		content, _ := s.Host.Files.ReadFile(s.CertPath(name))
-		return content
-	}
+	read := s.readFromCertDir
 	set = aggregation.Set{CA: read("proxy-ca.crt"), Cert: read("proxy.crt"), Key: read("proxy.key")}
 	if set.Check(time.Now().Add(renewAhead)) == nil {
 		return set.Normal(), "reused from disk", nil

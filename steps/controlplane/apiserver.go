@@ -81,14 +81,8 @@ func (s *Steps) awaitAPIServer(parent context.Context) error {
 		return fault.Default(fault.ControlPlane, err)
 	}
 	defer client.Close()
-	err = kubeapi.Retry(ctx, s.Log, func(ctx context.Context) error {
-		// A starting server forbids everything until it has read its RBAC rules.
-		err := client.Get(ctx, "/readyz", nil)
-		if kubeapi.IsForbidden(err) {
-			return kubeapi.Transient(err)
-		}
-		return err
-	})
+	// A starting server forbids everything until it has read its RBAC rules.
+	err = s.outlast(ctx, kubeapi.IsForbidden, func(ctx context.Context) error { return client.Get(ctx, "/readyz", nil) })
 	if err == nil {
 		return nil
 	}
@@ -101,6 +95,17 @@ func (s *Steps) awaitAPIServer(parent context.Context) error {
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(parent), 5*time.Second)
 	defer cancel()
 	return failure.Fix("check its manifest in %s%s", s.Paths.Manifests, s.apiServerTrouble(ctx, began))
+}
+
+// outlast repeats a call to the API server, and also waits out the refusals that isEarly picks.
+func (s *Steps) outlast(ctx context.Context, isEarly func(error) bool, call func(context.Context) error) error {
+	return kubeapi.Retry(ctx, s.Log, func(ctx context.Context) error {
+		err := call(ctx)
+		if isEarly(err) {
+			return kubeapi.Transient(err)
+		}
+		return err
+	})
 }
 
 // apiServerTrouble quotes the static pod, or kubelet if the pod never ran.

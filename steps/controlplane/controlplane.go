@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/controlplane/etcd"
@@ -73,15 +72,9 @@ func (s *Steps) addPeerURL(ctx context.Context, plan *resource.Plan) error {
 		plan.Warn("cannot check this member's peer URL in etcd: %v", err)
 	case len(want) > 0 && !slices.Equal(slices.Sorted(slices.Values(self.PeerURLs)), want):
 		self.PeerURLs = want
-		name := "set etcd's peer URL to " + strings.Join(want, ",")
-		plan.Add(resource.Action{Name: name, Run: func(ctx context.Context) error {
-			update := func(ctx context.Context, client *etcd.Client) error { return client.Update(ctx, self) }
-			if err := s.askEtcd(ctx, update); err != nil {
-				return fault.New(fault.EtcdConfig, "cannot set this member's peer URL: %w", err).
-					Fix("check with `etcdctl member list` that no other member has it")
-			}
-			return nil
-		}})
+		update := func(ctx context.Context, client *etcd.Client) error { return client.Update(ctx, self) }
+		plan.Add(s.changeEtcd("set etcd's peer URL to "+strings.Join(want, ","), update,
+			"check with `etcdctl member list` that no other member has it"))
 	}
 	return nil
 }

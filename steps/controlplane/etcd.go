@@ -26,7 +26,6 @@ const (
 
 	etcdService = "etcd"
 	etcdUser    = "etcd"
-	etcdCAFile  = "etcd-ca.crt"
 	etcdDropIn  = host.UnitDir + "/etcd.service.d/91-azure-node-agent-member.conf"
 )
 
@@ -83,13 +82,7 @@ func (s *Steps) defineEtcd(member etcd.Member, plan *resource.Plan) error {
 		return fault.New(fault.EtcdStart, "there is no etcd at %s", strings.Join(candidates, " or ")).
 			Fix("install it in the image, or set controlPlane.etcd.path")
 	}
-	program := host.Program{
-		Name: etcdService, Description: "etcd", Binary: binary,
-		Args: member.Args(etcd.Files{
-			CA: s.CertPath(etcdCAFile), ServerCert: s.CertPath("etcdserver.crt"), ServerKey: s.CertPath("etcdserver.key"),
-			PeerCert: s.CertPath(peerFile(member) + ".crt"), PeerKey: s.CertPath(peerFile(member) + ".key"),
-		}),
-	}
+	program := host.Program{Name: etcdService, Description: "etcd", Binary: binary, Args: member.Args(s.CertPath)}
 	plan.Add(step.ServiceFiles(s.Host, program)...)
 	unit := step.SettingsFile(etcdDropIn,
 		"[Unit]",
@@ -196,7 +189,7 @@ func (s *Steps) etcdClient(ctx context.Context) (*etcd.Client, error) {
 	} else if system, err := x509.SystemCertPool(); err == nil && !cluster.CA.IsSet() {
 		roots = system
 	}
-	roots.AppendCertsFromPEM(keys.etcdCA)
+	roots.AppendCertsFromPEM(keys.etcdCA.cert)
 	identity := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{keys.etcdClient.parsed}}
 	return etcd.NewClient(s.Host, endpoints, identity), nil
 }
@@ -223,4 +216,13 @@ func (s *Steps) askEtcd(ctx context.Context, call func(context.Context, *etcd.Cl
 		}
 		return err
 	})
+}
+
+func (s *Steps) changeEtcd(what string, call func(context.Context, *etcd.Client) error, remedy string) resource.Action {
+	return resource.Action{Name: what, Run: func(ctx context.Context) error {
+		if err := s.askEtcd(ctx, call); err != nil {
+			return fault.New(fault.EtcdConfig, "cannot %s: %w", what, err).Fix("%s", remedy)
+		}
+		return nil
+	}}
 }

@@ -8,6 +8,7 @@ import (
 
 	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/controlplane/etcd"
 	"azure-node-agent/steps/step"
 )
 
@@ -30,30 +31,31 @@ func (s *Steps) planControlPlaneKeys(ctx context.Context) (resource.Plan, error)
 		return resource.Plan{}, err
 	}
 	var plan resource.Plan
-	add := func(name string, pair keyPair, keyOwner string) {
-		if pair.isSet() {
-			plan.Add(resource.File{Path: s.CertPath(name + ".key"), Content: pair.key, Mode: 0o600, Owner: keyOwner},
-				resource.File{Path: s.CertPath(name + ".crt"), Content: pair.cert, Mode: 0o644, Show: pki.DescribeFully})
+	addKey := func(name string, pair keyPair, owner string) {
+		if pair.key != nil {
+			plan.Add(resource.File{Path: s.CertPath(name + ".key"), Content: pair.key, Mode: 0o600, Owner: owner})
+		}
+	}
+	addPair := func(name string, pair keyPair, keyOwner string) {
+		if pair.key != nil {
+			addKey(name, pair, keyOwner)
+			plan.Add(s.certFile(name+".crt", pair.cert))
 		}
 	}
 	// Their certificates belong to the certificates step.
-	if keys.ca.isSet() {
-		plan.Add(resource.File{Path: s.CertPath("ca.key"), Content: keys.ca.key, Mode: 0o600})
-	}
-	if keys.apiServer.isSet() {
-		plan.Add(resource.File{Path: s.CertPath("apiserver.key"), Content: keys.apiServer.key, Mode: 0o600})
-	}
+	addKey("ca", keys.ca, "")
+	addKey("apiserver", keys.apiServer, "")
 
 	cluster, owner := s.Config.ControlPlane.Etcd, ""
 	if cluster.IsLocal() {
 		owner = etcdUser
 		plan.Add(resource.User{Name: etcdUser, System: true, NeverExpires: true})
-		add(peerFile(keys.member), keys.etcdPeer, owner)
+		addPair(keys.member.PeerFile(), keys.etcdPeer, owner)
 	}
 	// Etcd reads its own certificates anew for each connection, and its CA only when it starts.
-	add("etcdserver", keys.etcdServer, owner)
-	add("etcdclient", keys.etcdClient, "")
-	ca := resource.File{Path: s.CertPath(etcdCAFile), Content: keys.etcdCA, Mode: 0o644, Show: pki.DescribeFully}
+	addPair(etcd.ServerFile, keys.etcdServer, owner)
+	addPair("etcdclient", keys.etcdClient, "")
+	ca := s.certFile(etcd.CAFile, keys.etcdCA.cert)
 	switch {
 	case cluster.IsLocal() && !cluster.Unmanaged:
 		ca.Restarts = []string{etcdService}
@@ -71,9 +73,19 @@ func (s *Steps) planControlPlaneKeys(ctx context.Context) (resource.Plan, error)
 	return plan, nil
 }
 
+func (s *Steps) certFile(name string, content []byte) resource.File {
+	return resource.File{Path: s.CertPath(name), Content: content, Mode: 0o644, Show: pki.DescribeFully}
+}
+
+// readFromCertDir returns nil for a file that cannot be read.
+func (s *Steps) readFromCertDir(name string) []byte {
+	content, _ := s.Host.Files.ReadFile(s.CertPath(name))
+	return content
+}
+
 func (s *Steps) addAdminKubeconfig(ctx context.Context, keys *controlPlaneKeys, plan *resource.Plan) error {
 	admin, account := s.Config.ControlPlane.Admin, s.Config.Host.AdminUser
-	if account == "" || !keys.admin.isSet() {
+	if account == "" || keys.admin.key == nil {
 		return nil
 	}
 	server, err := s.ownAPIServer(ctx)

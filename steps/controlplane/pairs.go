@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,18 +23,12 @@ type keyPair struct {
 	parsed    tls.Certificate
 }
 
-func (p keyPair) isSet() bool { return p.key != nil }
-
 type controlPlaneKeys struct {
-	ca, apiServer, admin, proxy      keyPair
-	etcdServer, etcdClient, etcdPeer keyPair
-	etcdCA, proxyCA                  []byte
+	ca, apiServer, admin, proxyCA, proxy     keyPair
+	etcdCA, etcdServer, etcdClient, etcdPeer keyPair
 	// member is this node's, if etcd is local.
 	member etcd.Member
 }
-
-// peerFile is the file name of a member's peer certificate and key, without the extension.
-func peerFile(member etcd.Member) string { return fmt.Sprint("etcdpeer", member.Index) }
 
 // pemSetting is a value and its place in the config.
 type pemSetting struct {
@@ -43,60 +38,51 @@ type pemSetting struct {
 
 // controlPlaneKeys reads all the keys at once, since each may take a call to Key Vault.
 func (s *Steps) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error) {
-	return s.keys.Get(func() (*controlPlaneKeys, error) {
+	return s.keys.Get(func() (_ *controlPlaneKeys, err error) {
 		cfg, keys := s.Config.ControlPlane, &controlPlaneKeys{}
-		own := func(value config.Value, field ...string) pemSetting {
-			return pemSetting{value, config.Field{"controlPlane"}.Child(field...)}
+		own := func(value config.Value, field string) pemSetting {
+			return pemSetting{value, strings.Split("controlPlane."+field, ".")}
 		}
-		type source struct {
+		var proxy config.Aggregation
+		if cfg.Aggregation.Enabled {
+			proxy = cfg.Aggregation
+		}
+		var peerCert, peerKey pemSetting
+		if cfg.Etcd.IsLocal() {
+			if keys.member, err = s.etcdMember(ctx); err != nil {
+				return nil, err
+			}
+			listed, at := cfg.Etcd.Members[keys.member.Index], fmt.Sprint("etcd.members.", keys.member.Index)
+			peerCert, peerKey = own(listed.PeerCert, at+".peerCert"), own(listed.PeerKey, at+".peerKey")
+			if !listed.PeerCert.IsSet() {
+				return nil, s.FieldError(peerCert.field, "is required, since this node is that member")
+			}
+		}
+		sources := []struct {
 			into      *keyPair
 			cert, key pemSetting
-		}
-		var etcdCA, proxyCA keyPair
-		sources := []source{
+		}{
 			{&keys.ca, pemSetting{s.Config.Cluster.CA, facts.CAField}, own(cfg.CAKey, "caKey")},
 			{&keys.apiServer, pemSetting{s.Config.Cluster.APIServerCert, config.Field{"cluster", "apiServerCert"}},
 				own(cfg.APIServerKey, "apiServerKey")},
-			{&keys.admin, own(cfg.Admin.Cert, "admin", "cert"), own(cfg.Admin.Key, "admin", "key")},
-			{&keys.etcdServer, own(cfg.Etcd.ServerCert, "etcd", "serverCert"), own(cfg.Etcd.ServerKey, "etcd", "serverKey")},
-			{&keys.etcdClient, own(cfg.Etcd.ClientCert, "etcd", "clientCert"), own(cfg.Etcd.ClientKey, "etcd", "clientKey")},
-			{into: &etcdCA, cert: own(cfg.Etcd.CA, "etcd", "ca")},
+			{&keys.admin, own(cfg.Admin.Cert, "admin.cert"), own(cfg.Admin.Key, "admin.key")},
+			{&keys.etcdServer, own(cfg.Etcd.ServerCert, "etcd.serverCert"), own(cfg.Etcd.ServerKey, "etcd.serverKey")},
+			{&keys.etcdClient, own(cfg.Etcd.ClientCert, "etcd.clientCert"), own(cfg.Etcd.ClientKey, "etcd.clientKey")},
+			{into: &keys.etcdCA, cert: own(cfg.Etcd.CA, "etcd.ca")},
+			{into: &keys.proxyCA, cert: own(proxy.CA, "aggregation.ca")},
+			{&keys.proxy, own(proxy.Cert, "aggregation.cert"), own(proxy.Key, "aggregation.key")},
+			{&keys.etcdPeer, peerCert, peerKey},
 		}
-		if cfg.Aggregation.Enabled {
-			proxy := cfg.Aggregation
-			sources = append(sources, source{into: &proxyCA, cert: own(proxy.CA, "aggregation", "ca")},
-				source{&keys.proxy, own(proxy.Cert, "aggregation", "cert"), own(proxy.Key, "aggregation", "key")})
-		}
-		if cfg.Etcd.IsLocal() {
-			member, err := s.etcdMember(ctx)
-			if err != nil {
-				return nil, err
-			}
-			listed, index := cfg.Etcd.Members[member.Index], fmt.Sprint(member.Index)
-			peer := source{
-				&keys.etcdPeer, own(listed.PeerCert, "etcd", "members", index, "peerCert"),
-				own(listed.PeerKey, "etcd", "members", index, "peerKey"),
-			}
-			if !listed.PeerCert.IsSet() {
-				return nil, s.FieldError(peer.cert.field, "is required, since this node is that member")
-			}
-			sources, keys.member = append(sources, peer), member
-		}
-
 		failures := make([]error, len(sources))
 		var reads sync.WaitGroup
 		for i, from := range sources {
 			reads.Go(func() { *from.into, failures[i] = s.readKeyPair(ctx, from.cert, from.key) })
 		}
 		reads.Wait()
-		if err := cmp.Or(failures...); err != nil {
-			return nil, err
+		if !cfg.Etcd.CA.IsSet() {
+			keys.etcdCA.cert = keys.ca.cert
 		}
-		keys.etcdCA, keys.proxyCA = etcdCA.cert, proxyCA.cert
-		if keys.etcdCA == nil {
-			keys.etcdCA = keys.ca.cert
-		}
-		return keys, nil
+		return keys, cmp.Or(failures...)
 	})
 }
 

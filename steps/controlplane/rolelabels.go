@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -45,12 +46,9 @@ func (s *Steps) tellKubeletOfRole(_ context.Context, told *facts.KubeletSetup) e
 }
 
 func (s *Steps) addLabels(ctx context.Context, plan *resource.Plan) error {
-	if reason := s.whyNoAPI(); reason != "" {
-		plan.Reason = "no label is set through the API: " + reason
-		return nil
-	}
-	if !s.Config.ControlPlane.Admin.Cert.IsSet() {
-		plan.Reason = "no label is set through the API: controlPlane.admin has no certificate"
+	reason := s.whyNoAPI()
+	if reason != "" || !s.Config.ControlPlane.Admin.Cert.IsSet() {
+		plan.Reason = "no label is set through the API: " + cmp.Or(reason, "controlPlane.admin has no certificate")
 		return nil
 	}
 	settings, err := s.KubeletSettings(ctx)
@@ -89,13 +87,7 @@ func (s *Steps) label(ctx context.Context, plan *resource.Plan, kind, name strin
 			return err
 		}
 		defer client.Close()
-		err = kubeapi.Retry(ctx, s.Log, func(ctx context.Context) error {
-			err := client.Patch(ctx, path, patch)
-			if kubeapi.IsNotFound(err) {
-				return kubeapi.Transient(err)
-			}
-			return err
-		})
+		err = s.outlast(ctx, kubeapi.IsNotFound, func(ctx context.Context) error { return client.Patch(ctx, path, patch) })
 		if err == nil {
 			return nil
 		}

@@ -6,20 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/internal/cloudconfig"
 )
-
-// Account is what the add-ons need from azure.json.
-type Account struct {
-	TenantID        string `json:"tenantId"`
-	SubscriptionID  string `json:"subscriptionId"`
-	ResourceGroup   string `json:"resourceGroup"`
-	ClientID        string `json:"aadClientId"`
-	ClientSecret    string `json:"aadClientSecret"`
-	ManagedIdentity bool   `json:"useManagedIdentityExtension"`
-}
 
 // Addon is one manifest's placeholders.
 type Addon struct {
@@ -27,52 +19,44 @@ type Addon struct {
 	Files []string
 	// Secret is set if the filled manifest holds a credential.
 	Secret bool
+	// Generated is set if it holds a key that has just been made.
+	Generated bool
 
 	placeholders []placeholder
 }
 
 type placeholder struct {
 	name, value string
-	// lacks is the azure.json key without which there is no value.
-	lacks string
-}
-
-// setting is an azure.json key and its value.
-type setting [2]string
-
-func firstEmpty(settings ...setting) string {
-	for _, s := range settings {
-		if s[1] == "" {
-			return s[0]
-		}
-	}
-	return ""
+	// lacks are the azure.json keys without which there is no value.
+	lacks []string
 }
 
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 // ClusterAutoscaler takes each value in base64, for a Secret.
-func ClusterAutoscaler(a Account) Addon {
-	encoded := func(name, key, value string, optional bool) placeholder {
+func ClusterAutoscaler(account cloudconfig.Document) Addon {
+	encoded := func(name, key string, optional bool) placeholder {
 		if optional {
-			return placeholder{name: name, value: encode(value)}
+			return placeholder{name: name, value: encode(account.Text(key))}
 		}
-		return placeholder{name, encode(value), firstEmpty(setting{key, value})}
+		return placeholder{name, encode(account.Text(key)), account.Lacks(key)}
 	}
+	hasIdentity := account.IsTrue("useManagedIdentityExtension")
 	files := []string{"cluster-autoscaler.yaml", "cluster-autoscaler-deployment.yaml"}
 	return Addon{Files: files, Secret: true, placeholders: []placeholder{
-		encoded("<clientID>", "aadClientId", a.ClientID, a.ManagedIdentity),
-		encoded("<clientSec>", "aadClientSecret", a.ClientSecret, a.ManagedIdentity),
-		encoded("<tenantID>", "tenantId", a.TenantID, a.ManagedIdentity),
-		encoded("<subID>", "subscriptionId", a.SubscriptionID, false),
-		encoded("<rg>", "resourceGroup", a.ResourceGroup, false),
+		encoded("<clientID>", "aadClientId", hasIdentity),
+		encoded("<clientSec>", "aadClientSecret", hasIdentity),
+		encoded("<tenantID>", "tenantId", hasIdentity),
+		encoded("<subID>", "subscriptionId", false),
+		encoded("<rg>", "resourceGroup", false),
 	}}
 }
 
 // ACIConnector takes an Azure SDK credentials file, and its serving certificate as PEM.
-func ACIConnector(a Account, cert, key []byte) Addon {
+func ACIConnector(account cloudconfig.Document, cert, key []byte) Addon {
 	credentials, _ := json.Marshal(map[string]string{
-		"clientId": a.ClientID, "clientSecret": a.ClientSecret, "tenantId": a.TenantID, "subscriptionId": a.SubscriptionID,
+		"clientId": account.Text("aadClientId"), "clientSecret": account.Text("aadClientSecret"),
+		"tenantId": account.Text("tenantId"), "subscriptionId": account.Text("subscriptionId"),
 		"activeDirectoryEndpointUrl":     "https://login.microsoftonline.com",
 		"resourceManagerEndpointUrl":     "https://management.azure.com/",
 		"activeDirectoryGraphResourceId": "https://graph.windows.net/",
@@ -82,41 +66,37 @@ func ACIConnector(a Account, cert, key []byte) Addon {
 	})
 	secret.New(string(credentials))
 	secret.New(string(key))
-	lacks := firstEmpty(setting{"aadClientId", a.ClientID}, setting{"aadClientSecret", a.ClientSecret},
-		setting{"tenantId", a.TenantID}, setting{"subscriptionId", a.SubscriptionID})
+	lacks := account.Lacks("aadClientId", "aadClientSecret", "tenantId", "subscriptionId")
 	files := []string{"aci-connector-deployment.yaml", "aci-connector.yaml"}
 	return Addon{Files: files, Secret: true, placeholders: []placeholder{
 		{"<creds>", encode(string(credentials)), lacks},
-		{"<rgName>", a.ResourceGroup, firstEmpty(setting{"resourceGroup", a.ResourceGroup})},
+		{"<rgName>", account.Text("resourceGroup"), account.Lacks("resourceGroup")},
 		{name: "<cert>", value: encode(string(cert))},
 		{name: "<key>", value: encode(string(key))},
 	}}
 }
 
 // AzurePolicy takes the resource group's ID.
-func AzurePolicy(a Account) Addon {
-	return Addon{Files: []string{"azure-policy-deployment.yaml"}, placeholders: []placeholder{{
-		"<resourceId>", "/subscriptions/" + a.SubscriptionID + "/resourceGroups/" + a.ResourceGroup,
-		firstEmpty(setting{"subscriptionId", a.SubscriptionID}, setting{"resourceGroup", a.ResourceGroup}),
-	}}}
+func AzurePolicy(account cloudconfig.Document) Addon {
+	id := "/subscriptions/" + account.Text("subscriptionId") + "/resourceGroups/" + account.Text("resourceGroup")
+	return Addon{Files: []string{"azure-policy-deployment.yaml"}, placeholders: []placeholder{
+		{"<resourceId>", id, account.Lacks("subscriptionId", "resourceGroup")},
+	}}
 }
 
 // IsTemplate reports whether the manifest has a placeholder.
 func (a Addon) IsTemplate(manifest []byte) bool {
-	for _, p := range a.placeholders {
-		if bytes.Contains(manifest, []byte(p.name)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(a.placeholders, func(p placeholder) bool {
+		return bytes.Contains(manifest, []byte(p.name))
+	})
 }
 
 // Fill replaces every placeholder.
 func (a Addon) Fill(template []byte) ([]byte, error) {
 	var pairs []string
 	for _, p := range a.placeholders {
-		if p.lacks != "" && bytes.Contains(template, []byte(p.name)) {
-			return nil, fmt.Errorf("%s needs %s, which azure.json lacks", p.name, p.lacks)
+		if len(p.lacks) > 0 && bytes.Contains(template, []byte(p.name)) {
+			return nil, fmt.Errorf("%s needs %s, which azure.json lacks", p.name, p.lacks[0])
 		}
 		pairs = append(pairs, p.name, p.value)
 	}

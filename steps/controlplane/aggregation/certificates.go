@@ -11,12 +11,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"math/big"
 	"time"
+
+	"k8s.io/client-go/util/keyutil"
+
+	"azure-node-agent/agent/pki"
 )
 
 // Set is the proxy's CA certificate, client certificate and key, as PEM.
@@ -77,14 +79,11 @@ func Derive(cluster *x509.Certificate, clusterKey crypto.PrivateKey) (Set, error
 		NotBefore: cluster.NotBefore, NotAfter: cluster.NotAfter,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
-	caDER, caErr := x509.CreateCertificate(nil, ca, ca, caKey.Public(), repeatable{caKey})
-	clientDER, clientErr := x509.CreateCertificate(nil, client, ca, key.Public(), repeatable{caKey})
-	keyDER, keyErr := x509.MarshalECPrivateKey(key)
-	return Set{
-		CA:   pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: caDER}),
-		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: clientDER}),
-		Key:  pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
-	}, errors.Join(caErr, clientErr, keyErr)
+	// With no source of randomness, ECDSA signs as RFC 6979 says: the same each time.
+	ca.Raw, caErr = x509.CreateCertificate(nil, ca, ca, caKey.Public(), caKey)
+	client.Raw, err = x509.CreateCertificate(nil, client, ca, key.Public(), caKey)
+	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	return Set{pki.EncodeCertificates(ca), pki.EncodeCertificates(client), keyPEM}, errors.Join(caErr, err, keyErr)
 }
 
 func deriveKey(seed []byte, purpose string) (*ecdsa.PrivateKey, error) {
@@ -98,11 +97,4 @@ func deriveKey(seed []byte, purpose string) (*ecdsa.PrivateKey, error) {
 			return key, err
 		}
 	}
-}
-
-// repeatable signs as RFC 6979 says, with no randomness.
-type repeatable struct{ *ecdsa.PrivateKey }
-
-func (r repeatable) Sign(_ io.Reader, digest []byte, options crypto.SignerOpts) ([]byte, error) {
-	return r.PrivateKey.Sign(nil, digest, options)
 }

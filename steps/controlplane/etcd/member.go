@@ -19,6 +19,10 @@ const (
 	peerPort   = 2380
 	// defaultDataDir is where aks-engine mounts etcd's disk.
 	defaultDataDir = "/var/lib/etcddisk"
+
+	CAFile = "etcd-ca.crt"
+	// ServerFile is the file name of the server's certificate and key, without the extension.
+	ServerFile = "etcdserver"
 )
 
 // Member is the member that this node runs.
@@ -35,6 +39,10 @@ func Find(cluster config.Etcd, node string, ips []netip.Addr) (Member, error) {
 	index, err := indexOf(cluster, node, ips)
 	if err != nil {
 		return Member{}, err
+	}
+	if cluster.Unmanaged {
+		// They have no effect on a service that the agent does not define.
+		cluster.Flags, cluster.DataDir = nil, ""
 	}
 	listed := cluster.Members[index]
 	member := Member{Index: index, Name: cmp.Or(listed.Name, node), Address: addressOf(listed), cluster: cluster}
@@ -97,12 +105,7 @@ func urlOf(address netip.Addr, port uint16) string {
 }
 
 // flag returns the operator's value of a flag that the agent would pass.
-func (m Member) flag(name, fallback string) string {
-	if m.cluster.Unmanaged {
-		return fallback
-	}
-	return cmp.Or(m.cluster.Flags[name], fallback)
-}
+func (m Member) flag(name, fallback string) string { return cmp.Or(m.cluster.Flags[name], fallback) }
 
 // PeerURLs is where the other members should look for this one. It is empty if that is unknown.
 func (m Member) PeerURLs() []string {
@@ -119,20 +122,13 @@ func (m Member) ClientURL() string {
 }
 
 // DataDir is where the member keeps its data.
-func (m Member) DataDir() string {
-	if m.cluster.Unmanaged {
-		return defaultDataDir
-	}
-	return cmp.Or(m.cluster.DataDir, defaultDataDir)
-}
+func (m Member) DataDir() string { return cmp.Or(m.cluster.DataDir, defaultDataDir) }
 
-// Files are the paths of a member's certificates and keys.
-type Files struct {
-	CA, ServerCert, ServerKey, PeerCert, PeerKey string
-}
+// PeerFile is the file name of the member's peer certificate and key, without the extension.
+func (m Member) PeerFile() string { return fmt.Sprint("etcdpeer", m.Index) }
 
 // Args is etcd's command line, sorted.
-func (m Member) Args(files Files) []string {
+func (m Member) Args(certPath func(name string) string) []string {
 	peerURLs := m.PeerURLs()
 	var initial []string
 	for i, other := range m.cluster.Members {
@@ -151,16 +147,16 @@ func (m Member) Args(files Files) []string {
 		"--listen-client-urls":    strings.Join(slices.Compact([]string{m.ClientURL(), urlOf(m.Address, clientPort)}), ","),
 		"--advertise-client-urls": urlOf(m.Address, clientPort),
 		"--client-cert-auth":      "true",
-		"--trusted-ca-file":       files.CA,
-		"--cert-file":             files.ServerCert,
-		"--key-file":              files.ServerKey,
+		"--trusted-ca-file":       certPath(CAFile),
+		"--cert-file":             certPath(ServerFile + ".crt"),
+		"--key-file":              certPath(ServerFile + ".key"),
 
 		"--listen-peer-urls":            urlOf(m.Address, peerPort),
 		"--initial-advertise-peer-urls": strings.Join(peerURLs, ","),
 		"--peer-client-cert-auth":       "true",
-		"--peer-trusted-ca-file":        files.CA,
-		"--peer-cert-file":              files.PeerCert,
-		"--peer-key-file":               files.PeerKey,
+		"--peer-trusted-ca-file":        certPath(CAFile),
+		"--peer-cert-file":              certPath(m.PeerFile() + ".crt"),
+		"--peer-key-file":               certPath(m.PeerFile() + ".key"),
 
 		"--initial-cluster":       strings.Join(initial, ","),
 		"--initial-cluster-state": "new",

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"net/netip"
+	"path"
 	"slices"
 	"testing"
 
@@ -55,7 +56,7 @@ func TestOperatorsFlagsMoveTheURLs(t *testing.T) {
 		t.Errorf("client URL %s", got)
 	}
 	const want = "--initial-cluster=a=https://[2001:db8::1]:2380,b=https://b.example.com:2380"
-	if args := member.Args(Files{}); !slices.Contains(args, want) {
+	if args := member.Args(path.Clean); !slices.Contains(args, want) {
 		t.Errorf("%q lacks %s", args, want)
 	}
 }
