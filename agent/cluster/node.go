@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -48,7 +49,7 @@ func (n nodeObject) state(exists bool) NodeState {
 func GetNode(ctx context.Context, client *kubeapi.Client, name string) (NodeState, error) {
 	var node nodeObject
 	err := client.Get(ctx, nodes+"/"+url.PathEscape(name), &node)
-	if kubeapi.IsNotFound(err) {
+	if apierrors.IsNotFound(err) {
 		return NodeState{}, nil
 	}
 	return node.state(err == nil), err
@@ -56,8 +57,8 @@ func GetNode(ctx context.Context, client *kubeapi.Client, name string) (NodeStat
 
 // WatchNode passes each state of the Node on, until each returns true.
 func WatchNode(ctx context.Context, client *kubeapi.Client, name string, each func(NodeState) (done bool)) error {
-	return kubeapi.Watch(ctx, client, nodes, name, func(event kubeapi.Event[nodeObject]) bool {
-		return each(event.Object.state(!event.Deleted))
+	return kubeapi.Watch(ctx, client, nodes, name, func(node nodeObject, deleted bool) bool {
+		return each(node.state(!deleted))
 	})
 }
 

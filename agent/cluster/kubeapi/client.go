@@ -4,9 +4,7 @@
 package kubeapi
 
 import (
-	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,8 +12,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"azure-node-agent/agent/pki"
 )
@@ -75,49 +71,8 @@ func New(config *rest.Config) (*Client, error) {
 	return client, nil
 }
 
-// FromKubeconfig returns a client for a kubeconfig's current context. locate finds the node's files.
-func FromKubeconfig(path string, locate func(path string) string) (*Client, error) {
-	kubeconfig, err := clientcmd.LoadFromFile(locate(path))
-	if err != nil {
-		return nil, fmt.Errorf("cannot load %s: %w", path, err)
-	}
-	for _, file := range clientcmd.GetConfigFileReferences(kubeconfig) {
-		if strings.HasPrefix(*file, "/") {
-			*file = locate(*file)
-		}
-	}
-	client, err := fromLoaded(kubeconfig)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use %s: %w", path, err)
-	}
-	return client, nil
-}
-
-func fromLoaded(kubeconfig *clientcmdapi.Config) (*Client, error) {
-	if err := clientcmd.ResolveLocalPaths(kubeconfig); err != nil {
-		return nil, err
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if err != nil {
-		return nil, err
-	}
-	return New(config)
-}
-
 // Server is the API server's URL.
 func (c *Client) Server() string { return c.server.String() }
 
 // Close drops idle connections. The client stays usable.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-// Certificate is the user's, or nil if it has none.
-func (c *Client) Certificate() *x509.Certificate { return c.cert }
-
-// UseCertificate replaces the user's certificate. Call it before the first request.
-func (c *Client) UseCertificate(pair tls.Certificate) {
-	c.cert = pair.Leaf
-	// A plain HTTP server is shown none.
-	if config := c.transport.TLSClientConfig; config != nil {
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
-	}
-}

@@ -8,8 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -138,6 +136,10 @@ func TestRequestsGoStraightToTheServer(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
+	type event struct {
+		object
+		deleted bool
+	}
 	const events = `{"type":"ADDED","object":{"name":"a"}}` + "\n" + `{"type":"DELETED","object":{"name":"b"}}` + "\n"
 	for ending, says := range map[string]string{
 		`{"type":"MODIFIED","object":{"name":"last"}}`:               "<nil>",
@@ -145,38 +147,15 @@ func TestWatch(t *testing.T) {
 		`{"type":"MODI`: "closed the connection",
 		"":              "closed the connection",
 	} {
-		var seen []Event[object]
+		var seen []event
 		err := Watch(t.Context(), must.Value(New(answering(t, 200, events+ending))), "/api/v1/nodes", "vm1",
-			func(event Event[object]) bool {
-				seen = append(seen, event)
-				return event.Object.Name == "last"
+			func(changed object, deleted bool) bool {
+				seen = append(seen, event{changed, deleted})
+				return changed.Name == "last"
 			})
-		if !strings.Contains(fmt.Sprint(err), says) || len(seen) < 2 || seen[0] != (Event[object]{object{"a"}, false}) ||
-			!seen[1].Deleted {
+		if !strings.Contains(fmt.Sprint(err), says) || len(seen) < 2 || seen[0] != (event{object{"a"}, false}) ||
+			!seen[1].deleted {
 			t.Errorf("%s: saw %v, then %v", ending, seen, err)
 		}
-	}
-}
-
-func TestKubeconfigPathsAreTheNodes(t *testing.T) {
-	root, config := t.TempDir(), withClientCert(answering(t, 200, "{}"), time.Now())
-	write := func(name string, content []byte) {
-		if err := os.WriteFile(filepath.Join(root, name), content, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	load := func() (*Client, error) {
-		return FromKubeconfig("/kubeconfig", func(path string) string { return filepath.Join(root, path) })
-	}
-	write("ca.crt", config.CAData)
-	write("kubeconfig", fmt.Appendf(nil, `{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
-clusters: [{name: a, cluster: {server: %q, certificate-authority: ca.crt}}],
-users: [{name: a, user: {client-certificate: /current.pem, client-key: /current.pem}}]}`, config.Host))
-	if _, err := load(); !strings.Contains(fmt.Sprint(err), "current.pem") {
-		t.Errorf("before the certificate is there: %v", err)
-	}
-	write("current.pem", slices.Concat(config.CertData, config.KeyData))
-	if err := must.Value(load()).Get(t.Context(), "/version", nil); err != nil {
-		t.Error(err)
 	}
 }

@@ -12,16 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// Event is a change to a watched object.
-type Event[T any] struct {
-	Object  T
-	Deleted bool
-}
-
 // Watch follows the named object of a collection such as /api/v1/nodes, from its present state if
 // it has one. It returns nil once each returns true. A watch that the server ends is an error that
 // Retry tries again.
-func Watch[T any](ctx context.Context, c *Client, collection, name string, each func(Event[T]) (done bool)) error {
+func Watch[T any](ctx context.Context, c *Client, collection, name string, each func(_ T, deleted bool) bool) error {
 	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
 	// Not client-go's Watch, which hides why a connection failed or ended.
 	stream, err := c.request(http.MethodGet, collection+"?"+query.Encode()).Stream(quiet(ctx))
@@ -42,11 +36,11 @@ func Watch[T any](ctx context.Context, c *Client, collection, name string, each 
 			_ = json.Unmarshal(raw.Object.Raw, &status) // Any other object explains nothing.
 			return Transient(c.explain(&apierrors.StatusError{ErrStatus: status}))
 		}
-		event := Event[T]{Deleted: raw.Type == string(watch.Deleted)}
-		if err := json.Unmarshal(raw.Object.Raw, &event.Object); err != nil {
+		var object T
+		if err := json.Unmarshal(raw.Object.Raw, &object); err != nil {
 			return c.notAnAPIServer(collection)
 		}
-		if each(event) {
+		if each(object, raw.Type == string(watch.Deleted)) {
 			return nil
 		}
 	}
