@@ -5,7 +5,6 @@ package metadata
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -109,18 +108,13 @@ func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 	version := apiVersion
 	schedule := retry.Schedule{First: firstPause, Longest: longestPause, OnRetry: c.options.OnRetry}
 	instance, err := request.Retry(ctx, schedule, func(ctx context.Context) (*Instance, error) {
-		resp, body, err := c.get(ctx, version) //nolint:bodyclose // It is in memory.
-		if err == nil && resp.StatusCode == http.StatusBadRequest && version == apiVersion {
-			version = olderVersion(body)
-			resp, body, err = c.get(ctx, version) //nolint:bodyclose // It is in memory.
+		body, err := c.get(ctx, version)
+		if refusal, _ := errors.AsType[request.Refusal](err); refusal.Code == http.StatusBadRequest && version == apiVersion {
+			version = olderVersion(refusal.NewestVersions)
+			body, err = c.get(ctx, version)
 		}
-		switch {
-		case errors.Is(err, request.ErrTooLarge):
-			return nil, retry.Stop(err)
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case resp.StatusCode != http.StatusOK:
-			return nil, request.IMDSRefusal(resp, errors.New(request.Status(resp.StatusCode, parseRefusal(body).Error)))
 		}
 		return c.accept(body, askedFrom)
 	})
@@ -130,15 +124,17 @@ func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 	return instance, nil
 }
 
-func (c *Client) get(ctx context.Context, version string) (*http.Response, []byte, error) {
+func (c *Client) get(ctx context.Context, version string) ([]byte, error) {
 	address := c.options.Endpoint + "/metadata/instance?api-version=" + url.QueryEscape(version)
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, nil, retry.Stop(err)
+		return nil, retry.Stop(err)
 	}
 	req.Header.Set("Metadata", "true")
 	req.Header.Set("User-Agent", "azure-node-agent")
-	return request.Send(c.options.Transport, req, attemptTimeout)
+	//nolint:bodyclose // It is in memory.
+	_, body, err := request.AskIMDS(c.options.Transport, req, attemptTimeout, func(err error) error { return err })
+	return body, err
 }
 
 // accept parses a 200 answer. Early in boot one can be partial, so every flaw
@@ -166,21 +162,9 @@ func (c *Client) remedy(cause error) string {
 		"without IMDS, use --imds-file or imds.disabled"
 }
 
-// refusal is the body of an IMDS error.
-type refusal struct {
-	Error          string   `json:"error"`
-	NewestVersions []string `json:"newest-versions"`
-}
-
-func parseRefusal(body []byte) refusal {
-	var parsed refusal
-	_ = json.Unmarshal(body, &parsed) // Any other body explains nothing.
-	return parsed
-}
-
 // olderVersion picks the best version that a refusal offers.
-func olderVersion(body []byte) string {
-	usable := slices.DeleteFunc(parseRefusal(body).NewestVersions, func(v string) bool { return v >= apiVersion })
+func olderVersion(offered []string) string {
+	usable := slices.DeleteFunc(offered, func(v string) bool { return v >= apiVersion })
 	if len(usable) == 0 {
 		return oldestAPIVersion
 	}

@@ -2,18 +2,10 @@
 
 package metadata
 
-func assetTag(readFile func(string) ([]byte, error)) string {
-	return readDMI(readFile, "chassis_asset_tag")
-}
+import "azure-node-agent/metadata/internal/smbios"
 
-func productUUID(readFile func(string) ([]byte, error)) string {
-	return readDMI(readFile, "product_uuid")
-}
-
-func readDMI(readFile func(string) ([]byte, error), name string) string {
-	data, err := readFile("/sys/class/dmi/id/" + name)
-	if err != nil {
-		return ""
-	}
-	return string(data)
+func firmware(readFile func(string) ([]byte, error)) smbios.Facts {
+	tag, _ := readFile("/sys/class/dmi/id/chassis_asset_tag")
+	id, _ := readFile("/sys/class/dmi/id/product_uuid")
+	return smbios.Facts{ChassisAssetTag: string(tag), ProductUUID: string(id)}
 }

@@ -8,13 +8,7 @@ import (
 	"azure-node-agent/metadata/internal/smbios"
 )
 
-func assetTag(func(string) ([]byte, error)) string {
-	return smbios.Parse(rawSMBIOS()).ChassisAssetTag
-}
-
-func productUUID(func(string) ([]byte, error)) string {
-	return smbios.Parse(rawSMBIOS()).ProductUUID
-}
+func firmware(func(string) ([]byte, error)) smbios.Facts { return smbios.Parse(rawSMBIOS()) }
 
 // rawSMBIOS returns the firmware's table, or nil.
 func rawSMBIOS() []byte {

@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -54,7 +57,7 @@ type Options struct {
 // rotated secret or a new grant. It is safe for concurrent use.
 type Client struct {
 	options  Options
-	trust    trust
+	allowed  []*url.URL
 	identity *identity
 
 	mu      sync.Mutex
@@ -68,7 +71,7 @@ func New(options Options) (*Client, error) {
 		return nil, errors.New("the node's cloud must be known before Key Vault is used")
 	}
 	options.Transport = cmp.Or(options.Transport, http.DefaultTransport)
-	trust, err := newTrust(options.Cloud.VaultSuffix, options.AllowedHosts)
+	allowed, err := parseAllowedHosts(options.AllowedHosts)
 	if err != nil {
 		return nil, err
 	}
@@ -77,15 +80,15 @@ func New(options Options) (*Client, error) {
 		return nil, err
 	}
 	return &Client{
-		options: options, trust: trust, identity: identity,
+		options: options, allowed: allowed, identity: identity,
 		vaults: map[string]*azsecrets.Client{}, secrets: map[secretURL]*shared[string]{},
 	}, nil
 }
 
-// Secret returns the value of the secret at url. It retries throttling, server
+// Secret returns the value of the secret at address. It retries throttling, server
 // errors and network faults until ctx ends.
-func (c *Client) Secret(ctx context.Context, url string) (string, error) {
-	secret, err := parseURL(url)
+func (c *Client) Secret(ctx context.Context, address string) (string, error) {
+	secret, err := parseURL(address)
 	if err != nil {
 		return "", problem(err.Error(), "copy the secret's identifier from the vault")
 	}
@@ -97,9 +100,9 @@ func (c *Client) Secret(ctx context.Context, url string) (string, error) {
 	return value, nil
 }
 
-// Forget makes the next request for the secret at url ask the vault again.
-func (c *Client) Forget(url string) {
-	if secret, err := parseURL(url); err == nil {
+// Forget makes the next request for the secret at address ask the vault again.
+func (c *Client) Forget(address string) {
+	if secret, err := parseURL(address); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.secrets, secret)
@@ -112,7 +115,7 @@ func (c *Client) fetch(ctx context.Context, secret secretURL) (string, error) {
 		return "", problem(cloud.Name+" has no managed identity to read it with",
 			"give the value as {file: ...} or {env: ...}")
 	}
-	if !c.trust.allows(secret) {
+	if !strings.HasSuffix(secret.Host, "."+cloud.VaultSuffix) && !slices.ContainsFunc(c.allowed, secret.isAt) {
 		return "", problem(secret.Host+" is not a vault of "+cloud.Name+", so it is sent no token",
 			"use a vault under "+cloud.VaultSuffix+", or add this host to the allowed Key Vault hosts in the config")
 	}

@@ -14,6 +14,9 @@ func problem(cause, remedy string) error {
 	return fault.New(fault.KeyVault, "%s", cause).Fix("%s", remedy)
 }
 
+// lasting is a problem that stops the retries.
+func lasting(cause, remedy string) error { return retry.Stop(problem(cause, remedy)) }
+
 // vaultRefusal explains a vault's answer other than 200, and stops the retries unless it passes.
 // identity names who asked.
 func vaultRefusal(resp *http.Response, body []byte, identity string) error {
@@ -29,7 +32,6 @@ func vaultRefusal(resp *http.Response, body []byte, identity string) error {
 	code, reason := resp.StatusCode, parsed.Error.Inner.Code
 	brief, full := request.Status(code, reason), request.Status(code, parsed.Error.Message)
 
-	var err error
 	switch {
 	case code == http.StatusTooManyRequests:
 		return retry.After(retry.Asked(resp.Header), problem("the vault is throttling ("+brief+")",
@@ -38,30 +40,26 @@ func vaultRefusal(resp *http.Response, body []byte, identity string) error {
 		return retry.After(retry.Asked(resp.Header), problem("the vault is failing ("+full+")",
 			"check the vault's health in Azure, then run the agent again"))
 	case reason == "SecretDisabled":
-		err = problem("the secret is disabled ("+brief+")",
+		return lasting("the secret is disabled ("+brief+")",
 			"enable the secret in the vault, or name a version that is enabled")
 	case reason == "ForbiddenByFirewall" || reason == "ForbiddenByConnection":
-		err = problem("the vault's firewall refuses this VM ("+brief+")",
+		return lasting("the vault's firewall refuses this VM ("+brief+")",
 			"allow the VM's subnet or outbound address in the vault's network rules, "+
 				"or reach the vault through a private endpoint")
 	case code == http.StatusForbidden:
-		err = problem(identity+" may not read it ("+brief+")",
+		return lasting(identity+" may not read it ("+brief+")",
 			"grant that identity the Key Vault Secrets User role on the secret or the vault, "+
 				"or the Get secret permission in an access policy; a new grant can take minutes to apply")
 	case code == http.StatusNotFound:
-		err = problem("the vault has no such secret or version ("+brief+")",
+		return lasting("the vault has no such secret or version ("+brief+")",
 			"correct the URL, or create the secret, or recover it if it was deleted")
 	case code == http.StatusUnauthorized:
-		err = problem("the vault rejects the token ("+full+")",
+		return lasting("the vault rejects the token ("+full+")",
 			"use a vault in the same Microsoft Entra tenant and cloud as the VM's identity")
-	default:
-		return notAVault("unexpected answer (" + full + ")")
 	}
-	return retry.Stop(err)
+	return notAVault("unexpected answer (" + full + ")")
 }
 
-// notAVault stops the retries too.
 func notAVault(cause string) error {
-	return retry.Stop(problem(cause,
-		"check that the URL names a key vault of this cloud, and that no proxy answers in its place"))
+	return lasting(cause, "check that the URL names a key vault of this cloud, and that no proxy answers in its place")
 }

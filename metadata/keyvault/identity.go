@@ -3,7 +3,6 @@ package keyvault
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -108,7 +107,7 @@ func (i *identity) vaultToken(ctx context.Context) (azcore.AccessToken, error) {
 			return token, i.failure
 		}
 		// The SDK's words are left out, since they may quote the token.
-		return token, i.unavailable("its answer holds no token")
+		return token, i.explain(errors.New("its answer holds no token"))
 	})
 }
 
@@ -117,35 +116,17 @@ func (i *identity) vaultToken(ctx context.Context) (azcore.AccessToken, error) {
 func (i *identity) Do(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	req.URL.Scheme, req.URL.Host, req.Host = i.endpoint.Scheme, i.endpoint.Host, ""
-	resp, body, err := request.Send(i.transport, req, attemptTimeout)
-	switch {
-	case errors.Is(err, request.ErrTooLarge):
-		i.failure = retry.Stop(i.unavailable(err.Error()))
-	case err != nil:
-		i.failure = i.unavailable(err.Error())
-	case resp.StatusCode != http.StatusOK:
-		i.failure = request.IMDSRefusal(resp, i.refusal(resp, body))
-	default:
-		return resp, nil
-	}
-	return nil, i.failure
+	resp, _, err := request.AskIMDS(i.transport, req, attemptTimeout, i.explain)
+	i.failure = err
+	return resp, err
 }
 
-func (i *identity) refusal(resp *http.Response, body []byte) error {
-	var parsed struct {
-		Error       string `json:"error"`
-		Description string `json:"error_description"`
+func (i *identity) explain(err error) error {
+	if refusal, _ := errors.AsType[request.Refusal](err); refusal.Code == http.StatusBadRequest {
+		return problem("IMDS has no token for "+i.name+" ("+err.Error()+")",
+			"assign that identity to the VM or its scale set, "+
+				"or name a user-assigned identity that it has by client ID or resource ID")
 	}
-	_ = json.Unmarshal(body, &parsed) // Any other body explains nothing.
-	status := request.Status(resp.StatusCode, cmp.Or(parsed.Description, parsed.Error))
-	if resp.StatusCode == http.StatusBadRequest {
-		return problem("IMDS has no token for "+i.name+" ("+status+")", "assign that identity to the VM or its scale set, "+
-			"or name a user-assigned identity that it has by client ID or resource ID")
-	}
-	return i.unavailable(status)
-}
-
-func (i *identity) unavailable(detail string) error {
-	return problem("no token from IMDS at "+i.endpoint.String()+": "+detail,
+	return problem("no token from IMDS at "+i.endpoint.String()+": "+err.Error(),
 		"check that the VM reaches IMDS at that address and has a managed identity")
 }

@@ -68,39 +68,24 @@ func validHost(u *url.URL) bool {
 	return u.Hostname() != "" && strings.Trim(u.Hostname(), alphanumeric+"-._") == ""
 }
 
-// trust says which hosts may be sent a token.
-type trust struct {
-	suffix  string
-	allowed []*url.URL
-}
-
-func newTrust(suffix string, allowedHosts []string) (trust, error) {
-	t := trust{suffix: suffix}
-	for _, entry := range allowedHosts {
+func parseAllowedHosts(entries []string) (allowed []*url.URL, _ error) {
+	for _, entry := range entries {
 		host := strings.ToLower(entry)
 		if address, err := netip.ParseAddr(host); err == nil && address.Is6() {
 			host = "[" + host + "]"
 		}
 		u, err := url.Parse("https://" + host)
 		if err != nil || u.Host != host || !validHost(u) {
-			return trust{}, fmt.Errorf("the allowed Key Vault host %q must be host or host:port, "+
+			return nil, fmt.Errorf("the allowed Key Vault host %q must be host or host:port, "+
 				"with no scheme, path or wildcard", entry)
 		}
-		t.allowed = append(t.allowed, u)
+		allowed = append(allowed, u)
 	}
-	return t, nil
+	return allowed, nil
 }
 
-func (t trust) allows(secret secretURL) bool {
-	if strings.HasSuffix(secret.Host, "."+t.suffix) {
-		return true
-	}
-	vault := url.URL{Host: secret.Host}
-	for _, allowed := range t.allowed {
-		samePort := allowed.Port() == "" || strings.TrimSuffix(allowed.Host, ":443") == secret.Host
-		if allowed.Hostname() == vault.Hostname() && samePort {
-			return true
-		}
-	}
-	return false
+// isAt reports whether the secret is at an allowed host. One without a port stands for any.
+func (u secretURL) isAt(allowed *url.URL) bool {
+	samePort := allowed.Port() == "" || strings.TrimSuffix(allowed.Host, ":443") == u.Host
+	return allowed.Hostname() == (&url.URL{Host: u.Host}).Hostname() && samePort
 }

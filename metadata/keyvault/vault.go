@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 
-	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata/internal/request"
 )
 
@@ -70,8 +69,7 @@ func unreachable(err error) error {
 		return problem(detail, "check the VM's clock")
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return retry.Stop(problem(detail,
-			"check the vault's name; if a proxy inspects TLS, add its CA to those that the node trusts"))
+		return lasting(detail, "check the vault's name; if a proxy inspects TLS, add its CA to those that the node trusts")
 	}
 	return problem("cannot reach the vault: "+detail,
 		"check the vault's name, and the VM's DNS, proxy and outbound network rules")

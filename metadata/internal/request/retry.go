@@ -3,9 +3,13 @@
 package request
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"azure-node-agent/agent/retry"
@@ -38,12 +42,35 @@ type endedError struct {
 
 func (e endedError) Unwrap() []error { return []error{e.error, e.ended} }
 
-// IMDSRefusal marks err for another attempt only if IMDS documents the answer's status as one that passes.
-func IMDSRefusal(resp *http.Response, err error) error {
-	switch code := resp.StatusCode; {
-	case code == http.StatusNotFound, code == http.StatusRequestTimeout, code == http.StatusGone,
-		code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
-		return retry.After(retry.Asked(resp.Header), err)
+// Refusal is an answer of IMDS other than 200.
+type Refusal struct {
+	Code           int      `json:"-"`
+	Reason         string   `json:"error"`
+	Description    string   `json:"error_description"`
+	NewestVersions []string `json:"newest-versions"`
+}
+
+func (r Refusal) Error() string { return Status(r.Code, cmp.Or(r.Description, r.Reason)) }
+
+// AskIMDS is Send for an attempt of Retry. It has a failure put into words, and stops the retries unless IMDS
+// documents that one as passing.
+func AskIMDS(
+	transport http.RoundTripper, req *http.Request, timeout time.Duration, word func(error) error,
+) (*http.Response, []byte, error) {
+	resp, body, err := Send(transport, req, timeout)
+	switch {
+	case errors.Is(err, ErrTooLarge):
+		return nil, nil, retry.Stop(word(err))
+	case err != nil:
+		return nil, nil, word(err)
+	case resp.StatusCode == http.StatusOK:
+		return resp, body, nil
 	}
-	return retry.Stop(err)
+	refusal := Refusal{Code: resp.StatusCode}
+	_ = json.Unmarshal(body, &refusal) // Any other body explains nothing.
+	passing := []int{http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests}
+	if slices.Contains(passing, refusal.Code) || refusal.Code >= http.StatusInternalServerError {
+		return nil, nil, retry.After(retry.Asked(resp.Header), word(refusal))
+	}
+	return nil, nil, retry.Stop(word(refusal))
 }
