@@ -1,7 +1,10 @@
 // Package scm talks to the Service Control Manager of Windows.
 package scm
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // CommandLine returns the line from which a service gets exactly these arguments.
 func CommandLine(binary string, args []string) string {
@@ -28,17 +31,9 @@ func word(arg string) string {
 	return strings.Join(parts, "%")
 }
 
+var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
+
 // quote doubles the backslashes that come before a quote, the closing one included.
 func quote(text string) string {
-	quoted, slashes := []byte{'"'}, 0
-	for _, c := range []byte(text) {
-		if c == '"' {
-			quoted = append(quoted, strings.Repeat(`\`, slashes+1)...)
-		}
-		if slashes++; c != '\\' {
-			slashes = 0
-		}
-		quoted = append(quoted, c)
-	}
-	return string(quoted) + strings.Repeat(`\`, slashes) + `"`
+	return `"` + strings.ReplaceAll(beforeQuote.ReplaceAllString(text, "$1$1$2"), `"`, `\"`) + `"`
 }
