@@ -15,10 +15,6 @@ import (
 const eventTimeout = 5 * time.Second
 
 func daemonCommand() *cobra.Command {
-	var (
-		target targetFlags
-		own    configFlags
-	)
 	command := &cobra.Command{
 		Use:   "daemon",
 		Short: "Bring the node to its config, and keep it there",
@@ -31,38 +27,33 @@ SIGHUP, or on Windows the service's paramchange control, makes it read them now.
 		Example: "  " + daemonExample + `
   agent daemon --root ./out --config node.yaml --imds-file instance.json`,
 	}
-	target.register(command)
-	own.registerSources(command)
-	command.RunE = func(*cobra.Command, []string) error {
-		_, node, done, err := target.open()
-		if err != nil {
-			return err
-		}
-		defer done()
-		if err := target.requirePrivileges(); err != nil {
+	target, own := addTargetFlags(command), addSourceFlags(command)
+	// The deadline is for each run, not for the daemon.
+	command.RunE = target.body(func(_ context.Context, node host.Host) error {
+		if err := mayProvision(); err != nil && target.root == "" {
 			return err
 		}
 		return supervised(command.Context(), daemon.Options{
-			Engine: engineFor(node), Configs: own.sources, IMDSFile: own.imdsFile, Timeout: target.timeout,
-			Announce: func(ctx context.Context, run report.Run) { announce(ctx, node.View(), run) },
+			Engine: engineFor(node), Configs: own.Configs, IMDSFile: own.IMDSFile, Timeout: target.timeout,
+			Announce: func(ctx context.Context, result report.Run) { announce(ctx, node.View(), result) },
 		})
-	}
+	})
 	return command
 }
 
-func announce(ctx context.Context, node host.View, run report.Run) {
-	node.TellConsole("daemon " + run.Outcome())
-	for _, change := range run.Changes() {
-		if !run.DryRun {
+func announce(ctx context.Context, node host.View, result report.Run) {
+	node.TellConsole("daemon " + result.Outcome())
+	for _, change := range result.Changes() {
+		if !result.DryRun {
 			log.Infof("%s %s %s", change.Action, change.Kind, change.Target)
 		}
 	}
-	if run.Result != report.ResultFailed || !node.Live() {
+	if result.Result != report.ResultFailed || !node.Live() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
-	if err := steps.ReportToCluster(ctx, node, run.Outcome()); err != nil {
+	if err := steps.ReportToCluster(ctx, node, result.Outcome()); err != nil {
 		log.Infof("no Event was recorded: %v", err)
 	}
 }

@@ -13,23 +13,42 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/cmd/agent/internal/display"
 )
+
+// exitStatus ends a command that has already said all there is to say.
+type exitStatus fault.Code
+
+func (exitStatus) Error() string { return "failed" }
+
+func (s exitStatus) ExitCode() fault.Code { return fault.Code(s) }
+
+// exitWith ends a command that has printed its result. A failure in that outranks a failure to print it.
+func exitWith(code fault.Code, printErr error) error {
+	if code != fault.OK {
+		return exitStatus(code)
+	}
+	return printErr
+}
 
 // documentCommands print a file for the user to keep, which a failure must not stand in for.
 var documentCommands = []string{"view", "schema"}
 
-// execute runs the command line. Under --output json, a command that fails before it has a result
-// of its own gets one.
+// execute runs the command line, and prints its error. Under --output json, a command that fails before
+// it has a result of its own gets one.
 func execute(ctx context.Context) error {
 	started := time.Now()
 	command, err := rootCommand().ExecuteContextC(ctx)
-	if err == nil || errors.As(err, new(exitStatus)) || !asksForJSON(os.Args[1:]) || slices.Contains(documentCommands, command.Name()) {
+	if err == nil || errors.As(err, new(exitStatus)) {
 		return err
 	}
-	_ = printJSON(os.Stdout, report.Run{
-		Result: report.ResultFailed, ExitCode: fault.CodeOf(err), StartedAt: started, Steps: []report.Step{},
-		Error: secret.Redact(err.Error()), Remedy: secret.Redact(fault.RemedyOf(err)),
-	})
+	if asksForJSON(os.Args[1:]) && !slices.Contains(documentCommands, command.Name()) {
+		_ = printBytes(display.JSON(report.Run{
+			Result: report.ResultFailed, ExitCode: fault.CodeOf(err), StartedAt: started, Steps: []report.Step{},
+			Error: secret.Redact(err.Error()), Remedy: secret.Redact(fault.RemedyOf(err)),
+		}))
+	}
+	display.Error(os.Stderr, err)
 	return err
 }
 
@@ -40,7 +59,7 @@ func asksForJSON(args []string) (asks bool) {
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.BoolP("help", "h", false, "")
 	flags.FuncP("output", "o", "", func(format string) error {
-		asks = format == formatJSON || asks && format != "text"
+		asks = format == "json" || asks && format != "text"
 		return nil
 	})
 	_ = flags.Parse(args)

@@ -24,6 +24,7 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/inspect"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/store"
 	"azure-node-agent/test/must"
@@ -33,8 +34,8 @@ var update = flag.Bool("update", false, "rewrite the golden files in testdata")
 
 // jsonTypes are the documents that no one run shows in full. Those "on disk" are read by the next release.
 var jsonTypes = map[string]reflect.Type{
-	"status, and the report": reflect.TypeFor[nodeStatus](),
-	"doctor":                 reflect.TypeFor[doctorReport](),
+	"status, and the report": reflect.TypeFor[inspect.Status](),
+	"doctor":                 reflect.TypeFor[inspect.Checkup](),
 	"rollback --list":        reflect.TypeFor[report.Revisions](),
 	"on disk: index":         reflect.TypeFor[store.Index](),
 	"on disk: history":       reflect.TypeFor[store.History](),

@@ -21,7 +21,7 @@ func init() {
 type identityGuard struct{}
 
 // Execute implements svc.Handler. It decides before it says that it runs, which is when kubelet may start.
-func (identityGuard) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (ownCode bool, code uint32) {
+func (identityGuard) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (bool, uint32) {
 	layout := host.Local()
 	system, done := thisSystem()
 	defer done()

@@ -51,9 +51,8 @@ func TestJoinFlags(t *testing.T) {
 // joinedConfig sums up the discovery section, or returns the error.
 func joinedConfig(t *testing.T, below, line string) string {
 	t.Helper()
-	var join joinFlags
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-	join.register(flags)
+	join := addJoinFlags(flags)
 	if err := flags.Parse(strings.Fields(line)); err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +63,7 @@ func joinedConfig(t *testing.T, below, line string) string {
 	}
 	layout := host.Local()
 	loader := load.Loader{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout}}.View()}
-	loaded, err := loader.Load(t.Context(), load.Request{Configs: []string{file}, Join: join.request(flags.Args())})
+	loaded, err := loader.Load(t.Context(), load.Request{Configs: []string{file}, Join: join()})
 	if err = cmp.Or(err, loaded.Findings.Err()); err != nil {
 		return err.Error()
 	}

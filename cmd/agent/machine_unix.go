@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"syscall"
 
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
 	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
@@ -40,11 +42,15 @@ func supervised(ctx context.Context, options daemon.Options) error {
 	signal.Reset(syscall.SIGHUP)
 	resync := make(chan os.Signal, 1)
 	signal.Notify(resync, syscall.SIGHUP)
-	options.Resync, options.Alive, options.Heartbeat = resync, systemd.NotifyAlive, systemd.Heartbeat()
+	// It does nothing in a process that systemd did not start as Type=notify.
+	notify := func(state string) { _, _ = sd.SdNotify(false, state) }
+	watchdog, _ := sd.SdWatchdogEnabled(false)
+	options.Resync, options.Heartbeat = resync, watchdog/3
+	options.Alive = func() { notify(sd.SdNotifyWatchdog) }
 	options.Say = func(line string) {
 		log.Info(line)
-		systemd.NotifyStatus(line)
+		notify("STATUS=" + line)
 	}
-	systemd.NotifyReady()
+	notify(sd.SdNotifyReady)
 	return daemon.Run(ctx, options)
 }

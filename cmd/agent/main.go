@@ -3,28 +3,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/cmd/agent/internal/display"
 )
 
-// exitStatus ends a command that has already said all there is to say.
-type exitStatus fault.Code
-
-func (exitStatus) Error() string { return "failed" }
-
-func (s exitStatus) ExitCode() fault.Code { return fault.Code(s) }
-
 func main() {
-	err := execute(untilSignal())
-	if err != nil && !errors.As(err, new(exitStatus)) {
-		display.Error(os.Stderr, err)
-	}
-	os.Exit(int(fault.CodeOf(err)))
+	os.Exit(int(fault.CodeOf(execute(untilSignal()))))
 }
 
 // untilSignal ends at the first signal, so that the run can finish its write and its report.

@@ -8,11 +8,9 @@ import (
 )
 
 // The build tag keeps the Markdown renderer out of the shipped binary.
-func init() {
-	extraCommands = append(extraCommands, newManCommand)
-}
+func init() { extraCommands = append(extraCommands, manCommand) }
 
-func newManCommand() *cobra.Command {
+func manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "man DIR",
 		Short:  "Write a manual page for each command into DIR",

@@ -10,7 +10,7 @@ import (
 )
 
 func manifestsCommand() *cobra.Command {
-	command, target, sources := configReader("manifests", "Print the objects that this config needs in the cluster",
+	command := newConfigReader("manifests", "Print the objects that this config needs in the cluster",
 		`  agent manifests --config node.yaml | kubectl apply -f -
   agent manifests --config node.yaml --secret | kubectl apply -f -
   agent manifests --config windows.yaml --os windows | kubectl apply -f -`)
@@ -25,12 +25,11 @@ Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of
 	command.Flags().StringVar(&wanted.NodeManagerAuth, "node-manager-auth", "",
 		"`HOW` it signs in on Windows: kubeconfig or service-account (default: "+
 			"service-account with discovery, else kubeconfig)")
-	command.RunE = withConfig(target, sources, func(ctx context.Context, options steps.Options) error {
+	return command.withValid(func(ctx context.Context, options steps.Options) error {
 		documents, err := steps.Manifests(ctx, options, wanted)
 		if err == nil && documents == "" {
 			log.Warn("this config needs nothing in the cluster")
 		}
 		return printBytes([]byte(documents), err)
 	})
-	return command
 }

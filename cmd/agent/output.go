@@ -1,15 +1,15 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"azure-node-agent/cmd/agent/internal/display"
 )
 
 // choice is a flag with a fixed set of values. The first is the default.
@@ -17,8 +17,6 @@ type choice struct {
 	value   string
 	allowed []string
 }
-
-func newChoice(allowed ...string) *choice { return &choice{value: allowed[0], allowed: allowed} }
 
 func (c *choice) String() string { return c.value }
 
@@ -32,25 +30,30 @@ func (c *choice) Set(value string) error {
 	return nil
 }
 
-func (c *choice) register(command *cobra.Command, flags *pflag.FlagSet, name, shorthand, usage string) {
-	flags.VarP(c, name, shorthand, usage)
-	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.allowed, cobra.ShellCompDirectiveNoFileComp))
+func addChoice(command *cobra.Command, flags *pflag.FlagSet, name, short, usage string, allowed ...string) *choice {
+	c := &choice{value: allowed[0], allowed: allowed}
+	flags.VarP(c, name, short, usage)
+	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
+	return c
 }
 
-const formatJSON = "json"
+// outputFlag is the format of a command's result.
+type outputFlag struct{ *choice }
 
-// outputFlag adds --output, with text, JSON and any further formats.
-func outputFlag(command *cobra.Command, more ...string) *choice {
-	output := newChoice(append([]string{"text", formatJSON}, more...)...)
-	output.register(command, command.Flags(), "output", "o", "the format of the result")
-	return output
+// addOutputFlag offers text, JSON and any further formats.
+func addOutputFlag(command *cobra.Command, more ...string) outputFlag {
+	formats := append([]string{"text", "json"}, more...)
+	return outputFlag{addChoice(command, command.Flags(), "output", "o", "the format of the result", formats...)}
 }
 
-func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+func (o outputFlag) isJSON() bool { return o.value == "json" }
+
+// print shows a result in the form that was asked for.
+func (o outputFlag) print(asJSON any, asText []byte) error {
+	if o.isJSON() {
+		return printBytes(display.JSON(asJSON))
+	}
+	return printBytes(asText, nil)
 }
 
 func printBytes(content []byte, err error) error {

@@ -17,10 +17,6 @@ import (
 )
 
 func resetCommand() *cobra.Command {
-	var (
-		f   changeFlags
-		yes bool
-	)
 	command := &cobra.Command{
 		Use:   "reset",
 		Short: "Stop kubelet, and remove the node's identity and all that the agent wrote",
@@ -30,13 +26,13 @@ Files that the agent replaced are restored. The config, running containers and
 etcd's data stay, as does the Node in the cluster.`,
 		Example: "  agent reset --dry-run\n  agent reset --yes",
 	}
-	f.register(command)
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	change := addChangeFlags(command)
+	yes := command.Flags().BoolP("yes", "y", false, "do not ask")
 	command.RunE = func(*cobra.Command, []string) error {
-		if !yes && !f.dryRun && !confirm(command.Context(), "Reset "+cmp.Or(f.target.root, "this node")+"?") {
+		if !*yes && !change.dryRun && !confirm(command.Context(), "Reset "+cmp.Or(change.root, "this node")+"?") {
 			return fault.New(fault.Usage, "the reset was not confirmed, so nothing changed").Fix("answer y, or pass --yes")
 		}
-		return f.perform(func(ctx context.Context, options agent.Options) report.Run {
+		return change.perform(func(ctx context.Context, options agent.Options) report.Run {
 			return agent.Reset(ctx, options, steps.Reset)
 		})
 	}

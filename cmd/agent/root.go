@@ -34,8 +34,8 @@ so it is safe to run again.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	level := newChoice("info", "debug", "trace", "warn", "error")
-	level.register(root, root.PersistentFlags(), "log-level", "", "what to log on standard error")
+	level := addChoice(root, root.PersistentFlags(), "log-level", "", "what to log on standard error",
+		"info", "debug", "trace", "warn", "error")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		parsed, err := logrus.ParseLevel(level.value)
 		log.SetLevel(parsed)

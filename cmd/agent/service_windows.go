@@ -24,17 +24,7 @@ const serviceName = "azure-node-agent"
 // supervised runs the daemon, as a service if the Service Control Manager started this process.
 func supervised(ctx context.Context, options daemon.Options) error {
 	options.Say = func(line string) { log.Info(line) }
-	err := svc.Run(serviceName, service(func(resync <-chan os.Signal, stop <-chan struct{}) error {
-		logToFile(options.Engine.Host.View())
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		go func() {
-			<-stop
-			cancel(fault.New(fault.Code(128+syscall.SIGTERM), "the service was stopped").Fix("start it again; that is safe"))
-		}()
-		options.Resync = resync
-		return daemon.Run(ctx, options)
-	}))
+	err := svc.Run(serviceName, service{ctx, options})
 	if errors.Is(err, windows.ERROR_FAILED_SERVICE_CONTROLLER_CONNECT) {
 		return daemon.Run(ctx, options)
 	}
@@ -59,13 +49,20 @@ func (s stamped) Write(entry []byte) (int, error) {
 	return len(entry), err
 }
 
-// service is work that goes on until stop is closed.
-type service func(resync <-chan os.Signal, stop <-chan struct{}) error
+// service is the daemon as the Service Control Manager runs it.
+type service struct {
+	ctx     context.Context
+	options daemon.Options
+}
 
 // Execute implements svc.Handler. The paramchange control does what SIGHUP does on Linux.
-func (work service) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (ownCode bool, code uint32) {
-	resync, stop, ended := make(chan os.Signal, 1), make(chan struct{}), make(chan error, 1)
-	go func() { ended <- work(resync, stop) }()
+func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (bool, uint32) {
+	logToFile(s.options.Engine.Host.View())
+	ctx, stop := context.WithCancelCause(s.ctx)
+	defer stop(nil)
+	resync, ended := make(chan os.Signal, 1), make(chan error, 1)
+	s.options.Resync = resync
+	go func() { ended <- daemon.Run(ctx, s.options) }()
 	now := svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptShutdown | svc.AcceptParamChange}
 	for {
 		status <- now
@@ -81,7 +78,7 @@ func (work service) Execute(_ []string, requests <-chan svc.ChangeRequest, statu
 			case request.Cmd == svc.ParamChange && len(resync) == 0:
 				resync <- syscall.SIGHUP
 			case (request.Cmd == svc.Stop || request.Cmd == svc.Shutdown) && now.State == svc.Running:
-				close(stop)
+				stop(fault.New(fault.Code(128+syscall.SIGTERM), "the service was stopped").Fix("start it again; that is safe"))
 				now = svc.Status{State: svc.StopPending, WaitHint: uint32((30 * time.Second).Milliseconds())}
 			}
 		}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -13,31 +12,25 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/cmd/agent/internal/display"
 	"azure-node-agent/steps"
 )
 
 func stepsCommand() *cobra.Command {
-	target := targetFlags{planning: true}
-	sources := configFlags{optional: true}
-	command := &cobra.Command{
-		Use:   "steps",
-		Short: "Show the graph of steps",
-		Long:  "Show the graph of steps, with the config's hooks if there is a config.",
-		Example: `  agent steps
-  agent steps --output mermaid`,
-	}
-	target.register(command)
-	sources.register(command)
-	output := outputFlag(command, "mermaid")
-	command.RunE = withConfig(&target, &sources, func(_ context.Context, options steps.Options) error {
+	command := newConfigReader("steps", "Show the graph of steps", "  agent steps\n  agent steps --output mermaid")
+	command.Long = "Show the graph of steps, with the config's hooks if there is a config."
+	// It takes no arguments.
+	command.Use, command.Args, command.optional = "steps", nil, true
+	output := addOutputFlag(command.Command, "mermaid")
+	return command.withValid(func(_ context.Context, options steps.Options) error {
 		graph, err := agent.Order(steps.Graph(options))
 		switch {
 		case err != nil:
 			return err
-		case output.value == formatJSON:
-			return printStepsJSON(os.Stdout, graph)
+		case output.isJSON():
+			return printBytes(stepsAsJSON(graph))
 		case output.value == "mermaid":
-			return printMermaid(os.Stdout, graph)
+			return printBytes(stepsAsMermaid(graph), nil)
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		for _, step := range graph {
@@ -48,10 +41,9 @@ func stepsCommand() *cobra.Command {
 		}
 		return table.Flush()
 	})
-	return command
 }
 
-func printStepsJSON(out io.Writer, graph []resource.Step) error {
+func stepsAsJSON(graph []resource.Step) ([]byte, error) {
 	type described struct {
 		Name    string   `json:"name"`
 		Summary string   `json:"summary"`
@@ -61,22 +53,21 @@ func printStepsJSON(out io.Writer, graph []resource.Step) error {
 	for _, step := range graph {
 		all = append(all, described{step.Name, step.Summary, append([]string{}, step.Needs...)})
 	}
-	return printJSON(out, all)
+	return display.JSON(all)
 }
 
-func printMermaid(out io.Writer, graph []resource.Step) error {
+func stepsAsMermaid(graph []resource.Step) []byte {
 	// Names are labels only, because a hook's may be one of Mermaid's keywords.
 	ids := map[string]int{}
-	lines := []string{"flowchart LR"}
+	text := []byte("flowchart LR\n")
 	for i, step := range graph {
 		ids[step.Name] = i
-		lines = append(lines, fmt.Sprintf("  s%d[%q]", i, step.Name))
+		text = fmt.Appendf(text, "  s%d[%q]\n", i, step.Name)
 		for _, need := range step.Needs {
-			lines = append(lines, fmt.Sprintf("  s%d --> s%d", ids[need], i))
+			text = fmt.Appendf(text, "  s%d --> s%d\n", ids[need], i)
 		}
 	}
-	_, err := fmt.Fprintln(out, strings.Join(lines, "\n"))
-	return err
+	return text
 }
 
 func completeSteps(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {

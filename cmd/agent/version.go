@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -20,19 +19,17 @@ type versionInfo struct {
 }
 
 func buildVersion() versionInfo {
-	return versionInfo{cmp.Or(version, "devel"), cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	platform := runtime.GOOS + "/" + runtime.GOARCH
+	return versionInfo{cmp.Or(version, "devel"), cmp.Or(commit, "unknown"), runtime.Version(), platform}
 }
 
 func versionCommand() *cobra.Command {
 	command := &cobra.Command{Use: "version", Short: "Print the version", Example: "  agent version --output json"}
-	output := outputFlag(command)
+	output := addOutputFlag(command)
 	command.RunE = func(*cobra.Command, []string) error {
 		info := buildVersion()
-		if output.value == formatJSON {
-			return printJSON(os.Stdout, info)
-		}
-		_, err := fmt.Printf("azure-node-agent %s (commit %s, %s, %s)\n", info.Version, info.Commit, info.Go, info.Platform)
-		return err
+		const line = "azure-node-agent %s (commit %s, %s, %s)\n"
+		return output.print(info, fmt.Appendf(nil, line, info.Version, info.Commit, info.Go, info.Platform))
 	}
 	return command
 }

@@ -4,6 +4,7 @@ package bundle
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -12,51 +13,50 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"azure-node-agent/agent/inspect"
+	"azure-node-agent/cmd/agent/internal/display"
 )
 
-const (
-	folder    = "azure-node-agent/"
-	notesFile = "notes.txt"
-)
-
-// Bundle gathers parts. Its zero value is ready, and safe for concurrent use.
-type Bundle struct {
+// bundle gathers parts. It is safe for concurrent use.
+type bundle struct {
 	mutex sync.Mutex
 	parts map[string][]byte
 	notes []string
 }
 
-// Add keeps a part, or notes why it is missing.
-func (b *Bundle) Add(name string, content []byte, err error) {
+// add keeps a part, or notes why it is missing.
+func (b *bundle) add(name string, content []byte, err error) {
 	if err != nil {
-		b.Note("%s was not collected: %v", name, err)
+		b.note("%s was not collected: %v", name, err)
 		return
 	}
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if b.parts == nil {
-		b.parts = map[string][]byte{}
-	}
 	b.parts[name] = content
 }
 
-// Note adds a line to the archive's notes.
-func (b *Bundle) Note(format string, args ...any) {
+func (b *bundle) addJSON(name string, value any, err error) {
+	content, encodeErr := display.JSON(value)
+	b.add(name, content, cmp.Or(err, encodeErr))
+}
+
+func (b *bundle) note(format string, args ...any) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.notes = append(b.notes, fmt.Sprintf(format, args...)+"\n")
 }
 
-// Archive returns a tar.gz. It scrubs only now, so that a secret met in one part is hidden in all.
-func (b *Bundle) Archive() ([]byte, error) {
-	b.Add(notesFile, []byte(strings.Join(slices.Sorted(slices.Values(b.notes)), "")), nil)
+// archive scrubs only now, so that a secret met in one part is hidden in all.
+func (b *bundle) archive() ([]byte, error) {
+	b.add("notes.txt", []byte(strings.Join(slices.Sorted(slices.Values(b.notes)), "")), nil)
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
 	archive := tar.NewWriter(zipped)
 	now := time.Now().Truncate(time.Second)
 	for _, name := range slices.Sorted(maps.Keys(b.parts)) {
-		content := []byte(Scrub(string(b.parts[name])))
-		header := &tar.Header{Name: folder + name, Mode: 0o600, Size: int64(len(content)), ModTime: now}
+		content := []byte(inspect.Scrub(string(b.parts[name])))
+		header := &tar.Header{Name: "azure-node-agent/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: now}
 		if err := archive.WriteHeader(header); err != nil {
 			return nil, err
 		}

@@ -54,11 +54,9 @@ func NewProgress(out io.Writer, log *logrus.Logger, showSteps bool) *Progress {
 		log.SetOutput(aboveLastLine{p, os.Stderr})
 	}
 	p.ticking.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
+		for ticks := time.Tick(interval); ; {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 				tick()
 			case <-p.stop:
 				return

@@ -1,15 +1,18 @@
 package display
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
-	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/inspect"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/doctor"
 )
 
 func nameWidth(run report.Run) (width int) {
@@ -67,56 +70,69 @@ func (s style) diff(out *strings.Builder, diff string) {
 func Timings(out io.Writer, run report.Run) {
 	const barWidth = 12
 	s := styleOf(out)
-	_, _ = fmt.Fprintf(out, "run started %s\n", run.StartedAt.Local().Format(time.RFC3339))
+	fmt.Fprintf(out, "run started %s\n", run.StartedAt.Local().Format(time.RFC3339))
 	if run.Revision != "" {
-		_, _ = fmt.Fprintln(out, "revision", run.Revision)
+		fmt.Fprintln(out, "revision", run.Revision)
 	}
 	width := nameWidth(run)
 	for _, step := range run.Steps {
 		bar := strings.Repeat("#", int(min(barWidth, barWidth*step.DurationMs/max(1, run.DurationMs))))
 		_, _ = io.WriteString(out, withReason(fmt.Sprintf("%s %-*s", s.heading(step, width), barWidth, bar), step))
 		for _, warning := range step.Warnings {
-			_, _ = fmt.Fprintf(out, "  %s %s\n", s.paint(yellow, "warning:"), warning)
+			fmt.Fprintf(out, "  %s %s\n", s.paint(yellow, "warning:"), warning)
 		}
 	}
 	for _, warning := range run.Warnings {
-		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(yellow, "warning:"), warning)
+		fmt.Fprintf(out, "%s %s\n", s.paint(yellow, "warning:"), warning)
 	}
 }
 
 // Health prints how the node stands now.
-func Health(out io.Writer, drift []report.Change, certificates []report.Certificate, notes daemon.Notes) {
+func Health(out io.Writer, status inspect.Status) {
 	const soon = 30
 	s := styleOf(out)
-	for _, certificate := range certificates {
+	for _, certificate := range status.Certificates {
 		left := fmt.Sprintf("%d days left", certificate.DaysLeft)
 		if certificate.DaysLeft < 0 {
 			left = s.paint(red, "expired")
 		} else if certificate.DaysLeft < soon {
 			left = s.paint(yellow, left)
 		}
-		_, _ = fmt.Fprintf(out, "certificate %s: %s (%s)\n",
-			certificate.Path, left, certificate.NotAfter.Format(time.DateOnly))
+		fmt.Fprintf(out, "certificate %s: %s (%s)\n", certificate.Path, left, certificate.NotAfter.Format(time.DateOnly))
 	}
-	for _, change := range drift {
-		_, _ = fmt.Fprintf(out, "%s a repair would %s %s %s\n",
-			s.paint(yellow, "drift:"), change.Action, change.Kind, change.Target)
+	for _, change := range status.Drift {
+		fmt.Fprintf(out, "%s a repair would %s %s %s\n", s.paint(yellow, "drift:"), change.Action, change.Kind, change.Target)
 	}
-	if len(drift) == 0 {
-		_, _ = fmt.Fprintln(out, "drift: none")
+	if len(status.Drift) == 0 {
+		fmt.Fprintln(out, "drift: none")
 	}
-	if notes.Problem != "" {
-		_, _ = fmt.Fprintf(out, "%s %s\n", s.paint(red, "daemon:"), notes.Problem)
+	if status.Daemon.Problem != "" {
+		fmt.Fprintf(out, "%s %s\n", s.paint(red, "daemon:"), status.Daemon.Problem)
 	}
-	if notes.Waiting != "" {
-		_, _ = fmt.Fprintf(out, "%s waiting: %s\n", s.paint(yellow, "daemon:"), notes.Waiting)
+	if status.Daemon.Waiting != "" {
+		fmt.Fprintf(out, "%s waiting: %s\n", s.paint(yellow, "daemon:"), status.Daemon.Waiting)
 	}
+}
+
+// Checkup is a line for each of doctor's checks, and their count.
+func Checkup(checkup inspect.Checkup) (text []byte) {
+	count := map[doctor.Verdict]int{}
+	for _, check := range checkup.Checks {
+		count[check.Status]++
+		text = fmt.Appendf(text, "%-7s  %-13s  %s\n", check.Status, check.Name, check.Message)
+		if check.Remedy != "" {
+			text = fmt.Appendf(text, "%24sfix: %s\n", "", check.Remedy)
+		}
+	}
+	return fmt.Appendf(text, "\nok: %d, warnings: %d, failed: %d, skipped: %d (exit %d)\n",
+		count[doctor.VerdictOK], count[doctor.VerdictWarning], count[doctor.VerdictFailed], count[doctor.VerdictSkipped],
+		checkup.ExitCode)
 }
 
 // Revisions prints those that a node can return to.
 func Revisions(out io.Writer, list report.Revisions) {
 	if len(list.Revisions) == 0 {
-		_, _ = fmt.Fprintln(out, "no run has succeeded on this node")
+		fmt.Fprintln(out, "no run has succeeded on this node")
 	}
 	for _, revision := range list.Revisions {
 		line := revision.Name + "  applied before the agent's upgrade"
@@ -126,7 +142,7 @@ func Revisions(out io.Writer, list report.Revisions) {
 		if revision.InEffect {
 			line += "  " + styleOf(out).paint(green, "in effect")
 		}
-		_, _ = fmt.Fprintln(out, line)
+		fmt.Fprintln(out, line)
 	}
 }
 
@@ -143,16 +159,14 @@ func Summary(out io.Writer, run report.Run) {
 	if run.Held != "" {
 		count += "; the rest is " + run.Held
 	}
-	colours := map[report.Result]string{report.ResultRunning: cyan, report.ResultSucceeded: green, report.ResultFailed: red}
-	result, took := styleOf(out).paint(colours[run.Result], string(run.Result)), duration(run.DurationMs)
+	result, took := styleOf(out).paint(resultColours[run.Result], string(run.Result)), duration(run.DurationMs)
 	switch {
 	case run.Result == report.ResultRunning:
-		_, _ = fmt.Fprintf(out, "%s for %s: %s so far\n",
-			result, duration(time.Since(run.StartedAt).Milliseconds()), count)
+		fmt.Fprintf(out, "%s for %s: %s so far\n", result, duration(time.Since(run.StartedAt).Milliseconds()), count)
 	case run.DryRun:
-		_, _ = fmt.Fprintf(out, "dry run %s in %s: %s pending, nothing written\n", result, took, count)
+		fmt.Fprintf(out, "dry run %s in %s: %s pending, nothing written\n", result, took, count)
 	default:
-		_, _ = fmt.Fprintf(out, "%s in %s: %s\n", result, took, count)
+		fmt.Fprintf(out, "%s in %s: %s\n", result, took, count)
 	}
 }
 
@@ -169,10 +183,20 @@ func Failure(out io.Writer, run report.Run) {
 		}
 	}
 	if run.RolledBack && run.DryRun {
-		_, _ = fmt.Fprintln(out, "  the change would be rolled back to revision", run.Revision)
+		fmt.Fprintln(out, "  the change would be rolled back to revision", run.Revision)
 	} else if run.RolledBack {
-		_, _ = fmt.Fprintln(out, "  the change was rolled back, and the node is on revision", run.Revision)
+		fmt.Fprintln(out, "  the change was rolled back, and the node is on revision", run.Revision)
 	}
+}
+
+// JSON is indented, and escapes no HTML.
+func JSON(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return text.Bytes(), err
 }
 
 // Error prints an error that ends the process.
@@ -187,8 +211,8 @@ func printError(out io.Writer, step, cause, suffix, remedy string) {
 	if step != "" {
 		prefix += "step " + step + ": "
 	}
-	_, _ = fmt.Fprintln(out, prefix+strings.ReplaceAll(cause, "\n", "\n"+prefix)+suffix)
+	fmt.Fprintln(out, prefix+strings.ReplaceAll(cause, "\n", "\n"+prefix)+suffix)
 	if remedy != "" {
-		_, _ = fmt.Fprintln(out, "  "+remedy)
+		fmt.Fprintln(out, "  "+remedy)
 	}
 }

@@ -30,6 +30,10 @@ var statusColours = map[report.Status]string{
 	report.StatusBlocked:   red,
 }
 
+var resultColours = map[report.Result]string{
+	report.ResultRunning: cyan, report.ResultSucceeded: green, report.ResultFailed: red,
+}
+
 // style is what an output can show.
 type style struct {
 	// width is 0 unless the output is a terminal that can redraw a line.

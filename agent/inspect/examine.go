@@ -1,0 +1,91 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"azure-node-agent/agent"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/load"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
+	"azure-node-agent/steps"
+	"azure-node-agent/steps/doctor"
+)
+
+// loadTimeout bounds the wait for a config in user data: IMDS may be what is wrong.
+const loadTimeout = 4 * time.Second
+
+// Examined is a node, with as much of its config as can be loaded.
+type Examined struct {
+	doctor.Target
+	Engine agent.Options
+	// Managed are the files in the agent's care.
+	Managed []string
+}
+
+// Examine loads the sources that the user named, or else the latest run's.
+func Examine(ctx context.Context, engine agent.Options, named func() (load.Request, error)) Examined {
+	record, err := store.Read(engine.Host)
+	if err != nil {
+		engine.Log.Warnf("cannot tell what the latest run read: %v", err)
+	}
+	node := Examined{Engine: engine, Managed: record.Managed()}
+	request, err := named()
+	if err == nil && request.IsDefault() {
+		latest := record.Source.Request
+		latest.IMDSFile = cmp.Or(request.IMDSFile, latest.IMDSFile)
+		request, node.Lost = latest, record.Source.Lost
+		if node.Lost != "" {
+			// A source of that run may have been standard input.
+			request.Configs = nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	options, findings, loadErr := steps.Loader{Log: engine.Log}.Config(ctx, engine.Host.View(), request)
+	node.Options, node.ConfigError = options, cmp.Or(err, loadErr, findings.Err())
+	for _, certificate := range report.Certificates(engine.Host.View()) {
+		node.Certificates = append(node.Certificates, certificate.Path)
+	}
+	return node
+}
+
+// Checkup is the outcome of doctor's checks. Its exit code is that of the first failure.
+type Checkup struct {
+	Result   report.Result      `json:"result"`
+	ExitCode fault.Code         `json:"exitCode"`
+	Checks   []doctor.Diagnosis `json:"checks"`
+}
+
+// Checkup quotes kubelet's log, so doctor.LearnSecrets must come before it is shown.
+func (e Examined) Checkup(ctx context.Context) Checkup {
+	checkup := Checkup{Result: report.ResultSucceeded, Checks: doctor.Diagnose(ctx, e.Target)}
+	for i, check := range checkup.Checks {
+		checkup.Checks[i].Message = Scrub(check.Message)
+		if check.Status == doctor.VerdictFailed && checkup.ExitCode == fault.OK {
+			checkup.Result, checkup.ExitCode = report.ResultFailed, check.ExitCode
+		}
+	}
+	return checkup
+}
+
+// Plan is a dry run of the config. With an error, the config must not be shown either: a secret under a
+// misspelt key would not be masked.
+func (e Examined) Plan(ctx context.Context) (report.Run, error) {
+	if e.Lost != "" {
+		return report.Run{}, fmt.Errorf(
+			"the latest run used %s, which cannot be read again; give the same config to this command", e.Lost)
+	} else if e.ConfigError != nil {
+		return report.Run{}, e.ConfigError
+	}
+	engine := e.Engine
+	engine.DryRun = true
+	engine.Load = func(ctx context.Context, node host.View, _ store.Source) (agent.Graph, error) {
+		return e.Engine.Load(ctx, node, store.Source{Request: e.Request})
+	}
+	return agent.Run(ctx, engine), nil
+}
