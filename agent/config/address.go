@@ -18,9 +18,14 @@ var absolutePath = regexp.MustCompile(`^(/|\\\\|[A-Za-z]:[\\/])`)
 // OS than the one that reads it.
 func IsAbsolute(path string) bool { return absolutePath.MatchString(path) }
 
-func parseIP(text string) (netip.Addr, bool) {
+func isIP(text string) bool {
 	ip, err := netip.ParseAddr(text)
-	return ip.Unmap(), err == nil && ip.Zone() == ""
+	return err == nil && ip.Zone() == ""
+}
+
+func isCIDR(text string) bool {
+	_, err := netip.ParsePrefix(text)
+	return err == nil
 }
 
 // parseURL returns nil unless text has a valid host and port, and no query or fragment.
@@ -36,6 +41,22 @@ func parseURL(text string) *url.URL {
 func isURL(text string, schemes ...string) bool {
 	u := parseURL(text)
 	return u != nil && u.User == nil && slices.Contains(schemes, u.Scheme)
+}
+
+func isHTTPS(text string) bool { return isURL(text, "https") }
+
+func isOrigin(text string) bool {
+	return isURL(text, "http", "https") && strings.Trim(parseURL(text).Path, "/") == ""
+}
+
+func isProxy(text string) bool {
+	u := parseURL(text)
+	return u != nil && slices.Contains([]string{"http", "https", "socks5"}, u.Scheme)
+}
+
+func isHostPort(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	return err == nil && isHost(host) && isPort(port)
 }
 
 // isAuthority reports whether text is host or host:port.

@@ -44,22 +44,26 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 			keys[strings.ToLower(name)] = readers
 		}
 	}
-	both := CloudKey{InTree: true}
+	inTree := CloudKey{InTree: true}
 	add(CloudKey{InTree: true, Credential: true}, CloudString, `aadClientSecret aadClientCertPassword`)
-	add(both, CloudString, `cloud tenantId subscriptionId aadClientId aadClientCertPath userAssignedIdentityID
+	add(inTree, CloudString, `cloud tenantId subscriptionId aadClientId aadClientCertPath userAssignedIdentityID
 		identitySystem resourceManagerEndpoint networkResourceTenantID networkResourceSubscriptionID
 		resourceGroup location vmType vnetName vnetResourceGroup subnetName securityGroupName
 		securityGroupResourceGroup routeTableName routeTableResourceGroup primaryAvailabilitySetName
 		primaryScaleSetName cloudConfigType tags loadBalancerSku loadBalancerName loadBalancerResourceGroup
-		preConfiguredBackendPoolLoadBalancerTypes`)
-	add(both, CloudBool, `useInstanceMetadata useManagedIdentityExtension cloudProviderBackoff cloudProviderRateLimit
-		disableAvailabilitySetNodes excludeMasterFromStandardLB disableOutboundSNAT`)
-	add(both, CloudInt, `cloudProviderBackoffRetries cloudProviderBackoffDuration cloudProviderRateLimitBucket
+		preConfiguredBackendPoolLoadBalancerTypes cloudProviderBackoffMode`)
+	add(inTree, CloudBool, `useInstanceMetadata useManagedIdentityExtension cloudProviderBackoff cloudProviderRateLimit
+		disableAvailabilitySetNodes excludeMasterFromStandardLB disableOutboundSNAT enableMultipleStandardLoadBalancers`)
+	add(inTree, CloudInt, `cloudProviderBackoffRetries cloudProviderBackoffDuration cloudProviderRateLimitBucket
 		cloudProviderRateLimitBucketWrite maximumLoadBalancerRuleCount vmCacheTTLInSeconds vmssCacheTTLInSeconds
 		vmssVirtualMachinesCacheTTLInSeconds loadBalancerCacheTTLInSeconds nsgCacheTTLInSeconds
-		routeTableCacheTTLInSeconds`)
-	add(both, CloudFloat, `cloudProviderBackoffExponent cloudProviderBackoffJitter cloudProviderRateLimitQPS
+		routeTableCacheTTLInSeconds availabilitySetNodesCacheTTLInSeconds`)
+	add(inTree, CloudFloat, `cloudProviderBackoffExponent cloudProviderBackoffJitter cloudProviderRateLimitQPS
 		cloudProviderRateLimitQPSWrite`)
+	add(inTree, CloudObject, `routeRateLimit subnetsRateLimit interfaceRateLimit routeTableRateLimit
+		loadBalancerRateLimit publicIPAddressRateLimit securityGroupRateLimit virtualMachineRateLimit
+		storageAccountRateLimit diskRateLimit snapshotRateLimit virtualMachineScaleSetRateLimit
+		virtualMachineSizesRateLimit`)
 
 	outOfTree := CloudKey{}
 	add(outOfTree, CloudString, `aadFederatedTokenFile aadMSIDataPlaneIdentityPath userAgent extendedLocationName
@@ -74,15 +78,6 @@ var cloudKeys = sync.OnceValue(func() map[string]CloudKey {
 		nodeInstanceNotFoundGracePeriodInSeconds putVMSSVMBatchSize clusterServiceSharedLoadBalancerHealthProbePort`)
 	add(outOfTree, CloudObject, `tagsMap auxiliaryTokenProvider`)
 	add(outOfTree, CloudList, `multipleStandardLoadBalancerConfigurations`)
-
-	inTree := CloudKey{InTree: true}
-	add(inTree, CloudString, `cloudProviderBackoffMode`)
-	add(inTree, CloudBool, `enableMultipleStandardLoadBalancers`)
-	add(inTree, CloudInt, `availabilitySetNodesCacheTTLInSeconds`)
-	add(inTree, CloudObject, `routeRateLimit subnetsRateLimit interfaceRateLimit routeTableRateLimit
-		loadBalancerRateLimit publicIPAddressRateLimit securityGroupRateLimit virtualMachineRateLimit
-		storageAccountRateLimit diskRateLimit snapshotRateLimit virtualMachineScaleSetRateLimit
-		virtualMachineSizesRateLimit`)
 
 	// The KMS plugin's.
 	add(CloudKey{}, CloudString, `providerVaultName providerKeyName providerKeyVersion`)

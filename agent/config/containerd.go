@@ -8,7 +8,7 @@ import (
 
 // Containerd is merged into the image's containerd config.
 type Containerd struct {
-	ConfigFile   string              `json:"configFile,omitempty" jsonschema:"The file that the image's containerd reads. Default: /etc/containerd/config.toml."`
+	ConfigFile   string              `json:"configFile,omitempty" form:"absolute" jsonschema:"The file that the image's containerd reads. Default: /etc/containerd/config.toml."`
 	CgroupDriver CgroupDriver        `json:"cgroupDriver,omitempty" jsonschema:"The default runtime's cgroup driver. Kubelet follows it. Default: the image's."`
 	SandboxImage string              `json:"sandboxImage,omitempty" jsonschema:"The pause image. Default: the image's."`
 	Registries   map[string]Registry `json:"registries,omitempty" jsonschema:"Mirrors, trust and credentials, by host or host:port."`
@@ -23,14 +23,13 @@ func (CgroupDriver) Choices() []string { return []string{"systemd", "cgroupfs"} 
 // Registry says how to reach one registry host.
 type Registry struct {
 	Mirrors    []string `json:"mirrors,omitempty" jsonschema:"URLs to try in order, before the registry itself. A mirror's trust and credentials go in an entry for its own host."`
-	CA         Value    `json:"ca,omitzero" jsonschema:"A certificate authority to trust for this host."`
+	CA         Value    `json:"ca,omitzero" form:"pem" jsonschema:"A certificate authority to trust for this host."`
 	SkipVerify bool     `json:"skipVerify,omitempty" jsonschema:"Accept any certificate from this host."`
 	Username   string   `json:"username,omitempty" jsonschema:"The user for pulls that bring no credentials."`
 	Password   Value    `json:"password,omitzero" config:"secret" jsonschema:"That user's password or token."`
 }
 
 func (d *Containerd) validate(at checker) {
-	at.field("configFile").matches(d.ConfigFile, absolutePath, "an absolute path")
 	for name := range d.Registries {
 		at.field("registries").require(isAuthority(name) || at.field("registries", name).undecodable(),
 			"must be keyed by host or host:port, such as docker.io, with no scheme, user, path or wildcard")
@@ -54,7 +53,6 @@ func refuseCredentials(at checker, settings map[string]any) {
 }
 
 func (r *Registry) validate(at checker) {
-	at.field("ca").pem(r.CA)
 	seen := map[string]bool{}
 	for i, mirror := range r.Mirrors {
 		valid := isURL(mirror, "https", "http")

@@ -3,7 +3,6 @@ package config
 import (
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -11,13 +10,13 @@ import (
 
 // ControlPlane describes a control-plane member.
 type ControlPlane struct {
-	CAKey        Value             `json:"caKey,omitzero" config:"secret" jsonschema:"The private key of cluster.ca, written to ca.key."`
-	APIServerKey Value             `json:"apiServerKey,omitzero" config:"secret" jsonschema:"The private key of cluster.apiServerCert, written to apiserver.key."`
+	CAKey        Value             `json:"caKey,omitzero" config:"secret" form:"pem" jsonschema:"The private key of cluster.ca, written to ca.key."`
+	APIServerKey Value             `json:"apiServerKey,omitzero" config:"secret" form:"pem" jsonschema:"The private key of cluster.apiServerCert, written to apiserver.key."`
 	Etcd         Etcd              `json:"etcd,omitzero" jsonschema:"This node's etcd member, or an external etcd."`
 	Aggregation  Aggregation       `json:"aggregation,omitzero" jsonschema:"The proxy certificates for aggregated APIs."`
 	Admin        Admin             `json:"admin,omitzero" jsonschema:"The administrator's credentials, for host.adminUser's kubeconfig and for setting labels."`
-	KMSService   string            `json:"kmsService,omitempty" jsonschema:"A KMS plugin's service, started before kubelet."`
-	Services     []string          `json:"services,omitempty" jsonschema:"Services to start once the API answers, such as aks-engine's label-nodes."`
+	KMSService   string            `json:"kmsService,omitempty" form:"plainService" jsonschema:"A KMS plugin's service, started before kubelet."`
+	Services     []string          `json:"services,omitempty" form:"plainService" jsonschema:"Services to start once the API answers, such as aks-engine's label-nodes."`
 	RoleLabels   map[string]string `json:"roleLabels,omitempty" jsonschema:"Labels that mark the node as a control plane. They replace the default ones, and may be ones that kubelet cannot set."`
 	Addons       Addons            `json:"addons,omitzero" jsonschema:"The files in /etc/kubernetes/addons whose placeholders to fill."`
 	SkipAPIWait  bool              `json:"skipAPIWait,omitempty" jsonschema:"Succeed without waiting for the API server, and set no label through it."`
@@ -36,7 +35,7 @@ type Aggregation struct {
 type Admin struct {
 	Cert        Value  `json:"cert,omitzero" jsonschema:"The administrator's client certificate."`
 	Key         Value  `json:"key,omitzero" config:"secret" jsonschema:"Its private key."`
-	Server      string `json:"server,omitempty" jsonschema:"The https URL in the kubeconfig. Default: cluster.apiServer."`
+	Server      string `json:"server,omitempty" form:"apiServer" jsonschema:"The https URL in the kubeconfig. Default: cluster.apiServer."`
 	ClusterName string `json:"clusterName,omitempty" jsonschema:"The name of the kubeconfig's cluster and context. Default: kubernetes."`
 }
 
@@ -47,19 +46,11 @@ type Addons struct {
 	AzurePolicy       bool `json:"azurePolicy,omitempty" jsonschema:"Fill in Azure Policy's resource ID, and exempt kube-system from it."`
 }
 
-var controlPlaneService = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@-]*$`)
-
 func (p *ControlPlane) validate(at checker) {
-	at.field("caKey").pem(p.CAKey)
-	at.field("apiServerKey").pem(p.APIServerKey)
 	if at.config.Role == RoleControlPlane {
 		p.checkClusterFields(at)
 	} else if !at.config.Undecodable(Field{"role"}) {
 		at.warnIf(!reflect.ValueOf(*p).IsZero(), "is ignored unless role is control-plane")
-	}
-	at.field("kmsService").matches(p.KMSService, controlPlaneService, "a service's name")
-	for i, name := range p.Services {
-		at.item("services", i).require(controlPlaneService.MatchString(name), "must be a service's name")
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.RoleLabels)) {
 		faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(p.RoleLabels[key]))
@@ -93,7 +84,4 @@ func (a *Aggregation) validate(at checker) {
 	}
 }
 
-func (a *Admin) validate(at checker) {
-	at.together(namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key})
-	at.field("server").require(a.Server == "" || isURL(a.Server, "https"), mustBeAPIServer)
-}
+func (a *Admin) validate(at checker) { at.together(namedPEM{"cert", a.Cert}, namedPEM{"key", a.Key}) }

@@ -4,9 +4,5 @@ package config
 type Daemon struct {
 	RepairDrift bool     `json:"repairDrift,omitempty" jsonschema:"Put back what others change or delete. Default: only report it."`
 	Resync      Duration `json:"resync,omitempty" jsonschema:"How often to read IMDS, user data, Key Vault and the cloud config Secret again, give or take a fifth. Default: 10m."`
-	MetricsFile string   `json:"metricsFile,omitempty" jsonschema:"A text file for node-exporter. Default: /var/lib/prometheus/node-exporter/azure-node-agent.prom, if that folder exists."`
-}
-
-func (d *Daemon) validate(at checker) {
-	at.field("metricsFile").matches(d.MetricsFile, absolutePath, "an absolute path")
+	MetricsFile string   `json:"metricsFile,omitempty" form:"absolute" jsonschema:"A text file for node-exporter. Default: /var/lib/prometheus/node-exporter/azure-node-agent.prom, if that folder exists."`
 }

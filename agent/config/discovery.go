@@ -1,27 +1,23 @@
 package config
 
 import (
-	"net"
 	"net/url"
-	"regexp"
 	"strings"
-
-	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 )
 
 // Discovery has kubeadm's shape and rules.
 type Discovery struct {
 	BootstrapToken    *BootstrapTokenDiscovery `json:"bootstrapToken,omitempty" jsonschema:"Read the cluster's signed cluster-info. Not with file."`
 	File              *FileDiscovery           `json:"file,omitempty" jsonschema:"Read a kubeconfig. Not with bootstrapToken."`
-	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" jsonschema:"The token that kubelet asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
+	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" form:"token" jsonschema:"The token that kubelet asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
 	Timeout           Duration                 `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }
 
 // BootstrapTokenDiscovery finds the cluster with a bootstrap token.
 type BootstrapTokenDiscovery struct {
-	Token                    Value    `json:"token,omitzero" config:"secret" jsonschema:"A bootstrap token."`
-	APIServerEndpoint        string   `json:"apiServerEndpoint,omitempty" jsonschema:"host:port."`
-	CACertHashes             []string `json:"caCertHashes,omitempty" jsonschema:"Pins of the CA's public key, as sha256:HEX. One must match."`
+	Token                    Value    `json:"token,omitzero" config:"secret" form:"token" jsonschema:"A bootstrap token."`
+	APIServerEndpoint        string   `json:"apiServerEndpoint,omitempty" form:"hostPort" jsonschema:"host:port."`
+	CACertHashes             []string `json:"caCertHashes,omitempty" form:"pin" jsonschema:"Pins of the CA's public key, as sha256:HEX. One must match."`
 	UnsafeSkipCAVerification bool     `json:"unsafeSkipCAVerification,omitempty" jsonschema:"Allow discovery with no pin."`
 }
 
@@ -31,28 +27,17 @@ type FileDiscovery struct {
 }
 
 func (d *Discovery) validate(at checker) {
-	at.field("tlsBootstrapToken").bootstrapToken(d.TLSBootstrapToken)
 	at.require(d.BootstrapToken == nil || d.File == nil, "has both bootstrapToken and file; keep one")
 	attempted := at.field("bootstrapToken").undecodable() || at.field("file").undecodable()
 	at.require(d.BootstrapToken != nil || d.File != nil || attempted, "needs bootstrapToken or file")
 }
 
-var caCertHash = regexp.MustCompile(`^(?i:sha256):[0-9a-fA-F]{64}$`)
-
 func (b *BootstrapTokenDiscovery) validate(at checker) {
-	at.field("token").bootstrapToken(b.Token)
 	at.field("token").require(b.Token.IsSet(), "is required; `kubeadm token create` makes one")
-	if b.APIServerEndpoint == "" {
-		at.field("apiServerEndpoint").fail("is required, as host:port")
-	} else if host, port, err := net.SplitHostPort(b.APIServerEndpoint); err != nil || !isHost(host) || !isPort(port) {
-		at.field("apiServerEndpoint").fail("must be host:port with no scheme, such as 192.0.2.1:6443 or [2001:db8::1]:6443")
-	}
+	at.field("apiServerEndpoint").require(b.APIServerEndpoint != "", "is required, as host:port")
 	unpinned := b.UnsafeSkipCAVerification || at.field("unsafeSkipCAVerification").undecodable()
 	at.field("caCertHashes").require(len(b.CACertHashes) > 0 || unpinned,
 		"is required unless unsafeSkipCAVerification is true; `kubeadm token create --print-join-command` prints the hash")
-	for i, hash := range b.CACertHashes {
-		at.item("caCertHashes", i).require(caCertHash.MatchString(hash), "must be sha256: and 64 hex digits")
-	}
 }
 
 func (f *FileDiscovery) validate(at checker) {
@@ -61,11 +46,6 @@ func (f *FileDiscovery) validate(at checker) {
 	if u, err := url.Parse(f.KubeConfigPath); strings.Contains(f.KubeConfigPath, "://") {
 		at.require(err == nil && u.Scheme == "https" && u.Host != "", "must be a path or an https URL")
 	}
-}
-
-func (c checker) bootstrapToken(token Value) {
-	c.require(!token.IsInline() || bootstraputil.IsValidBootstrapToken(token.text()),
-		"is not a bootstrap token, which is 6 lower-case letters or digits, a dot, and 16 more")
 }
 
 // CheckDiscoveryFile reports a discovery file that cannot be read, as kubeadm's validation does.

@@ -1,13 +1,8 @@
 package config
 
-import (
-	"net/netip"
-	"regexp"
-)
-
 // Host describes the machine's accounts, services and devices.
 type Host struct {
-	AdminUser string  `json:"adminUser,omitempty" jsonschema:"The administrator's account. It never expires, and gets a kubeconfig on a control plane."`
+	AdminUser string  `json:"adminUser,omitempty" form:"user" jsonschema:"The administrator's account. It never expires, and gets a kubeconfig on a control plane."`
 	Journal   Journal `json:"journal,omitzero" jsonschema:"The system journal's limits."`
 	RPC       bool    `json:"rpc,omitempty" jsonschema:"Run rpcbind and rpc-statd, which NFSv3 volumes need."`
 	Auditd    *bool   `json:"auditd,omitempty" jsonschema:"True runs auditd, and false stops and disables it. Default: as the image has it."`
@@ -19,7 +14,7 @@ type Host struct {
 
 // Journal bounds the system journal.
 type Journal struct {
-	MaxUse          string `json:"maxUse,omitempty" jsonschema:"The most space it may take on disk, and in memory, such as 500M. Default: 1G."`
+	MaxUse          string `json:"maxUse,omitempty" form:"size" jsonschema:"The most space it may take on disk, and in memory, such as 500M. Default: 1G."`
 	ForwardToSyslog bool   `json:"forwardToSyslog,omitempty" jsonschema:"Copy each entry to syslog. Default: as the image has it."`
 	Unmanaged       bool   `json:"unmanaged,omitempty" jsonschema:"Keep the image's journald settings."`
 }
@@ -44,9 +39,9 @@ type Network struct {
 	WaitTimeout        Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
 	DHCPv6             bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
 	MTU                int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
-	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS."`
+	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" form:"cidr" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS."`
 	RemoveDockerBridge bool          `json:"removeDockerBridge,omitempty" jsonschema:"Delete docker0 if kubelet does not use Docker."`
-	APIVersion         string        `json:"apiVersion,omitempty" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
+	APIVersion         string        `json:"apiVersion,omitempty" form:"apiDate" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
 }
 
 // NetworkPlugin is a pod network.
@@ -93,26 +88,10 @@ func (NetworkPolicy) Choices() []string {
 	return texts(PolicyNone, PolicyAzure, PolicyCalico, PolicyCilium, PolicyAntrea)
 }
 
-var (
-	accountName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*\$?$`)
-	journalSize = regexp.MustCompile(`^[1-9][0-9]*[KMGT]$`)
-	apiDate     = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}(-preview)?$`)
-)
-
-func (h *Host) validate(at checker) {
-	at.field("adminUser").matches(h.AdminUser, accountName, "a user's name, such as azureuser")
-	at.field("journal", "maxUse").matches(h.Journal.MaxUse, journalSize, "a whole number with K, M, G or T, such as 500M")
-}
-
 func (n *Network) validate(at checker) {
-	at.field("apiVersion").matches(n.APIVersion, apiDate, "a date such as 2017-10-01")
 	at.field("mode").warnIf(n.Mode != "" && n.Plugin != PluginAzure, "has no effect unless network.plugin is azure")
 	if n.Plugin == PluginAzure && n.Mode == ModeBridge && n.Policy == PolicyCalico {
 		at.field("mode").fail("must be transparent with Calico, which does not see bridged traffic")
-	}
-	for i, cidr := range n.ServiceCIDRs {
-		_, err := netip.ParsePrefix(cidr)
-		at.item("serviceCIDRs", i).require(err == nil, "must be a range such as 10.0.0.0/16")
 	}
 	at.field("mtu").require(n.MTU == 0 || n.MTU >= 1280 && n.MTU <= 9000, "must be from 1280 to 9000")
 }

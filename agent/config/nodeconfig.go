@@ -1,7 +1,8 @@
 // Package config holds NodeConfig and its validation. Its sub-packages read and write it.
 //
-// To add a setting, add a field to its section's struct, check it in that section's validate method,
-// and class it in windows.go. Decoding, the view, the schema and the manual follow from the field's tags.
+// To add a setting, add a field to its section's struct. Check it with a form tag (forms.go) or in the section's
+// validate method, and list it in windows.go if it works only on Linux. Decoding, the view, the schema and the manual
+// follow from the field's tags.
 package config
 
 import (
@@ -32,7 +33,7 @@ type NodeConfig struct {
 	KeyVault      KeyVault      `json:"keyVault,omitzero" jsonschema:"How {keyVault: URL} values are fetched."`
 	Proxy         Proxy         `json:"proxy,omitzero" jsonschema:"The HTTP proxy for the agent, containerd and kubelet."`
 	TrustedCAs    []Value       `json:"trustedCAs,omitempty" jsonschema:"More certificate authorities for the node to trust. Each may be a bundle."`
-	SuccessMarker string        `json:"successMarker,omitempty" jsonschema:"A file to write once the node has joined. Cluster API waits for /run/cluster-api/bootstrap-success.complete."`
+	SuccessMarker string        `json:"successMarker,omitempty" form:"absolute" jsonschema:"A file to write once the node has joined. Cluster API waits for /run/cluster-api/bootstrap-success.complete."`
 
 	ControlPlane  ControlPlane      `json:"controlPlane,omitzero" jsonschema:"Keys, etcd and add-ons, for role control-plane."`
 	Host          Host              `json:"host,omitzero" jsonschema:"The machine's accounts, services and devices."`
@@ -62,7 +63,6 @@ func (c *NodeConfig) validate(at checker) {
 		at.item("trustedCAs", i).require(ca.IsSet(), "is empty")
 		at.item("trustedCAs", i).pem(ca)
 	}
-	at.field("successMarker").matches(c.SuccessMarker, absolutePath, "an absolute path")
 	for _, r := range c.References() {
 		origin, _ := c.origin.nearest(r.Field)
 		at.field(r.Field...).warnIf(origin.Exposed && r.IsSecret(r.Value.text()),

@@ -22,9 +22,9 @@ type File struct {
 	Content  Value    `json:"content,omitzero" config:"public" jsonschema:"Its content, byte for byte. Default: empty."`
 	Secret   Value    `json:"secret,omitzero" config:"secret" jsonschema:"In place of content, for what no output may show."`
 	Base64   bool     `json:"base64,omitempty" jsonschema:"Decode the content from base64."`
-	Mode     string   `json:"mode,omitempty" jsonschema:"In octal. Default: 0644, or 0600 for a secret, a private key or content from Key Vault or the environment."`
-	Owner    string   `json:"owner,omitempty" jsonschema:"A user, whose own group the file gets too. Default: root."`
-	Restarts []string `json:"restarts,omitempty" jsonschema:"Services to restart, if they run, when the file changes or goes."`
+	Mode     string   `json:"mode,omitempty" form:"fileMode" jsonschema:"In octal. Default: 0644, or 0600 for a secret, a private key or content from Key Vault or the environment."`
+	Owner    string   `json:"owner,omitempty" form:"owner" jsonschema:"A user, whose own group the file gets too. Default: root."`
+	Restarts []string `json:"restarts,omitempty" form:"service" jsonschema:"Services to restart, if they run, when the file changes or goes."`
 }
 
 // Permissions returns the mode, or zero if the config gives none.
@@ -38,20 +38,9 @@ func (f File) IsSecret(content []byte) bool {
 	return f.Secret.IsSet() || f.Content.KeyVault != "" || f.Content.Env != "" || holdsPrivateKey(string(content))
 }
 
-var (
-	fileMode    = regexp.MustCompile(`^(0|0o)?[1-7][0-7]{2}$`)
-	serviceName = regexp.MustCompile(`^\w[\w:.@\\-]*$`)
-	hookName    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
-)
-
 func (f *File) validate(at checker) {
-	at.field("mode").matches(f.Mode, fileMode, "three octal digits that give the owner access, such as 0644")
-	at.field("owner").matches(f.Owner, accountName, "a user's name, with no group")
 	at.field("path").require(f.Path != "", "is required")
 	at.field("secret").require(!f.Content.IsSet() || !f.Secret.IsSet(), "cannot be used with content; keep one")
-	for i, name := range f.Restarts {
-		at.item("restarts", i).require(serviceName.MatchString(name), "must be a service's name, such as containerd")
-	}
 }
 
 // Hook is an operator's command.
@@ -64,6 +53,8 @@ type Hook struct {
 	Before    []string          `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`
 	Timeout   Duration          `json:"timeout,omitempty" jsonschema:"When to kill it, with its process group. Default: 5m."`
 }
+
+var hookName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 
 func (h *Hook) validate(at checker) {
 	at.field("name").require(hookName.MatchString(h.Name), "must be lower-case letters, digits and -, such as mount-disks")

@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"encoding/json"
+	"net"
 	"slices"
 	"strings"
 
@@ -26,12 +27,13 @@ func (n *Node) validate(at checker) {
 	}
 	seen := map[bool]bool{}
 	for i, text := range n.IPs {
-		ip, ok := parseIP(text)
-		at.item("ips", i).require(ok, "must be an IP address, with no prefix length or zone")
-		if ok {
-			at.item("ips", i).require(!seen[ip.Is4()], "is a second address of its family; kubelet takes one of each")
-			seen[ip.Is4()] = true
+		if !isIP(text) {
+			at.item("ips", i).fail("must be an IP address, with no prefix length or zone")
+			continue
 		}
+		is4 := net.ParseIP(text).To4() != nil
+		at.item("ips", i).require(!seen[is4], "is a second address of its family; kubelet takes one of each")
+		seen[is4] = true
 	}
 	for i, family := range n.IPFamilies {
 		isFirst := slices.Index(n.IPFamilies, family) == i
@@ -52,31 +54,16 @@ func (IPFamily) Choices() []string { return texts(IPv4, IPv6) }
 
 // Cluster names the cluster to join.
 type Cluster struct {
-	APIServer     string `json:"apiServer,omitempty" jsonschema:"The API server's https URL. With discovery, it replaces the address that discovery finds."`
-	CA            Value  `json:"ca,omitzero" jsonschema:"The cluster's CA certificate or bundle. With discovery, the CA that it finds must include one of these."`
-	APIServerCert Value  `json:"apiServerCert,omitzero" jsonschema:"The API server's certificate, written to apiserver.crt."`
-	DNSIP         string `json:"dnsIP,omitempty" jsonschema:"The cluster DNS service's address. Default: the cluster's kubelet-config after discovery, else 10.0.0.10."`
-}
-
-const mustBeAPIServer = "must be an https URL, such as https://192.0.2.1:6443"
-
-func (c *Cluster) validate(at checker) {
-	at.field("ca").pem(c.CA)
-	at.field("apiServerCert").pem(c.APIServerCert)
-	at.field("apiServer").require(c.APIServer == "" || isURL(c.APIServer, "https"), mustBeAPIServer)
-	_, isIP := parseIP(c.DNSIP)
-	at.field("dnsIP").require(c.DNSIP == "" || isIP, "must be an IP address")
+	APIServer     string `json:"apiServer,omitempty" form:"apiServer" jsonschema:"The API server's https URL. With discovery, it replaces the address that discovery finds."`
+	CA            Value  `json:"ca,omitzero" form:"pem" jsonschema:"The cluster's CA certificate or bundle. With discovery, the CA that it finds must include one of these."`
+	APIServerCert Value  `json:"apiServerCert,omitzero" form:"pem" jsonschema:"The API server's certificate, written to apiserver.crt."`
+	DNSIP         string `json:"dnsIP,omitempty" form:"ip" jsonschema:"The cluster DNS service's address. Default: the cluster's kubelet-config after discovery, else 10.0.0.10."`
 }
 
 // Credentials is a ready client certificate.
 type Credentials struct {
-	ClientCert Value `json:"clientCert,omitzero" jsonschema:"Kubelet's client certificate."`
-	ClientKey  Value `json:"clientKey,omitzero" config:"secret" jsonschema:"Its private key."`
-}
-
-func (c *Credentials) validate(at checker) {
-	at.field("clientCert").pem(c.ClientCert)
-	at.field("clientKey").pem(c.ClientKey)
+	ClientCert Value `json:"clientCert,omitzero" form:"pem" jsonschema:"Kubelet's client certificate."`
+	ClientKey  Value `json:"clientKey,omitzero" config:"secret" form:"pem" jsonschema:"Its private key."`
 }
 
 // Kubelet holds kubelet's settings.
@@ -149,43 +136,21 @@ func (s CloudSetting) Decoded() (value any) {
 
 // IMDS says how to reach the Instance Metadata Service.
 type IMDS struct {
-	Endpoint string   `json:"endpoint,omitempty" jsonschema:"scheme://host[:port]. Default: Azure's address, on an Azure VM only."`
+	Endpoint string   `json:"endpoint,omitempty" form:"origin" jsonschema:"scheme://host[:port]. Default: Azure's address, on an Azure VM only."`
 	Timeout  Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 	Disabled bool     `json:"disabled,omitempty" jsonschema:"Use only the config and the host name."`
-}
-
-func (m *IMDS) validate(at checker) {
-	isOrigin := isURL(m.Endpoint, "http", "https") && strings.Trim(parseURL(m.Endpoint).Path, "/") == ""
-	at.field("endpoint").require(m.Endpoint == "" || isOrigin,
-		"must be http://host[:port] or https://host[:port], with no path")
 }
 
 // KeyVault says how to fetch secrets.
 type KeyVault struct {
 	Identity     string   `json:"identity,omitempty" jsonschema:"A user-assigned identity's client ID or resource ID. Default: the system-assigned identity."`
-	AllowedHosts []string `json:"allowedHosts,omitempty" jsonschema:"Vault hosts outside the node's cloud that may be sent a token, as host or host:port."`
+	AllowedHosts []string `json:"allowedHosts,omitempty" form:"authority" jsonschema:"Vault hosts outside the node's cloud that may be sent a token, as host or host:port."`
 	Timeout      Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
-}
-
-func (k *KeyVault) validate(at checker) {
-	for i, host := range k.AllowedHosts {
-		at.item("allowedHosts", i).require(isAuthority(host), "must be host or host:port, with no scheme, path or wildcard")
-	}
 }
 
 // Proxy is an HTTP proxy.
 type Proxy struct {
-	HTTP    Value    `json:"http,omitzero" config:"url" jsonschema:"The proxy's URL for http requests. It may hold a password."`
-	HTTPS   Value    `json:"https,omitzero" config:"url" jsonschema:"The proxy's URL for https requests. It may hold a password."`
+	HTTP    Value    `json:"http,omitzero" config:"url" form:"proxy" jsonschema:"The proxy's URL for http requests. It may hold a password."`
+	HTTPS   Value    `json:"https,omitzero" config:"url" form:"proxy" jsonschema:"The proxy's URL for https requests. It may hold a password."`
 	NoProxy []string `json:"noProxy,omitempty" jsonschema:"More hosts, domains and CIDRs to reach directly. IMDS, the wire server, loopback and the API server always are."`
-}
-
-func (p *Proxy) validate(at checker) {
-	check := func(at checker, v Value) {
-		u := parseURL(v.text())
-		at.require(!v.IsInline() || u != nil && slices.Contains([]string{"http", "https", "socks5"}, u.Scheme),
-			"must be a URL such as http://proxy.example.com:3128, with any user and password percent-encoded")
-	}
-	check(at.field("http"), p.HTTP)
-	check(at.field("https"), p.HTTPS)
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,8 +22,11 @@ func (c *NodeConfig) Validate() (found Findings) {
 		return true
 	})
 	c.walk(func(s setting) bool {
+		at := checker{c, s.field, &found}
 		if section, ok := s.Addr().Interface().(validator); ok {
-			section.validate(checker{c, s.field, &found})
+			section.validate(at)
+		} else if s.form != "" {
+			at.form(s)
 		}
 		return true
 	})
@@ -60,11 +62,6 @@ func (c checker) warnIf(doubtful bool, message string) {
 	if doubtful {
 		*c.found = append(*c.found, c.config.Warnf(c.path, "%s", message))
 	}
-}
-
-// matches requires text, if it is set, to have a form.
-func (c checker) matches(text string, form *regexp.Regexp, wanted string) {
-	c.require(text == "" || form.MatchString(text), "must be %s", wanted)
 }
 
 // failKey reports a key of the map at c, without any value that the key has swallowed.

@@ -12,6 +12,7 @@ type setting struct {
 	reflect.Value
 	field Field
 	tag   shape.Tag
+	form  string
 }
 
 // walk visits c and all that is in it, parents first. It goes into a setting if visit returns true.
@@ -24,22 +25,22 @@ func (s setting) walk(visit func(setting) bool) {
 	case !visit(s) || s.Type() == shape.Object:
 	case s.Type() == reflect.TypeFor[CloudSetting]():
 		key, _ := LookupCloudKey(s.field[len(s.field)-1])
-		visit(setting{s.FieldByName("Value"), s.field, key.Tag()})
+		visit(setting{s.FieldByName("Value"), s.field, key.Tag(), ""})
 	case s.Kind() == reflect.Pointer && !s.IsNil():
-		setting{s.Elem(), s.field, s.tag}.walk(visit)
+		setting{s.Elem(), s.field, s.tag, s.form}.walk(visit)
 	case s.Kind() == reflect.Struct:
 		for _, m := range shape.Members(s.Type()) {
-			setting{s.FieldByIndex(m.Index), s.field.Child(m.Name), m.Tag}.walk(visit)
+			setting{s.FieldByIndex(m.Index), s.field.Child(m.Name), m.Tag, m.Form}.walk(visit)
 		}
 	case s.Kind() == reflect.Slice:
 		for i := range s.Len() {
-			setting{s.Index(i), s.field.Index(i), s.tag}.walk(visit)
+			setting{s.Index(i), s.field.Index(i), s.tag, ""}.walk(visit)
 		}
 	case s.Kind() == reflect.Map:
 		for _, key := range shape.SortedKeys(s.Value) {
 			entry := reflect.New(s.Type().Elem()).Elem()
 			entry.Set(s.MapIndex(key))
-			setting{entry, s.field.Child(key.String()), s.tag}.walk(visit)
+			setting{entry, s.field.Child(key.String()), s.tag, ""}.walk(visit)
 		}
 	}
 }

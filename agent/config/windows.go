@@ -8,27 +8,8 @@ import (
 	"strings"
 )
 
-const linuxOnly = "applies only to Linux: remove it from a Windows node's config"
-
-// worksOnWindows lists the settings, without list indexes and map keys, that have their effect on
-// Windows. Any other is refused there, so a new one cannot be ignored unnoticed.
-var worksOnWindows = strings.Fields(`apiVersion kind role trustedCAs successMarker
-	node.name node.ips node.ipFamilies node.labels node.taints
-	cluster.apiServer cluster.ca cluster.apiServerCert cluster.dnsIP
-	credentials.clientCert credentials.clientKey
-	discovery.bootstrapToken.token discovery.bootstrapToken.apiServerEndpoint discovery.bootstrapToken.caCertHashes
-	discovery.bootstrapToken.unsafeSkipCAVerification discovery.file.kubeConfigPath
-	discovery.tlsBootstrapToken discovery.timeout
-	kubelet.version kubelet.path kubelet.flags kubelet.config kubelet.waitFor kubelet.waitTimeout kubelet.unmanaged
-	cloudProvider.write cloudProvider.readSecret cloudProvider.config cloudProvider.clientCert cloudProvider.environment
-	imds.endpoint imds.timeout imds.disabled
-	keyVault.identity keyVault.allowedHosts keyVault.timeout
-	containerd.configFile containerd.sandboxImage containerd.config
-	files.path files.content files.secret files.base64 files.mode files.restarts
-	hooks.name hooks.command hooks.env hooks.secretEnv hooks.after hooks.before hooks.timeout
-	daemon.repairDrift daemon.resync daemon.metricsFile`)
-
-// refusedOnWindows has each setting, or whole section, that does not, with what to do there if there is a way.
+// refusedOnWindows has each setting, or whole section, that has no effect on Windows, with what to do there if there
+// is a way. A test lists all the others, so a new one cannot be ignored unnoticed.
 var refusedOnWindows = map[string]string{
 	"controlPlane": "", "host": "", "sysctls": "", "kernelModules": "", "containerd.cgroupDriver": "",
 
@@ -45,7 +26,7 @@ func windowsRefusal(setting string) string {
 		switch {
 		case !strings.HasPrefix(setting+".", name+"."):
 		case instead == "":
-			return linuxOnly
+			return "applies only to Linux: remove it from a Windows node's config"
 		default:
 			return "applies only to Linux: on Windows, " + instead
 		}
@@ -59,9 +40,8 @@ func (c *NodeConfig) CheckForWindows() (found Findings) {
 	at.field("role").require(c.Role != RoleControlPlane, "must be worker on Windows: a control plane runs only on Linux")
 	c.walkFields(func(s setting, name string) {
 		isEmpty := s.IsZero() || (s.Kind() == reflect.Map || s.Kind() == reflect.Slice) && s.Len() == 0
-		if !isEmpty && !slices.Contains(worksOnWindows, name) {
-			at.field(s.field...).fail("%s", cmp.Or(windowsRefusal(name), linuxOnly))
-		}
+		refusal := windowsRefusal(name)
+		at.field(s.field...).require(isEmpty || refusal == "", "%s", refusal)
 	})
 	c.checkWindowsPaths(at)
 	slices.SortStableFunc(found, func(a, b Finding) int {
@@ -92,7 +72,8 @@ var windowsPath = regexp.MustCompile(`^[A-Za-z]:[\\/][^<>:"|?*\x00-\x1f]*$`)
 // checkWindowsPaths looks at the paths that the node will use, not at those that the config is read from.
 func (c *NodeConfig) checkWindowsPaths(at checker) {
 	check := func(at checker, path string) {
-		at.matches(path, windowsPath, `a Windows path: a drive, as in C:\k\NAME, and then none of < > : " | ? *`)
+		at.require(path == "" || windowsPath.MatchString(path),
+			`must be a Windows path: a drive, as in C:\k\NAME, and then none of < > : " | ? *`)
 	}
 	check(at.field("successMarker"), c.SuccessMarker)
 	check(at.field("kubelet", "path"), c.Kubelet.Path)

@@ -1,24 +1,31 @@
 package config
 
 import (
-	"reflect"
 	"slices"
+	"strings"
 	"testing"
 )
 
+// worksOnWindows lists the settings, without list indexes and map keys, that have their effect on Windows.
+var worksOnWindows = strings.Fields(`apiVersion kind role trustedCAs successMarker
+	node.name node.ips node.ipFamilies node.labels node.taints
+	cluster.apiServer cluster.ca cluster.apiServerCert cluster.dnsIP
+	credentials.clientCert credentials.clientKey
+	discovery.bootstrapToken.token discovery.bootstrapToken.apiServerEndpoint discovery.bootstrapToken.caCertHashes
+	discovery.bootstrapToken.unsafeSkipCAVerification discovery.file.kubeConfigPath
+	discovery.tlsBootstrapToken discovery.timeout
+	kubelet.version kubelet.path kubelet.flags kubelet.config kubelet.waitFor kubelet.waitTimeout kubelet.unmanaged
+	cloudProvider.write cloudProvider.readSecret cloudProvider.config cloudProvider.clientCert cloudProvider.environment
+	imds.endpoint imds.timeout imds.disabled
+	keyVault.identity keyVault.allowedHosts keyVault.timeout
+	containerd.configFile containerd.sandboxImage containerd.config
+	files.path files.content files.secret files.base64 files.mode files.restarts
+	hooks.name hooks.command hooks.env hooks.secretEnv hooks.after hooks.before hooks.timeout
+	daemon.repairDrift daemon.resync daemon.metricsFile`)
+
 func TestEverySettingWorksOnWindowsOrIsRefusedThere(t *testing.T) {
-	// Each optional section, and each list of sections, gets one member.
-	whole := &NodeConfig{}
-	whole.walk(func(s setting) bool {
-		if s.Kind() == reflect.Pointer {
-			s.Set(reflect.New(s.Type().Elem()))
-		} else if s.Kind() == reflect.Slice {
-			s.Set(reflect.MakeSlice(s.Type(), 1, 1))
-		}
-		return true
-	})
 	var settings []string
-	whole.walkFields(func(_ setting, setting string) {
+	everySetting().walkFields(func(_ setting, setting string) {
 		settings = append(settings, setting)
 		if slices.Contains(worksOnWindows, setting) == (windowsRefusal(setting) != "") {
 			t.Errorf("%s must be in exactly one of worksOnWindows and refusedOnWindows", setting)

@@ -49,31 +49,31 @@ var (
 // carries along each file that c refers to and that exists on this machine. The result is nil when
 // the findings hold an error.
 func Render(c *config.NodeConfig) ([]byte, config.Findings) {
-	g := cargo{config: c, moved: map[string]string{}}
-	g.gather()
-	content, err := c.Snapshot(g.moved)
+	s := fileSet{config: c, moved: map[string]string{}}
+	s.gather()
+	content, err := c.Snapshot(s.moved)
 	if err != nil {
-		return nil, append(g.findings, c.Errorf(nil, "%v", err))
+		return nil, append(s.findings, c.Errorf(nil, "%v", err))
 	}
-	if g.findings.Err() != nil {
-		return nil, g.findings
+	if s.findings.Err() != nil {
+		return nil, s.findings
 	}
 	// The config goes last: a daemon that is watching it must find the rest in place.
-	g.files = append(g.files, carriedFile{nodeConfigPath, content})
+	s.files = append(s.files, carriedFile{nodeConfigPath, content})
 
 	var out []byte
 	for _, form := range cloudConfigForms {
-		if out, err = cloudConfig(g.files, form); err != nil {
-			return nil, append(g.findings, c.Errorf(nil, "%v", err))
+		if out, err = cloudConfig(s.files, form); err != nil {
+			return nil, append(s.findings, c.Errorf(nil, "%v", err))
 		} else if len(out) > maxCustomData {
 			continue
 		}
 		if !form.synced {
-			g.warn(nil, "the #cloud-config has no room for the commands that keep its files through a power cut; %s", makeRoom)
+			s.warn(nil, "the #cloud-config has no room for the commands that keep its files through a power cut; %s", makeRoom)
 		}
-		return out, g.findings
+		return out, s.findings
 	}
-	return nil, append(g.findings, c.Errorf(nil,
+	return nil, append(s.findings, c.Errorf(nil,
 		"the #cloud-config is %d bytes even when compressed, and Azure takes %d; %s", len(out), maxCustomData, makeRoom))
 }
 
@@ -82,8 +82,8 @@ type cloudConfigForm struct{ compressed, synced bool }
 // The first form that fits is used.
 var cloudConfigForms = []cloudConfigForm{{synced: true}, {compressed: true, synced: true}, {}, {compressed: true}}
 
-// cargo is the files that go to the VM.
-type cargo struct {
+// fileSet gathers the files that go to the VM.
+type fileSet struct {
 	config   *config.NodeConfig
 	files    []carriedFile
 	moved    map[string]string
@@ -95,45 +95,45 @@ type carriedFile struct {
 	content []byte
 }
 
-func (g *cargo) gather() {
+func (s *fileSet) gather() {
 	const exposure = "puts a secret in the output; send that as custom data, never as user data, or use {keyVault: URL}"
-	for _, r := range g.config.References() {
+	for _, r := range s.config.References() {
 		var content []byte
 		switch {
 		case r.Value.Env != "":
-			g.warn(r.Field, "%s will not be set when cloud-init runs the agent; use {file: PATH} or {keyVault: URL}", r.Value)
+			s.warn(r.Field, "%s will not be set when cloud-init runs the agent; use {file: PATH} or {keyVault: URL}", r.Value)
 		case r.Value.File != "":
-			content = g.carry(r.Field, r.Value.File)
+			content = s.carry(r.Field, r.Value.File)
 		case r.Value.IsInline():
 			content, _ = config.Resolver{}.Bytes(context.Background(), r.Value)
 		}
 		if r.IsSecret(string(content)) {
-			g.warn(r.Field, exposure)
+			s.warn(r.Field, exposure)
 		}
 	}
-	for _, r := range g.config.PathReferences() {
-		if kubeconfigSecret.Match(g.carry(r.Field, r.Value.File)) {
-			g.warn(r.Field, exposure)
+	for _, r := range s.config.PathReferences() {
+		if kubeconfigSecret.Match(s.carry(r.Field, r.Value.File)) {
+			s.warn(r.Field, exposure)
 		}
 	}
 }
 
-func (g *cargo) warn(field config.Field, format string, args ...any) {
-	g.findings = append(g.findings, g.config.Warnf(field, format, args...))
+func (s *fileSet) warn(field config.Field, format string, args ...any) {
+	s.findings = append(s.findings, s.config.Warnf(field, format, args...))
 }
 
 // carry takes a file along, once, and returns its content.
-func (g *cargo) carry(field config.Field, path string) []byte {
+func (s *fileSet) carry(field config.Field, path string) []byte {
 	content, err := plaintext.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		g.warn(field, "%s is not on this machine, so it must be on the VM", path)
+		s.warn(field, "%s is not on this machine, so it must be on the VM", path)
 	case err != nil:
-		g.findings = append(g.findings, g.config.Errorf(field, "cannot read %s: %v", path, plaintext.WithoutPath(err)))
-	case g.moved[path] == "":
+		s.findings = append(s.findings, s.config.Errorf(field, "cannot read %s: %v", path, plaintext.WithoutPath(err)))
+	case s.moved[path] == "":
 		name := unsafeInFileName.ReplaceAllString(filepath.Base(path), "_")
-		g.moved[path] = fmt.Sprintf("%s%d-%s", carriedDir, len(g.files)+1, name)
-		g.files = append(g.files, carriedFile{g.moved[path], content})
+		s.moved[path] = fmt.Sprintf("%s%d-%s", carriedDir, len(s.files)+1, name)
+		s.files = append(s.files, carriedFile{s.moved[path], content})
 	}
 	return content
 }

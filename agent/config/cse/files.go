@@ -31,8 +31,6 @@ const (
 	ledgerPath = "/opt/azure/cloud-init-files.paved"
 )
 
-var unitDirs = []string{"/etc/systemd/system/", "/usr/lib/systemd/system/", "/lib/systemd/system/"}
-
 // files is one look at what cloud-init has written.
 type files struct {
 	node host.View
@@ -65,16 +63,18 @@ func lookAt(node host.View, plane config.ControlPlane) *files {
 	f.require(node.Paths.CA, isPEM)
 	f.require(node.Paths.ClientCert, isPEM)
 	// A folder that stands for the node need not hold the image's files.
-	if path, found := f.findUnit("kubelet"); found || node.Live() {
+	if path, err := f.findUnit("kubelet"); !errors.Is(err, host.ErrUnavailable) {
 		f.require(path, startsProgram)
 		f.unit = f.whole[path]
 	}
 	if f.unit == "" || strings.Contains(f.unit, kubeletScriptPath) || node.Exists(kubeletScriptPath) {
 		f.require(kubeletScriptPath, f.hasEOF)
 	}
-	f.ifPresent(sysctlPath, f.hasEOF)
-	f.ifPresent(dockerDropInPath, f.hasEOF)
+	if node.Exists(sysctlPath) {
+		f.require(sysctlPath, f.hasEOF)
+	}
 	if node.Exists(dockerDropInPath) {
+		f.require(dockerDropInPath, f.hasEOF)
 		f.require(dockerConfigPath, isJSON)
 	}
 	if path := f.cloudEnvironment(); path != "" {
@@ -93,15 +93,15 @@ func lookAt(node host.View, plane config.ControlPlane) *files {
 }
 
 // findUnit returns where a service's unit is, or else where cloud-init would write it.
-func (f *files) findUnit(service string) (path string, found bool) {
-	i := slices.IndexFunc(unitDirs, func(dir string) bool { return f.node.Exists(dir + service + ".service") })
-	return unitDirs[max(i, 0)] + service + ".service", i >= 0
+func (f *files) findUnit(service string) (string, error) {
+	unit := "/systemd/system/" + service + ".service"
+	return f.node.Find("/etc"+unit, "/usr/lib"+unit, "/lib"+unit)
 }
 
 // installed returns those of the services that have a unit.
 func (f *files) installed(services ...string) (found []string) {
 	for _, service := range services {
-		if _, ok := f.findUnit(service); ok {
+		if _, err := f.findUnit(service); err == nil {
 			found = append(found, service)
 		}
 	}
@@ -117,12 +117,6 @@ func (f *files) cloudEnvironment() string {
 		return f.node.Paths.CloudEnvironment
 	}
 	return ""
-}
-
-func (f *files) ifPresent(path string, test finishTest) {
-	if f.node.Exists(path) {
-		f.require(path, test)
-	}
 }
 
 func (f *files) require(path string, test finishTest) {

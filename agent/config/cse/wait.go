@@ -37,22 +37,18 @@ func await(ctx context.Context, log logrus.FieldLogger, look func() *files) (*fi
 }
 
 func gaveUp(ctx context.Context, pending []unfinished) error {
+	var states []string
+	for _, file := range pending {
+		states = append(states, file.String())
+	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		return fault.New(fault.Interrupted, "interrupted while waiting for cloud-init: %s", describe(pending))
+		return fault.New(fault.Interrupted, "interrupted while waiting for cloud-init: %s", strings.Join(states, "; "))
 	}
 	code := fault.FileWait
 	if pending[0].path == etcdSetupPath {
 		// The script has a code of its own for this file.
 		code = fault.EtcdConfig
 	}
-	return fault.New(code, "timed out waiting for cloud-init: %s", describe(pending)).
+	return fault.New(code, "timed out waiting for cloud-init: %s", strings.Join(states, "; ")).
 		Fix("see `cloud-init status --long` and /var/log/cloud-init.log, or allow longer with --timeout")
-}
-
-func describe(pending []unfinished) string {
-	states := make([]string, len(pending))
-	for i, file := range pending {
-		states[i] = file.String()
-	}
-	return strings.Join(states, "; ")
 }

@@ -1,7 +1,7 @@
 package decode
 
 import (
-	"fmt"
+	"cmp"
 	"net/url"
 	"reflect"
 	"slices"
@@ -49,7 +49,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at document.Place) {
 			d.decode(document.Target(item), v.Index(i), d.Item(at, i, item))
 		}
 	default:
-		d.FailOn(at, d.setScalar(n.Value, v, at.Tag))
+		if value := d.scalar(n.Value, t, at); value != nil {
+			v.Set(reflect.ValueOf(value).Convert(t))
+		}
 	}
 }
 
@@ -121,49 +123,28 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, at document.Place) {
 	}
 }
 
-func (d *decoder) setScalar(text string, v reflect.Value, tag shape.Tag) error {
-	isDuration := v.Type() == reflect.TypeFor[config.Duration]()
-	switch choices := shape.Choices(v.Type()); {
-	case text == "" && (v.Kind() == reflect.String || isDuration):
-		v.SetZero()
-	case isDuration:
-		duration, err := scalar.Duration(text)
-		v.SetInt(int64(duration))
-		return err
-	case tag == shape.Path:
-		path, err := d.pathOrURL(text)
-		v.SetString(path)
-		return err
-	case choices != nil && !slices.Contains(choices, text):
-		return config.RequireOneOf(text, choices)
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		b, err := scalar.Bool(text)
-		v.SetBool(b)
-		return err
-	case v.CanFloat():
-		f, err := scalar.Float(text)
-		v.SetFloat(f)
-		return err
-	default:
-		return setInteger(text, v)
+// scalar returns text as a value that converts to t, or nil if it does not fit. Whole numbers are int64.
+func (d *decoder) scalar(text string, t reflect.Type, at document.Place) any {
+	var value any = text
+	var err error
+	switch choices := shape.Choices(t); {
+	case t == reflect.TypeFor[config.Duration]():
+		value, err = scalar.Duration(cmp.Or(text, "0"))
+	case t.Kind() == reflect.Bool:
+		value, err = scalar.Bool(text)
+	case reflect.Zero(t).CanFloat():
+		value, err = scalar.Float(text)
+	case t.Kind() != reflect.String:
+		value, err = scalar.IntFor(t, text)
+	case at.Tag == shape.Path:
+		value, err = d.pathOrURL(text)
+	case choices != nil && text != "":
+		err = config.RequireOneOf(text, choices)
 	}
-	return nil
-}
-
-func setInteger(text string, v reflect.Value) error {
-	switch n, err := scalar.Int(text); {
-	case err != nil:
-		return err
-	case v.CanInt() && !v.OverflowInt(n):
-		v.SetInt(n)
-	case v.CanUint() && n >= 0 && !v.OverflowUint(uint64(n)):
-		v.SetUint(uint64(n))
-	default:
-		return fmt.Errorf("is out of range for a field of type %s", v.Kind())
+	if !d.FailOn(at, err) {
+		return nil
 	}
-	return nil
+	return value
 }
 
 func (d *decoder) pathOrURL(text string) (string, error) {

@@ -4,7 +4,6 @@ package decode
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -79,14 +78,11 @@ func (d *decoder) documents() (docs []*yaml.Node) {
 		return []*yaml.Node{d.Source.Built}
 	}
 	text, err := plaintext.Decode(d.Source.Data)
-	if err == nil {
-		docs, err = document.Parse(text)
-	}
-	switch syntax, hasLine := errors.AsType[*document.SyntaxError](err); {
-	case hasLine:
-		d.Refuse(d.root, syntax.Line, err.Error())
-	case err != nil:
+	if err != nil {
 		d.Refuse(d.root, 0, err.Error())
+		return nil
+	}
+	switch docs = d.Parse(text, d.root); {
 	case len(docs) == 0 && d.isFirst():
 		d.Refuse(d.root, 0, "is empty; a config starts with "+header)
 	case len(bytes.TrimSpace(text)) == 0:

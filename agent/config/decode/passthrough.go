@@ -42,7 +42,7 @@ func (d *decoder) passThrough(n *yaml.Node, earlier any, guide reflect.Type, at 
 	case guide == shape.Any:
 		return untypedScalar(n)
 	}
-	return d.typedScalar(n, guide, at)
+	return d.scalar(n.Value, guide, at)
 }
 
 func elementGuide(guide reflect.Type) reflect.Type {
@@ -91,25 +91,6 @@ func (d *decoder) entryGuide(e document.Entry, guide reflect.Type, at document.P
 	d.Warn(d.Key(at.Aside(), e.Name, e.Key),
 		"is not a field of %s that this agent knows; it is passed on as it is", guide.Name())
 	return shape.Any
-}
-
-func (d *decoder) typedScalar(n *yaml.Node, guide reflect.Type, at document.Place) any {
-	if guide.Kind() == reflect.String {
-		return n.Value
-	}
-	v := reflect.New(guide).Elem()
-	switch {
-	case !d.FailOn(at, d.setScalar(n.Value, v, "")):
-		return nil
-	case v.CanInt():
-		return v.Int()
-	case v.CanUint():
-		whole, _ := scalar.Int(n.Value)
-		return whole
-	case v.CanFloat():
-		return v.Float()
-	}
-	return v.Bool()
 }
 
 // selfParsed returns the scalar in the first form, as typed or as text, that guide takes.

@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,120 +10,109 @@ import (
 	"azure-node-agent/agent/config/internal/document"
 )
 
-// rule says what becomes of one field of a JoinConfiguration.
+// rule says what becomes of one field of a JoinConfiguration. A field that has none of section, to, unused, refused
+// and convert is read once the whole document is known.
 type rule struct {
 	name string
 	// since and until are the first and last versions that have the field. Empty means no bound.
 	since, until string
-	// convert is nil for a field that is read once the whole document is known.
-	convert func(*converter, field)
 	// elsewhere ends the message for a version that lacks the field.
-	elsewhere string
-	secret    bool
+	elsewhere       string
+	secret, section bool
+	// to is the NodeConfig field that takes the value as it is.
+	to string
+	// unused says why the field makes no difference to the node.
+	unused string
+	// refused says what to do about a field that kubeadm would have changed the node for.
+	refused string
+	convert func(*converter, field)
 }
 
-func (r rule) isIn(version int) bool {
-	return version >= slices.Index(versions, r.since) && (r.until == "" || version <= slices.Index(versions, r.until))
+// isIn relies on the versions sorting as text.
+func (r rule) isIn(version string) bool {
+	return version >= r.since && version <= cmp.Or(r.until, version)
 }
 
-func findRule(name string) (rule, bool) {
-	for _, r := range rules() {
-		if r.name == name {
-			return r, true
-		}
+const (
+	alpha       = "v1alpha3"
+	same        = "(the same name)"
+	nested      = "; it moved under discovery"
+	noPreflight = "the agent does not run kubeadm's preflight checks"
+	noImages    = "the agent pulls no images"
+	noSuchWait  = "the agent has no such wait"
+)
+
+var rules = []rule{
+	{name: "apiVersion"},
+	{name: "kind"},
+	{name: "caCertPath", convert: (*converter).caCertPath},
+	{name: "controlPlane", convert: (*converter).controlPlane},
+	{name: "dryRun", since: "v1beta4", refused: "pass --dry-run instead"},
+	{name: "skipPhases", since: "v1beta3", convert: (*converter).skipPhases},
+	{name: "patches", since: "v1beta3", section: true},
+	{name: "patches.directory", refused: "put kubelet's settings under kubelet.config in a NodeConfig layer"},
+
+	{name: "nodeRegistration", section: true},
+	{name: "nodeRegistration.name", convert: (*converter).nodeName},
+	{name: "nodeRegistration.criSocket"},
+	{name: "nodeRegistration.taints", convert: (*converter).taints},
+	{name: "nodeRegistration.kubeletExtraArgs", convert: (*converter).extraArgs},
+	{name: "nodeRegistration.ignorePreflightErrors", unused: noPreflight},
+	{name: "nodeRegistration.imagePullPolicy", unused: noImages},
+	{name: "nodeRegistration.imagePullSerial", unused: noImages},
+
+	{name: "discovery", since: "v1beta1", section: true, to: same},
+	{name: "discovery.bootstrapToken", section: true, to: same},
+	{name: "discovery.bootstrapToken.token", secret: true, to: same},
+	{name: "discovery.bootstrapToken.apiServerEndpoint", to: same},
+	{name: "discovery.bootstrapToken.caCertHashes", to: same},
+	{name: "discovery.bootstrapToken.unsafeSkipCAVerification", convert: (*converter).skipVerification},
+	{name: "discovery.file", section: true, to: same},
+	{name: "discovery.file.kubeConfigPath", to: same},
+	{name: "discovery.tlsBootstrapToken", secret: true, to: same},
+	{name: "discovery.timeout", until: "v1beta3", to: same, elsewhere: "; it moved to timeouts.discovery"},
+
+	{name: "timeouts", since: "v1beta4", section: true, elsewhere: "; use discovery.timeout"},
+	{name: "timeouts.discovery", to: "discovery.timeout"},
+	{name: "timeouts.tlsBootstrap", to: "kubelet.waitTimeout"},
+	{name: "timeouts.kubeletHealthCheck", unused: "timeouts.tlsBootstrap bounds the whole wait for kubelet"},
+	{name: "timeouts.kubernetesAPICall", unused: "timeouts.discovery bounds the agent's requests"},
+	{name: "timeouts.controlPlaneComponentHealthCheck", unused: noSuchWait},
+	{name: "timeouts.etcdAPICall", unused: noSuchWait},
+	{name: "timeouts.upgradeManifests", unused: noSuchWait},
+
+	{name: "token", secret: true, until: alpha, elsewhere: nested},
+	{name: "tlsBootstrapToken", secret: true, until: alpha, elsewhere: nested},
+	{name: "discoveryFile", until: alpha, elsewhere: nested},
+	{name: "discoveryToken", secret: true, until: alpha, elsewhere: nested},
+	{name: "discoveryTokenAPIServers", until: alpha, elsewhere: nested},
+	{name: "discoveryTokenCACertHashes", until: alpha, elsewhere: nested},
+	{name: "discoveryTokenUnsafeSkipCAVerification", until: alpha, elsewhere: nested},
+	{name: "discoveryTimeout", until: alpha, elsewhere: nested, to: "discovery.timeout"},
+	{name: "apiEndpoint", until: alpha, unused: "it is for a control plane"},
+	{name: "clusterName", until: alpha, refused: "remove it, as kubeadm's own conversion requires"},
+	{name: "featureGates", until: alpha, refused: "remove it, as kubeadm's own conversion requires"},
+}
+
+func (c *converter) apply(r rule, e field) {
+	to := e.at.Field
+	if r.to != same {
+		to = strings.Split(r.to, ".")
 	}
-	return rule{}, false
-}
-
-func rules() []rule {
-	const (
-		alpha       = "v1alpha3"
-		nested      = "; it moved under discovery"
-		noPreflight = "the agent does not run kubeadm's preflight checks"
-		noImages    = "the agent pulls no images"
-		noSuchWait  = "the agent has no such wait"
-	)
-	return []rule{
-		{name: "apiVersion"},
-		{name: "kind"},
-		{name: "caCertPath", convert: (*converter).caCertPath},
-		{name: "controlPlane", convert: (*converter).controlPlane},
-		{name: "dryRun", since: "v1beta4", convert: refused("pass --dry-run instead")},
-		{name: "skipPhases", since: "v1beta3", convert: (*converter).skipPhases},
-		{name: "patches", since: "v1beta3", convert: nestedFields},
-		{name: "patches.directory", convert: refused("put kubelet's settings under kubelet.config in a NodeConfig layer")},
-
-		{name: "nodeRegistration", convert: nestedFields},
-		{name: "nodeRegistration.name", convert: (*converter).nodeName},
-		{name: "nodeRegistration.criSocket"},
-		{name: "nodeRegistration.taints", convert: (*converter).taints},
-		{name: "nodeRegistration.kubeletExtraArgs", convert: (*converter).extraArgs},
-		{name: "nodeRegistration.ignorePreflightErrors", convert: unused(noPreflight)},
-		{name: "nodeRegistration.imagePullPolicy", convert: unused(noImages)},
-		{name: "nodeRegistration.imagePullSerial", convert: unused(noImages)},
-
-		{name: "discovery", since: "v1beta1", convert: sameSection},
-		{name: "discovery.bootstrapToken", convert: sameSection},
-		{name: "discovery.bootstrapToken.token", secret: true, convert: sameField},
-		{name: "discovery.bootstrapToken.apiServerEndpoint", convert: sameField},
-		{name: "discovery.bootstrapToken.caCertHashes", convert: sameField},
-		{name: "discovery.bootstrapToken.unsafeSkipCAVerification", convert: (*converter).skipVerification},
-		{name: "discovery.file", convert: sameSection},
-		{name: "discovery.file.kubeConfigPath", convert: sameField},
-		{name: "discovery.tlsBootstrapToken", secret: true, convert: sameField},
-		{name: "discovery.timeout", until: "v1beta3", convert: sameField, elsewhere: "; it moved to timeouts.discovery"},
-
-		{name: "timeouts", since: "v1beta4", convert: nestedFields, elsewhere: "; use discovery.timeout"},
-		{name: "timeouts.discovery", convert: movedTo("discovery", "timeout")},
-		{name: "timeouts.tlsBootstrap", convert: movedTo("kubelet", "waitTimeout")},
-		{name: "timeouts.kubeletHealthCheck", convert: unused("timeouts.tlsBootstrap bounds the whole wait for kubelet")},
-		{name: "timeouts.kubernetesAPICall", convert: unused("timeouts.discovery bounds the agent's requests")},
-		{name: "timeouts.controlPlaneComponentHealthCheck", convert: unused(noSuchWait)},
-		{name: "timeouts.etcdAPICall", convert: unused(noSuchWait)},
-		{name: "timeouts.upgradeManifests", convert: unused(noSuchWait)},
-
-		{name: "token", secret: true, until: alpha, elsewhere: nested},
-		{name: "tlsBootstrapToken", secret: true, until: alpha, elsewhere: nested},
-		{name: "discoveryFile", until: alpha, elsewhere: nested},
-		{name: "discoveryToken", secret: true, until: alpha, elsewhere: nested},
-		{name: "discoveryTokenAPIServers", until: alpha, elsewhere: nested},
-		{name: "discoveryTokenCACertHashes", until: alpha, elsewhere: nested},
-		{name: "discoveryTokenUnsafeSkipCAVerification", until: alpha, elsewhere: nested},
-		{name: "discoveryTimeout", until: alpha, elsewhere: nested, convert: movedTo("discovery", "timeout")},
-		{name: "apiEndpoint", until: alpha, convert: unused("it is for a control plane")},
-		{name: "clusterName", until: alpha, convert: refused("remove it, as kubeadm's own conversion requires")},
-		{name: "featureGates", until: alpha, convert: refused("remove it, as kubeadm's own conversion requires")},
-	}
-}
-
-func nestedFields(c *converter, e field) { c.read(e.Value, e.at) }
-
-func sameSection(c *converter, e field) {
-	c.section(e.at.Field, e.Key)
-	c.read(e.Value, e.at)
-}
-
-func sameField(c *converter, e field) { c.put(e.at.Field, e.Value, e) }
-
-func movedTo(to ...string) func(*converter, field) {
-	return func(c *converter, e field) { c.put(to, e.Value, e) }
-}
-
-// unused is for a field that makes no difference to the node.
-func unused(why string) func(*converter, field) {
-	return func(c *converter, e field) {
-		if !isEmpty(e.Value) {
-			c.Warn(e.at, "is not used: %s", why)
+	switch {
+	case r.convert != nil:
+		r.convert(c, e)
+	case r.section:
+		if r.to != "" {
+			c.section(to, e.Key)
 		}
-	}
-}
-
-// refused is for a field that kubeadm would have changed the node for.
-func refused(instead string) func(*converter, field) {
-	return func(c *converter, e field) {
-		if !isEmpty(e.Value) {
-			c.Fail(e.at, "is not supported; %s", instead)
-		}
+		c.read(e.Value, e.at)
+	case r.to != "":
+		c.put(to, e.Value, e)
+	case r.unused != "" && !isEmpty(e.Value):
+		c.Warn(e.at, "is not used: %s", r.unused)
+	case r.refused != "" && !isEmpty(e.Value):
+		c.Fail(e.at, "is not supported; %s", r.refused)
 	}
 }
 
@@ -145,14 +135,12 @@ func (c *converter) caCertPath(e field) {
 }
 
 func (c *converter) skipPhases(e field) {
-	if !c.Expect(e.Value, yaml.SequenceNode, e.at) {
-		return
+	isKubelets := func(phase *yaml.Node) bool { return strings.HasPrefix(document.Target(phase).Value, "kubelet") }
+	switch {
+	case !c.Expect(e.Value, yaml.SequenceNode, e.at):
+	case slices.ContainsFunc(e.Value.Content, isKubelets):
+		c.Fail(e.at, "is not supported; leave steps out with --skip; `agent steps` lists them")
+	case !isEmpty(e.Value):
+		c.Warn(e.at, "is not used: a worker's join by the agent has no such phases")
 	}
-	convert := unused("a worker's join by the agent has no such phases")
-	for _, phase := range e.Value.Content {
-		if strings.HasPrefix(document.Target(phase).Value, "kubelet") {
-			convert = refused("leave steps out with --skip; `agent steps` lists them")
-		}
-	}
-	convert(c, e)
 }

@@ -30,7 +30,7 @@ var otherKinds = []string{
 // converter rewrites a JoinConfiguration as a NodeConfig document that keeps the user's lines and names.
 type converter struct {
 	*document.Reader
-	version int
+	version string
 	out     *yaml.Node
 	// given holds the fields that have a value, by their dotted names.
 	given map[string]field
@@ -67,12 +67,12 @@ func Convert(r *document.Reader, doc *yaml.Node, root document.Place) (converted
 
 func convertJoin(r *document.Reader, doc *yaml.Node, version string, root *config.Origin) *yaml.Node {
 	r.Aliases = map[*yaml.Node]string{}
-	c := &converter{Reader: r, version: slices.Index(versions, version), given: map[string]field{}}
+	c := &converter{Reader: r, version: version, given: map[string]field{}}
 	c.out = &yaml.Node{Kind: yaml.MappingNode}
 	c.read(doc, document.Place{}.Aside())
 	// As for kubeadm, discovery is required.
 	c.section(config.Field{"discovery"}, doc)
-	if version == "v1alpha3" {
+	if version == alpha {
 		c.flatDiscovery(doc, root)
 	}
 	c.runtimeSocket()
@@ -92,23 +92,23 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 		prefix = at.Field.String() + "."
 	}
 	for e := range c.Entries(mapping, at, document.AsTyped) {
-		rule, exists := findRule(prefix + e.Name)
-		c.AfterSecret = c.AfterSecret && !exists
-		switch {
-		case !exists:
+		i := slices.IndexFunc(rules, func(r rule) bool { return r.name == prefix+e.Name })
+		if i < 0 {
 			c.unsound = true
 			c.Unknown(e, at, c.namesUnder(prefix))
+			continue
+		}
+		rule := rules[i]
+		switch c.AfterSecret = false; {
 		case !rule.isIn(c.version):
 			c.unsound = true
-			c.Fail(c.Field(at.Aside(), e.Name, e.Key), "is not a field of %s%s%s", group, versions[c.version], rule.elsewhere)
+			c.Fail(c.Field(at.Aside(), e.Name, e.Key), "is not a field of %s%s%s", group, c.version, rule.elsewhere)
 		case document.IsNull(e.Value):
 		case e.Value.Kind == yaml.ScalarNode && e.Value.Value == "" && !strings.HasPrefix(prefix, "discovery."):
 			// kubeadm prints some fields that are not set as "".
 		default:
 			c.given[rule.name] = field{e, c.Field(at.Aside(), e.Name, e.Key)}
-			if rule.convert != nil {
-				rule.convert(c, c.given[rule.name])
-			}
+			c.apply(rule, c.given[rule.name])
 		}
 		c.AfterSecret = c.AfterSecret || rule.secret
 	}
@@ -116,7 +116,7 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 
 func (c *converter) namesUnder(prefix string) []string {
 	var names []string
-	for _, rule := range rules() {
+	for _, rule := range rules {
 		if name, ok := strings.CutPrefix(rule.name, prefix); ok && !strings.Contains(name, ".") && rule.isIn(c.version) {
 			names = append(names, name)
 		}

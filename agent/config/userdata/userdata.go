@@ -74,8 +74,8 @@ func Parts(s document.Source) ([]document.Source, error) {
 
 func mimeParts(s document.Source, data []byte) ([]document.Source, error) {
 	r := mimeReader{whole: s, budget: plaintext.MaxSize}
-	if err := r.entity(data, nil, true); err != nil {
-		return nil, fmt.Errorf("read as a MIME document: %w", err)
+	if r.entity(data, nil, true); r.err != nil {
+		return nil, fmt.Errorf("read as a MIME document: %w", r.err)
 	}
 	if len(r.found) == 0 {
 		message := "read as a MIME document: no part has Content-Type: " + configType + " or apiVersion: " + config.APIVersion
@@ -94,10 +94,12 @@ type mimeReader struct {
 	budget int
 	found  []document.Source
 	notes  config.Findings
+	// err ends the reading, and names its part.
+	err error
 }
 
 // entity reads the document, or the part with the given numbers.
-func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) error {
+func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) {
 	label := "part " + strings.Join(numbers, ".")
 	if numbers == nil {
 		label = "the document"
@@ -111,21 +113,15 @@ func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) error {
 		}
 		r.found = append(r.found, part)
 	case err == nil:
-	case errors.As(err, new(partError)):
-		return err
 	case isConfig || numbers == nil || errors.Is(err, plaintext.ErrTooLarge):
-		return partError{fmt.Errorf("%s is malformed: %w", label, err)}
+		r.err = fmt.Errorf("%s is malformed: %w", label, err)
 	default:
 		r.notes = append(r.notes, config.Finding{
 			Severity: config.SeverityWarning, File: r.whole.Name,
 			Message: fmt.Sprintf("MIME %s is malformed and was skipped: %v", label, err),
 		})
 	}
-	return nil
 }
-
-// partError already names its part.
-type partError struct{ error }
 
 // open returns an entity's content and whether it is a config. With an error, that is a best guess.
 func (r *mimeReader) open(raw []byte, numbers []string, complete bool) (body []byte, isConfig bool, err error) {
@@ -187,10 +183,10 @@ func (r *mimeReader) multipart(body []byte, boundary string, numbers []string) e
 	}
 	// The library gives up at a malformed header. A blank line after each boundary leaves headers to open.
 	parts := multipart.NewReader(bytes.NewReader(boundaryLine.ReplaceAll(body, []byte("$1\n"))), boundary)
-	for count := 0; ; {
+	for count := 0; r.err == nil; {
 		part, err := parts.NextRawPart()
 		if errors.Is(err, io.EOF) {
-			return nil
+			break
 		} else if err != nil {
 			return errors.New("a boundary line has more text after it, or a line before the first is too long")
 		}
@@ -203,8 +199,7 @@ func (r *mimeReader) multipart(body []byte, boundary string, numbers []string) e
 			raw = append(raw, '\n')
 		}
 		count++
-		if err := r.entity(raw, slices.Concat(numbers, []string{strconv.Itoa(count)}), cutShort == nil); err != nil {
-			return err
-		}
+		r.entity(raw, slices.Concat(numbers, []string{strconv.Itoa(count)}), cutShort == nil)
 	}
+	return nil
 }

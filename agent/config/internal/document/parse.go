@@ -21,22 +21,24 @@ const (
 	maxNodes = 500_000
 )
 
-// Parse reads YAML or JSON, and leaves out empty documents.
-func Parse(text []byte) ([]*yaml.Node, error) {
+// Parse reads YAML or JSON, and leaves out empty documents. It returns none if it has to refuse the text.
+func (r *Reader) Parse(text []byte, root Place) (docs []*yaml.Node) {
 	if json.Valid(text) {
 		text = jsonAsYAML(text)
 	}
-	var docs []*yaml.Node
 	var total expansion
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			return docs, nil
+			return docs
 		} else if err != nil {
-			return nil, yamlError(err, text)
+			line, message := explain(err, text)
+			r.Refuse(root, line, message)
+			return nil
 		}
 		if err := total.add(doc.Content[0], 0); err != nil {
-			return nil, err
+			r.Refuse(root, 0, err.Error())
+			return nil
 		}
 		if !IsBare(doc.Content[0]) {
 			docs = append(docs, doc.Content[0])

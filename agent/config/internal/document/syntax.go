@@ -8,28 +8,20 @@ import (
 	"strings"
 )
 
-// SyntaxError is a parser's complaint, with no text from the file in it.
-type SyntaxError struct {
-	Line    int
-	message string
-}
-
-func (e *SyntaxError) Error() string { return e.message }
-
 var (
 	yamlPosition  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
 
-func yamlError(err error, text []byte) error {
-	message := err.Error()
+// explain places a complaint of the parser, and gives it with no text from the file in it.
+func explain(err error, text []byte) (line int, message string) {
+	line, message = 1, err.Error()
 	// The only message of the parser that quotes its input.
 	if match := unknownAnchor.FindStringSubmatch(message); match != nil {
 		before, _, _ := bytes.Cut(text, []byte("*"+match[1]))
-		return &SyntaxError{1 + bytes.Count(before, []byte("\n")),
-			"not valid YAML: an alias has no anchor; put quotes around text that starts with *"}
+		return 1 + bytes.Count(before, []byte("\n")),
+			"not valid YAML: an alias has no anchor; put quotes around text that starts with *"
 	}
-	line := 1
 	if match := yamlPosition.FindStringSubmatch(message); match != nil {
 		// The parser gives no number for the first line.
 		line, _ = strconv.Atoi(cmp.Or(match[1], "1"))
@@ -43,14 +35,14 @@ func yamlError(err error, text []byte) error {
 			found := 1 + bytes.Count(text[:at[0]], []byte("\n"))
 			// The parser may notice a slip a few lines later, and places no control character.
 			if found <= line+1 && found >= line-3 || slip.complaint == "control" {
-				return &SyntaxError{found, "not valid YAML or JSON: " + slip.advice}
+				return found, "not valid YAML or JSON: " + slip.advice
 			}
 		}
 	}
 	if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and put quotes around text that starts with @, % or `"
 	}
-	return &SyntaxError{line, "not valid YAML or JSON: " + message}
+	return line, "not valid YAML or JSON: " + message
 }
 
 // slips are causes that the parser's own complaint does not point to.

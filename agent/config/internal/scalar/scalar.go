@@ -5,6 +5,7 @@ package scalar
 import (
 	"errors"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,15 @@ func Int(text string) (int64, error) {
 		return int64(f), nil
 	}
 	return 0, errors.New("must be a whole number")
+}
+
+// IntFor is Int for a field of type t.
+func IntFor(t reflect.Type, text string) (int64, error) {
+	n, err := Int(text)
+	if v := reflect.Zero(t); v.CanInt() && v.OverflowInt(n) || v.CanUint() && (n < 0 || v.OverflowUint(uint64(n))) {
+		return 0, errors.New("is out of range for a field of type " + t.Kind().String())
+	}
+	return n, err
 }
 
 func Float(text string) (float64, error) {

@@ -56,11 +56,11 @@ func Choices(t reflect.Type) []string {
 
 // Member is a struct field as a document sees it.
 type Member struct {
-	Name  string
-	Index []int
-	Type  reflect.Type
-	Tag   Tag
-	Doc   string
+	Name      string
+	Index     []int
+	Type      reflect.Type
+	Tag       Tag
+	Form, Doc string
 }
 
 var membersByType sync.Map
@@ -72,9 +72,9 @@ func Members(t reflect.Type) []Member {
 	}
 	var found []Member
 	for _, f := range reflect.VisibleFields(t) {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if f.IsExported() && name != "" && name != "-" {
-			found = append(found, Member{name, f.Index, f.Type, Tag(f.Tag.Get("config")), f.Tag.Get("jsonschema")})
+		tag := f.Tag.Get
+		if name, _, _ := strings.Cut(tag("json"), ","); f.IsExported() && name != "" && name != "-" {
+			found = append(found, Member{name, f.Index, f.Type, Tag(tag("config")), tag("form"), tag("jsonschema")})
 		}
 	}
 	membersByType.Store(t, found)
