@@ -1,14 +1,12 @@
 package config
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 
-	"azure-node-agent/agent/config/encode"
 	"azure-node-agent/agent/config/internal/shape"
 	"azure-node-agent/agent/secret"
 )
@@ -94,25 +92,6 @@ func (v Value) String() string {
 		return "the inline value"
 	}
 	return "the unset value"
-}
-
-// reference gives a value that is not given in place as a document has it.
-func (v Value) reference() encode.OneLine {
-	switch {
-	case v.File != "":
-		return encode.OneLine{"file": v.File}
-	case v.Env != "":
-		return encode.OneLine{"env": v.Env}
-	}
-	return encode.OneLine{"keyVault": v.KeyVault}
-}
-
-// MarshalJSON gives the reference, or the mask.
-func (v Value) MarshalJSON() ([]byte, error) {
-	if v.IsInline() || !v.IsSet() {
-		return json.Marshal(secret.Mask)
-	}
-	return json.Marshal(v.reference())
 }
 
 // isSecret reports whether content, in a field with that tag, is known to be a secret.

@@ -66,9 +66,13 @@ func (d disclosure) path(path string) string {
 }
 
 func (d disclosure) value(v Value, tag shape.Tag) any {
-	switch v.File = cmp.Or(d.moved[v.File], v.File); {
-	case v.IsSet() && !v.IsInline():
-		return v.reference()
+	switch {
+	case v.File != "":
+		return encode.OneLine{"file": cmp.Or(d.moved[v.File], v.File)}
+	case v.Env != "":
+		return encode.OneLine{"env": v.Env}
+	case v.KeyVault != "":
+		return encode.OneLine{"keyVault": v.KeyVault}
 	case d.reveal || !v.IsSet() || isShown(tag, v.text()):
 		return v.text()
 	}

@@ -13,8 +13,8 @@ import (
 	"azure-node-agent/agent/secret"
 )
 
-// decodeCloudConfig lays n over the azure.json keys so far, which match in any letter case.
-func (d *decoder) decodeCloudConfig(n *yaml.Node, settings map[string]config.CloudSetting, at document.Place) {
+// cloudConfig lays n over the azure.json keys so far, which match in any letter case.
+func (d *decoder) cloudConfig(n *yaml.Node, settings map[string]config.CloudSetting, at document.Place) any {
 	spellings := map[string]string{}
 	for name := range settings {
 		spellings[strings.ToLower(name)] = name
@@ -39,6 +39,7 @@ func (d *decoder) decodeCloudConfig(n *yaml.Node, settings map[string]config.Clo
 		}
 		d.noteSecret(e, key.Tag())
 	}
+	return settings
 }
 
 func (d *decoder) acceptUnknownCloudKey(e document.Entry, at document.Place) bool {
@@ -65,17 +66,17 @@ func (d *decoder) cloudSetting(
 	switch {
 	case key.Name == "tagsMap":
 		// Here {env: prod} is a tag.
-		value = d.passThrough(n, earlier.Decoded(), reflect.TypeFor[map[string]string](), at)
+		value = d.decode(n, earlier.Decoded(), reflect.TypeFor[map[string]string](), at)
 	case isCloudValue(n, key):
 		return config.CloudSetting{Value: d.value(n, at)}
 	case key.Type == "" && n.Value == secret.Mask:
 		d.Fail(at, maskMessage)
 	case key.Type == "":
-		value = d.passThrough(n, earlier.Decoded(), shape.Any, at)
+		value = d.decode(n, earlier.Decoded(), shape.Any, at)
 	case key.Type == config.CloudObject:
-		value = d.passThrough(n, earlier.Decoded(), shape.Object, at)
+		value = d.decode(n, earlier.Decoded(), shape.Object, at)
 	case key.Type == config.CloudList:
-		value = d.passThrough(n, nil, reflect.TypeFor[[]any](), at)
+		value = d.decode(n, nil, reflect.TypeFor[[]any](), at)
 	case d.Expect(n, yaml.ScalarNode, at):
 		value, err = key.Parse(n.Value)
 		d.FailOn(at, err)

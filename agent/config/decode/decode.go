@@ -2,85 +2,129 @@ package decode
 
 import (
 	"cmp"
-	"net/url"
 	"reflect"
-	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/internal/document"
-	"azure-node-agent/agent/config/internal/scalar"
 	"azure-node-agent/agent/config/internal/shape"
-	"azure-node-agent/agent/secret"
 )
 
-const noValue = `has no value; write "" for an empty one, or null to remove it`
-
-// decode lays n over v: structs and maps merge, and all else is replaced.
-func (d *decoder) decode(n *yaml.Node, v reflect.Value, at document.Place) {
-	switch t := v.Type(); {
-	case t == reflect.TypeFor[config.Value]():
-		v.Set(reflect.ValueOf(d.value(n, at)))
+// decode returns n laid over earlier: maps merge, and all else is replaced. The result is shaped like t, but made of
+// map[string]any, []any and single values. It is nil for a node that does not fit.
+func (d *decoder) decode(n *yaml.Node, earlier any, t reflect.Type, at document.Place) any {
+	switch {
 	case t.Kind() == reflect.Pointer:
-		if v.IsNil() {
-			v.Set(reflect.New(t.Elem()))
-		}
-		d.decode(n, v.Elem(), at)
+		return d.decode(n, earlier, t.Elem(), at)
+	case t == shape.Any && n.Kind == yaml.MappingNode:
+		return d.decode(n, earlier, shape.Object, at)
+	case t == shape.Any && n.Kind == yaml.SequenceNode:
+		return d.decode(n, earlier, reflect.TypeFor[[]any](), at)
+	case t == reflect.TypeFor[config.Value]():
+		return d.value(n, at)
 	case !d.Expect(n, nodeKind(t), at):
-	case t == shape.Object:
-		v.Set(reflect.ValueOf(d.passMapping(n, v.Interface(), at.Tag.Guide(), at)))
-	case t.Kind() == reflect.Struct:
-		d.decodeStruct(n, v, at)
-	case t.Kind() == reflect.Map:
-		if v.IsNil() {
-			v.Set(reflect.MakeMap(t))
-		}
-		if settings, ok := v.Interface().(map[string]config.CloudSetting); ok {
-			d.decodeCloudConfig(n, settings, at)
-		} else {
-			d.decodeMap(n, v, at)
-		}
-	case t.Kind() == reflect.Slice:
+		return nil
+	case t == reflect.TypeFor[map[string]config.CloudSetting]():
+		return d.cloudConfig(n, mapOf[config.CloudSetting](earlier), at)
+	case n.Kind == yaml.MappingNode:
+		return d.mapping(n, mapOf[any](earlier), t, at)
+	case n.Kind == yaml.SequenceNode:
 		at.Origin.Children = nil
-		v.Set(reflect.MakeSlice(t, len(n.Content), len(n.Content)))
+		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			d.decode(document.Target(item), v.Index(i), d.Item(at, i, item))
+			list[i] = d.decode(document.Target(item), nil, t.Elem(), d.Item(at, i, item))
 		}
-	default:
-		if value := d.scalar(n.Value, t, at); value != nil {
-			v.Set(reflect.ValueOf(value).Convert(t))
-		}
+		return list
 	}
+	return d.scalar(n, t, at)
+}
+
+// mapOf returns what earlier layers gave, or else a new map.
+func mapOf[V any](earlier any) map[string]V {
+	if m, ok := earlier.(map[string]V); ok {
+		return m
+	}
+	return map[string]V{}
 }
 
 // nodeKind says how a document gives a value of type t.
 func nodeKind(t reflect.Type) yaml.Kind {
-	switch t.Kind() {
-	case reflect.Struct, reflect.Map:
+	switch kind := t.Kind(); {
+	case shape.ParsesItself(t):
+	case kind == reflect.Struct || kind == reflect.Map:
 		return yaml.MappingNode
-	case reflect.Slice:
+	case kind == reflect.Slice:
 		return yaml.SequenceNode
 	}
 	return yaml.ScalarNode
 }
 
-func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at document.Place) {
-	for e := range d.Entries(n, at, document.AsTyped) {
-		m, known := shape.Find(v.Type(), e.Name)
-		d.AfterSecret = d.AfterSecret && !known
-		switch at.Tag = m.Tag; {
-		case !known:
-			d.Unknown(e, at, shape.Names(v.Type()))
-		case e.Removes():
-			v.FieldByIndex(m.Index).SetZero()
-			delete(at.Origin.Children, e.Name)
-		case !document.IsBare(e.Value):
-			d.decode(e.Value, v.FieldByIndex(m.Index), d.Field(at, e.Name, e.Key))
-		}
-		d.noteSecret(e, m.Tag)
+// mapping lays n over object, which stands for a struct or a map of type t.
+func (d *decoder) mapping(n *yaml.Node, object map[string]any, t reflect.Type, at document.Place) map[string]any {
+	identity := document.AsTyped
+	if at.Tag == shape.Flags {
+		identity = document.FlagName
 	}
+	for e := range d.Entries(n, at, identity) {
+		name, parent, enter := identity(e.Name), at, d.Key
+		var item reflect.Type
+		if t.Kind() == reflect.Map {
+			item = d.entryType(e, name, t, at)
+		} else if m, known := shape.Find(t, name); known {
+			item, enter, d.AfterSecret = m.Guide(), d.Field, false
+			parent.Tag = cmp.Or(m.Tag, at.Tag)
+		} else {
+			item = d.unknownFieldType(e, t, at)
+		}
+		switch {
+		case item == nil:
+		case e.Removes():
+			delete(object, name)
+			delete(at.Origin.Children, name)
+		case !document.IsBare(e.Value):
+			here := enter(parent, name, e.Key)
+			value := d.decode(e.Value, object[name], item, here)
+			// A map keeps no broken entry: its key may be a piece of a secret, and a view would show it.
+			if value != nil && (t.Kind() == reflect.Struct || !here.Origin.Broken) {
+				object[name] = value
+			}
+		}
+		d.noteSecret(e, parent.Tag)
+	}
+	return object
+}
+
+// entryType returns the type of a map's entry, or nil for one that is refused.
+func (d *decoder) entryType(e document.Entry, name string, t reflect.Type, at document.Place) reflect.Type {
+	isBare, safeName := document.IsBare(e.Value), config.SafeName(name)
+	// Among secrets, what is not a name with a value may be a secret itself.
+	d.AfterSecret = d.AfterSecret || at.Tag == shape.Secret && (isBare || !config.EnvName.MatchString(name))
+	switch {
+	case d.AfterSecret && d.Stray(e, at):
+	case at.Tag == shape.Flags && safeName != name:
+		d.Fail(d.Key(at.Aside(), safeName, e.Key), `is not a flag's name; write the flag as "--name": "value"`)
+	case at.Tag == shape.Flags && document.IsNull(e.Value):
+		d.Fail(d.Key(at, name, e.Key), `has no value; write "" for an empty one, or "true" for a switch`)
+	case isBare:
+		d.Fail(d.Key(at.Aside(), safeName, e.Key), `has no value; write "" for an empty one, or null to remove it`)
+	default:
+		return t.Elem()
+	}
+	return nil
+}
+
+// unknownFieldType refuses the field and returns nil, unless it may be one that a newer kubelet has.
+func (d *decoder) unknownFieldType(e document.Entry, t reflect.Type, at document.Place) reflect.Type {
+	names := shape.Names(t)
+	isSlip := config.Suggest(e.Name, names) != "" || config.SafeName(e.Name) != e.Name || document.IsBare(e.Value)
+	if at.Tag != shape.Kubelet || isSlip {
+		d.Unknown(e, at, names)
+		return nil
+	}
+	d.Warn(d.Key(at.Aside(), e.Name, e.Key),
+		"is not a field of %s that this agent knows; it is passed on as it is", t.Name())
+	return shape.Any
 }
 
 // noteSecret withholds the keys that follow e, if it is a field that gives a secret in place.
@@ -88,116 +132,30 @@ func (d *decoder) noteSecret(e document.Entry, tag shape.Tag) {
 	d.AfterSecret = d.AfterSecret || (tag == shape.Secret || tag == shape.URL) && !isReference(e.Value)
 }
 
-func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, at document.Place) {
-	identity := document.AsTyped
-	if at.Tag == shape.Flags {
-		identity = document.FlagName
-	}
-	for e := range d.Entries(n, at, identity) {
-		name, isBare := identity(e.Name), document.IsBare(e.Value)
-		key := reflect.ValueOf(name).Convert(v.Type().Key())
-		// Among secrets, what is not a name with a value may be a secret itself.
-		d.AfterSecret = d.AfterSecret || at.Tag == shape.Secret && (isBare || !config.EnvName.MatchString(name))
-		switch {
-		case d.AfterSecret && d.Stray(e, at):
-		case at.Tag == shape.Flags && config.SafeName(name) != name:
-			d.Fail(d.Key(at.Aside(), config.SafeName(name), e.Key), `is not a flag's name; write the flag as "--name": "value"`)
-		case at.Tag == shape.Flags && document.IsNull(e.Value):
-			d.Fail(d.Key(at, name, e.Key), `has no value; write "" for an empty one, or "true" for a switch`)
-		case e.Removes():
-			v.SetMapIndex(key, reflect.Value{})
-			delete(at.Origin.Children, name)
-		case isBare:
-			d.Fail(d.Key(at.Aside(), config.SafeName(name), e.Key), noValue)
-		default:
-			item := reflect.New(v.Type().Elem()).Elem()
-			if earlier := v.MapIndex(key); earlier.IsValid() {
-				item.Set(earlier)
-			}
-			here := d.Key(at, name, e.Key)
-			if d.decode(e.Value, item, here); !here.Origin.Broken {
-				v.SetMapIndex(key, item)
-			}
+// fill sets v to what decode returned for its type.
+func fill(v reflect.Value, decoded any) {
+	switch t, given := v.Type(), reflect.ValueOf(decoded); {
+	case decoded == nil:
+	case given.CanConvert(t):
+		v.Set(given.Convert(t))
+	case t.Kind() == reflect.Pointer:
+		v.Set(reflect.New(t.Elem()))
+		fill(v.Elem(), decoded)
+	case t.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(t, given.Len(), given.Len()))
+		for i, item := range decoded.([]any) {
+			fill(v.Index(i), item)
 		}
-		d.noteSecret(e, at.Tag)
-	}
-}
-
-// scalar returns text as a value that converts to t, or nil if it does not fit. Whole numbers are int64.
-func (d *decoder) scalar(text string, t reflect.Type, at document.Place) any {
-	var value any = text
-	var err error
-	switch choices := shape.Choices(t); {
-	case t == reflect.TypeFor[config.Duration]():
-		value, err = scalar.Duration(cmp.Or(text, "0"))
-	case t.Kind() == reflect.Bool:
-		value, err = scalar.Bool(text)
-	case reflect.Zero(t).CanFloat():
-		value, err = scalar.Float(text)
-	case t.Kind() != reflect.String:
-		value, err = scalar.IntFor(t, text)
-	case at.Tag == shape.Path:
-		value, err = d.pathOrURL(text)
-	case choices != nil && text != "":
-		err = config.RequireOneOf(text, choices)
-	}
-	if !d.FailOn(at, err) {
-		return nil
-	}
-	return value
-}
-
-func (d *decoder) pathOrURL(text string) (string, error) {
-	if u, err := url.Parse(text); err == nil && u.Scheme == "file" {
-		text = u.Path
-	} else if strings.Contains(text, "://") {
-		return text, nil
-	}
-	return d.Source.Abs(text)
-}
-
-var referenceKeys = []string{"file", "env", "keyVault"}
-
-func isReference(n *yaml.Node) bool {
-	return n.Kind == yaml.MappingNode && len(n.Content) == 2 && slices.Contains(referenceKeys, n.Content[0].Value)
-}
-
-const maskMessage = "is the mask that `agent config view` prints; put the real value back"
-
-// value decodes a Value. Its findings quote nothing, since unquoted text can look like a map.
-func (d *decoder) value(n *yaml.Node, at document.Place) config.Value {
-	switch {
-	case isReference(n):
-		return d.reference(n.Content[0].Value, document.Target(n.Content[1]), at)
-	case n.Kind != yaml.ScalarNode:
-		hint := "; put quotes around text that starts with { or ["
-		if len(n.Content) > 0 && config.Suggest(n.Content[0].Value, referenceKeys) != "" {
-			if hint = ""; len(n.Content) == 2 {
-				hint = config.DidYouMean(n.Content[0].Value, referenceKeys)
-			}
+	case t.Kind() == reflect.Map:
+		v.Set(reflect.MakeMap(t))
+		for name, item := range decoded.(map[string]any) {
+			entry := reflect.New(t.Elem()).Elem()
+			fill(entry, item)
+			v.SetMapIndex(reflect.ValueOf(name), entry)
 		}
-		d.Fail(at, "must be text, or exactly one of {file: PATH}, {env: NAME} and {keyVault: URL}%s", hint)
-	case d.Expect(n, yaml.ScalarNode, at):
-		if n.Value == secret.Mask {
-			d.Fail(at, maskMessage)
+	default:
+		for _, m := range shape.Members(t) {
+			fill(v.FieldByIndex(m.Index), decoded.(map[string]any)[m.Name])
 		}
-		config.Conceal(at.Tag, n.Value)
-		return config.Literal(n.Value)
 	}
-	return config.Value{}
-}
-
-func (d *decoder) reference(key string, to *yaml.Node, at document.Place) config.Value {
-	if !d.Expect(to, yaml.ScalarNode, at) {
-		return config.Value{}
-	}
-	v, err := config.ParseReference(key, to.Value)
-	if err == nil {
-		v.File, err = d.Source.Abs(v.File)
-	}
-	if text, bound := d.variables[v.Env]; d.FailOn(at, err) && bound {
-		config.Conceal(at.Tag, text)
-		return config.BoundEnv(v.Env, text)
-	}
-	return v
 }

@@ -22,7 +22,7 @@ import (
 // The config is never nil. With errors it holds whatever could be decoded, for further checks.
 func Load(sources ...Source) (*config.NodeConfig, config.Findings) {
 	c := &config.NodeConfig{}
-	d := decoder{config: c, root: document.Place{Origin: c.Origin()}, variables: map[string]string{}}
+	d := decoder{merged: map[string]any{}, root: document.Place{Origin: c.Origin()}, variables: map[string]string{}}
 	if len(sources) == 0 {
 		d.Refuse(d.root, 0, "there is no config; name a file with --config")
 	}
@@ -38,14 +38,16 @@ func Load(sources ...Source) (*config.NodeConfig, config.Findings) {
 			d.add(part)
 		}
 	}
+	fill(reflect.ValueOf(c).Elem(), d.merged)
 	c.SetDefaults()
 	return c, inReadingOrder(append(d.Findings, c.Validate()...), names)
 }
 
-// decoder lays documents over a config.
+// decoder lays documents over each other.
 type decoder struct {
 	document.Reader
-	config *config.NodeConfig
+	// merged is the documents so far, as decode returns them.
+	merged map[string]any
 	root   document.Place
 	// variables are those of the sources so far.
 	variables map[string]string
@@ -64,7 +66,7 @@ func (d *decoder) add(source Source) {
 	for _, doc := range d.documents() {
 		if doc = d.recognise(doc); doc != nil {
 			d.started = true
-			d.decode(doc, reflect.ValueOf(d.config).Elem(), d.root)
+			d.decode(doc, d.merged, reflect.TypeFor[config.NodeConfig](), d.root)
 		}
 	}
 }
@@ -72,7 +74,7 @@ func (d *decoder) add(source Source) {
 // isFirst reports whether no layer has come yet, not even one that could not be read.
 func (d *decoder) isFirst() bool { return !d.started && !d.root.Origin.Broken }
 
-func (d *decoder) documents() (docs []*yaml.Node) {
+func (d *decoder) documents() []*yaml.Node {
 	if d.Source.Built != nil {
 		d.started = true
 		return []*yaml.Node{d.Source.Built}
@@ -82,7 +84,9 @@ func (d *decoder) documents() (docs []*yaml.Node) {
 		d.Refuse(d.root, 0, err.Error())
 		return nil
 	}
-	switch docs = d.Parse(text, d.root); {
+	docs, ok := d.Parse(text, d.root)
+	switch {
+	case !ok:
 	case len(docs) == 0 && d.isFirst():
 		d.Refuse(d.root, 0, "is empty; a config starts with "+header)
 	case len(bytes.TrimSpace(text)) == 0:

@@ -38,7 +38,7 @@ func typeName(t reflect.Type) string {
 	case t.Kind() == reflect.Struct:
 		return "section"
 	}
-	if schema := schemaOf(t, "", false); schema.Type != "" {
+	if schema := schemaOf(t, ""); schema.Type != "" {
 		return schema.Type
 	}
 	return "text"

@@ -2,6 +2,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 
@@ -16,7 +17,7 @@ const durationPattern = `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))*)$`
 // JSON returns the JSON Schema of one NodeConfig layer. It requires no field, since another layer
 // may supply it.
 func JSON() ([]byte, error) {
-	root := schemaOf(reflect.TypeFor[config.NodeConfig](), "", false)
+	root := schemaOf(reflect.TypeFor[config.NodeConfig](), "")
 	root.Schema, root.Title = "https://json-schema.org/draft/2020-12/schema", config.Kind
 	root.Properties["apiVersion"].Enum = []any{config.APIVersion}
 	root.Properties["kind"].Enum = []any{config.Kind}
@@ -70,19 +71,17 @@ func textSchema(choices []string) *jsonschema.Schema {
 	return s
 }
 
-// schemaOf describes t. An open struct takes unknown fields.
-func schemaOf(t reflect.Type, tag shape.Tag, open bool) *jsonschema.Schema {
+// schemaOf describes t, in a field with that tag.
+func schemaOf(t reflect.Type, tag shape.Tag) *jsonschema.Schema {
 	switch {
 	case t.Kind() == reflect.Pointer:
-		return schemaOf(t.Elem(), tag, open)
+		return schemaOf(t.Elem(), tag)
 	case t == shape.Any:
 		return &jsonschema.Schema{}
 	case t == reflect.TypeFor[config.Value]():
 		return orReference(textSchema(nil))
 	case t == reflect.TypeFor[config.Duration]():
 		return &jsonschema.Schema{Type: "string", Pattern: durationPattern}
-	case t == shape.Object && tag == shape.Kubelet:
-		return schemaOf(tag.Guide(), "", true)
 	case t == reflect.TypeFor[map[string]config.CloudSetting]():
 		return cloudConfigSchema()
 	case shape.ParsesItself(t):
@@ -90,15 +89,15 @@ func schemaOf(t reflect.Type, tag shape.Tag, open bool) *jsonschema.Schema {
 	}
 	switch t.Kind() {
 	case reflect.Struct:
-		return structSchema(t, open)
+		return structSchema(t, tag)
 	case reflect.Map:
-		item := schemaOf(t.Elem(), tag, open)
+		item := schemaOf(t.Elem(), tag)
 		if tag != shape.Flags {
 			item = orNull(item)
 		}
 		return &jsonschema.Schema{Type: "object", AdditionalProperties: item}
 	case reflect.Slice:
-		return &jsonschema.Schema{Type: "array", Items: schemaOf(t.Elem(), tag, open)}
+		return &jsonschema.Schema{Type: "array", Items: schemaOf(t.Elem(), tag)}
 	case reflect.String:
 		return textSchema(shape.Choices(t))
 	case reflect.Bool:
@@ -110,13 +109,14 @@ func schemaOf(t reflect.Type, tag shape.Tag, open bool) *jsonschema.Schema {
 	}
 }
 
-func structSchema(t reflect.Type, open bool) *jsonschema.Schema {
+func structSchema(t reflect.Type, tag shape.Tag) *jsonschema.Schema {
 	s := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}, PropertyOrder: shape.Names(t)}
-	if !open {
+	// A newer kubelet may have more fields.
+	if tag != shape.Kubelet {
 		s.AdditionalProperties = nothing()
 	}
 	for _, m := range shape.Members(t) {
-		s.Properties[m.Name] = orNull(schemaOf(m.Type, m.Tag, open))
+		s.Properties[m.Name] = orNull(schemaOf(m.Guide(), cmp.Or(m.Tag, tag)))
 		s.Properties[m.Name].Description = m.Doc
 	}
 	return s

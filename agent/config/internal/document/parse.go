@@ -21,8 +21,8 @@ const (
 	maxNodes = 500_000
 )
 
-// Parse reads YAML or JSON, and leaves out empty documents. It returns none if it has to refuse the text.
-func (r *Reader) Parse(text []byte, root Place) (docs []*yaml.Node) {
+// Parse reads YAML or JSON, and leaves out empty documents. It reports what it cannot read.
+func (r *Reader) Parse(text []byte, root Place) (docs []*yaml.Node, ok bool) {
 	if json.Valid(text) {
 		text = jsonAsYAML(text)
 	}
@@ -30,15 +30,15 @@ func (r *Reader) Parse(text []byte, root Place) (docs []*yaml.Node) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			return docs
+			return docs, true
 		} else if err != nil {
 			line, message := explain(err, text)
 			r.Refuse(root, line, message)
-			return nil
+			return nil, false
 		}
 		if err := total.add(doc.Content[0], 0); err != nil {
 			r.Refuse(root, 0, err.Error())
-			return nil
+			return nil, false
 		}
 		if !IsBare(doc.Content[0]) {
 			docs = append(docs, doc.Content[0])

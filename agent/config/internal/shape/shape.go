@@ -33,14 +33,6 @@ var (
 	Object = reflect.TypeFor[map[string]any]()
 )
 
-// Guide returns the type that says how to read an Object with this tag.
-func (t Tag) Guide() reflect.Type {
-	if t == Kubelet {
-		return reflect.TypeFor[kubeletconfig.KubeletConfiguration]()
-	}
-	return Object
-}
-
 // ParsesItself reports whether t has a JSON form of its own, as kubelet's durations and quantities do.
 func ParsesItself(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
@@ -61,6 +53,14 @@ type Member struct {
 	Type      reflect.Type
 	Tag       Tag
 	Form, Doc string
+}
+
+// Guide returns the type that says how a document gives the member.
+func (m Member) Guide() reflect.Type {
+	if m.Tag == Kubelet {
+		return reflect.TypeFor[kubeletconfig.KubeletConfiguration]()
+	}
+	return m.Type
 }
 
 var membersByType sync.Map
