@@ -227,6 +227,7 @@ func TestOneMistakeGivesOneFinding(t *testing.T) {
 		{"just text", "error: 1.yaml:1: is not a config"},
 		{"kind: Pod\nspec:", "error: 1.yaml:1: kind: must be NodeConfig"},
 		{"a: &a [*a]", "error: 1.yaml: nested more than 64 levels"},
+		{" \t", "error: 1.yaml:1: not valid YAML or JSON"},
 		{" \n", "warning: 1.yaml: is empty"},
 	} {
 		layer, want := test[0], test[1]
