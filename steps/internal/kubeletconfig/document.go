@@ -23,18 +23,15 @@ type document map[string]any
 
 // newDocument returns a deep copy that holds only JSON's types, with whole numbers as int64.
 func newDocument(fields map[string]any) (document, error) {
-	doc := map[string]any{}
-	if len(fields) == 0 {
-		return doc, nil
-	}
+	var copied map[string]any
 	data, err := json.Marshal(fields)
 	if err == nil {
-		err = kjson.Unmarshal(data, &doc)
+		err = kjson.Unmarshal(data, &copied)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("encoding kubelet's config: %w", err)
 	}
-	return doc, nil
+	return copied, nil
 }
 
 // overlay merges maps, replaces scalars and lists, and deletes what top sets to null.
@@ -44,12 +41,10 @@ func (d document) overlay(top document) {
 		case nil:
 			delete(d, key)
 		case map[string]any:
-			below := d.section(key)
-			if below == nil {
-				below = document{}
+			if d.section(key) == nil {
+				d[key] = map[string]any{}
 			}
-			below.overlay(value)
-			d[key] = map[string]any(below)
+			d.section(key).overlay(value)
 		default:
 			d[key] = value
 		}
@@ -62,12 +57,12 @@ func (d document) section(key string) document {
 	return nested
 }
 
-// text returns a scalar as a flag would spell it.
-func (d document) text(key string) (string, bool) {
+// text returns a scalar as a flag would spell it, or "".
+func (d document) text(key string) string {
 	if d[key] == nil {
-		return "", false
+		return ""
 	}
-	return fmt.Sprint(d[key]), true
+	return fmt.Sprint(d[key])
 }
 
 func (d document) yaml() ([]byte, error) {
@@ -77,10 +72,8 @@ func (d document) yaml() ([]byte, error) {
 	root := yamlNode(map[string]any(d))
 	header := yamlNode(map[string]any{"apiVersion": configAPIVersion, "kind": configKind})
 	root.Content = append(header.Content, root.Content...)
-	if err := cmp.Or(encoder.Encode(root), encoder.Close()); err != nil {
-		return nil, fmt.Errorf("encoding kubelet's config: %w", err)
-	}
-	return out.Bytes(), nil
+	err := cmp.Or(encoder.Encode(root), encoder.Close())
+	return out.Bytes(), err
 }
 
 // Kubelet reads YAML 1.1, where far more words are booleans and numbers than in the encoder's 1.2.

@@ -58,9 +58,9 @@ func windowsInput(minor int, cfg *config.NodeConfig) Input {
 	in := linuxInput(minor, cfg)
 	in.Windows = true
 	in.Paths = Paths{
-		ConfigFile:  ownPath(flagConfig, true, false),
+		ConfigFile:  layoutOf(true).Paths.KubeletConfig,
 		Kubeconfig:  `C:\k\config`,
-		CertDir:     ownPath(flagCertDir, true, false),
+		CertDir:     layoutOf(true).Paths.KubeletCertDir,
 		CA:          `C:\k\ca.crt`,
 		CloudConfig: `C:\k\azure.json`,
 	}
@@ -147,4 +147,13 @@ func fileOf(t *testing.T, settings Settings) document {
 		t.Fatalf("%v in\n%s", err, settings.ConfigFile)
 	}
 	return fields
+}
+
+// settingOf returns what a kubelet that is started with the settings takes for one of them.
+func settingOf(t *testing.T, settings Settings, flag, field string) string {
+	t.Helper()
+	if value, ok := argValue(settings, flag); ok {
+		return value
+	}
+	return fileOf(t, settings).text(field)
 }

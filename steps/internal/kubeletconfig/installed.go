@@ -1,14 +1,15 @@
 package kubeletconfig
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"debug/elf"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"os/exec"
+	"regexp"
 	"time"
+
+	"azure-node-agent/steps/internal/command"
 )
 
 // InstalledVersion returns the version of the kubelet at path. It runs the program only when the
@@ -17,17 +18,12 @@ func InstalledVersion(ctx context.Context, path string) (Version, error) {
 	if version, ok := stampedVersion(path); ok {
 		return version, nil
 	}
-	cmd := exec.CommandContext(ctx, path, "--version")
-	cmd.WaitDelay = time.Second
-	out, err := cmd.Output()
+	output, err := command.Run(ctx, time.Minute, []string{path, "--version"})
 	if err != nil {
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-			line, _, _ := bytes.Cut(bytes.TrimSpace(exit.Stderr), []byte("\n"))
-			err = fmt.Errorf("%w: %.200s", err, line)
-		}
-		return Version{}, fmt.Errorf("running %s --version: %w", path, errors.Join(err, ctx.Err()))
+		return Version{}, fmt.Errorf("running %s --version: %w", path, err)
 	}
-	version, err := ParseVersion(string(out))
+	// A wrapper script may say more.
+	version, err := ParseVersion(cmp.Or(regexp.MustCompile(`(?m)^Kubernetes .*`).FindString(output), output))
 	if err != nil {
 		return Version{}, fmt.Errorf("reading the output of %s --version: %w", path, err)
 	}
@@ -53,7 +49,7 @@ func stampedVersion(path string) (Version, bool) {
 	if err != nil {
 		return Version{}, false
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	variables, constants := file.Section(".data"), file.Section(".rodata")
 	if file.Class != elf.ELFCLASS64 || variables == nil || constants == nil ||
 		variables.Size > maxDataSize || constants.ReaderAt == nil {

@@ -11,9 +11,10 @@ import (
 
 func TestInstalledVersionRunsAWrapper(t *testing.T) {
 	for script, want := range (strs{
-		"echo Kubernetes v1.30.3":            "1.30.3",
-		"echo hello":                         `"hello\n" is not a Kubernetes version`,
-		"echo no such library >&2; exit 127": "exit status 127: no such library",
+		"echo Kubernetes v1.30.3":                "1.30.3",
+		"echo note >&2; echo Kubernetes v1.30.3": "1.30.3",
+		"echo hello":                             `"hello\n" is not a Kubernetes version`,
+		"echo no such library >&2; exit 127":     "exit status 127: no such library",
 	}) {
 		path := filepath.Join(t.TempDir(), "kubelet")
 		if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script), 0o755); err != nil {

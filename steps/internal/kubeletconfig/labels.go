@@ -1,12 +1,12 @@
 package kubeletconfig
 
 import (
-	"errors"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 )
@@ -32,11 +32,8 @@ func MaySetLabel(key string) bool {
 
 // checkLabel applies the rules of the API server, and those of kubelet for its own node.
 func checkLabel(key, value string) error {
-	if err := checkKeyAndValue(key, value); err != nil {
+	if err := checkKeyAndValue(key, value); err != nil || MaySetLabel(key) {
 		return err
-	}
-	if MaySetLabel(key) {
-		return nil
 	}
 	domain, name, _ := strings.Cut(key, "/")
 	allowed := "node.kubernetes.io/" + name + "=" + value
@@ -47,98 +44,44 @@ func checkLabel(key, value string) error {
 		"use %s, or add the label with kubectl once the node has joined", key, allowed)
 }
 
-// parseLabels reads the value of --node-labels. It returns what it could read, even with an error.
-func parseLabels(value string) (map[string]string, error) {
-	labels := map[string]string{}
-	var err error
-	for _, item := range splitList(value) {
-		key, value, ok := strings.Cut(item, "=")
-		if !ok {
-			err = fmt.Errorf("label %q has no '=': write key=value, or key= for an empty value", item)
-			continue
-		}
-		labels[strings.TrimSpace(key)] = strings.TrimSpace(value)
-	}
-	return labels, err
-}
-
-func joinPairs[V any](pairs map[string]V) string {
-	items := make([]string, 0, len(pairs))
-	for _, key := range sortedKeys(pairs) {
-		items = append(items, fmt.Sprintf("%s=%v", key, pairs[key]))
-	}
-	return strings.Join(items, ",")
-}
+var notInLabel = regexp.MustCompile(`[^\w.-]`)
 
 // labelValue makes a valid label value of text that the user did not choose as one.
 func labelValue(text string) string {
-	const punctuation = "-_."
-	text = strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune(punctuation, r) {
-			return r
-		}
-		return '-'
-	}, text)
-	text = strings.TrimLeft(text, punctuation)
-	return strings.TrimRight(text[:min(len(text), validation.LabelValueMaxLength)], punctuation)
-}
-
-type taint struct {
-	key, value, effect string
+	text = strings.TrimLeft(notInLabel.ReplaceAllString(text, "-"), "-_.")
+	return strings.TrimRight(text[:min(len(text), validation.LabelValueMaxLength)], "-_.")
 }
 
 var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 
-func parseTaint(text string) (taint, error) {
-	pair, effect, ok := strings.Cut(text, ":")
-	if !ok {
-		return taint{}, fmt.Errorf("taint %q has no effect: write key=value:Effect or key:Effect, such as %s:NoSchedule",
-			text, text)
-	}
-	if !slices.Contains(taintEffects, effect) {
-		advice := didYouMean(effect, taintEffects, ": use NoSchedule, PreferNoSchedule or NoExecute")
-		return taint{}, fmt.Errorf("taint %q has the unknown effect %q%s", text, effect, advice)
-	}
+// parseTaint returns a taint in its shortest spelling, and its slot: the API server allows a node
+// one taint for each key and effect.
+func parseTaint(text string) (taint, slot string, err error) {
+	pair, effect, hasEffect := strings.Cut(text, ":")
 	key, value, _ := strings.Cut(pair, "=")
-	if err := checkKeyAndValue(key, value); err != nil {
-		return taint{}, fmt.Errorf("taint %w", err)
+	switch invalid := checkKeyAndValue(key, value); {
+	case !hasEffect:
+		err = fmt.Errorf("taint %q has no effect: write key=value:Effect or key:Effect, such as %s:NoSchedule", text, text)
+	case !slices.Contains(taintEffects, effect):
+		advice := didYouMean(effect, taintEffects, ": use NoSchedule, PreferNoSchedule or NoExecute")
+		err = fmt.Errorf("taint %q has the unknown effect %q%s", text, effect, advice)
+	case invalid != nil:
+		err = fmt.Errorf("taint %w", invalid)
 	}
-	return taint{key: key, value: value, effect: effect}, nil
+	return spellTaint(key, value, effect), spellTaint(key, "", effect), err
 }
 
-func (t taint) String() string {
-	if t.value == "" {
-		return t.key + ":" + t.effect
-	}
-	return t.key + "=" + t.value + ":" + t.effect
-}
-
-// slot is what the API server allows a node only one taint for.
-func (t taint) slot() string { return t.key + ":" + t.effect }
-
-// mergeTaints returns the value of --register-with-taints. Of two taints for a slot the later wins.
-func mergeTaints(lists ...[]string) (string, error) {
-	bySlot := map[string]string{}
-	var errs []error
-	for _, text := range slices.Concat(lists...) {
-		parsed, err := parseTaint(text)
-		errs = append(errs, err)
-		bySlot[parsed.slot()] = parsed.String()
-	}
-	return strings.Join(slices.Sorted(maps.Values(bySlot)), ","), errors.Join(errs...)
+func spellTaint(key, value, effect string) string {
+	return (&corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)}).ToString()
 }
 
 // taints returns registerWithTaints as the flag would spell each.
-func (d document) taints() []string {
+func (d document) taints() (texts []string) {
 	items, _ := d[fieldTaints].([]any)
-	texts := make([]string, len(items))
-	for i, item := range items {
-		fields, _ := item.(map[string]any)
-		var t taint
-		t.key, _ = document(fields).text("key")
-		t.value, _ = document(fields).text("value")
-		t.effect, _ = document(fields).text("effect")
-		texts[i] = t.String()
+	for _, item := range items {
+		var taint document
+		taint, _ = item.(map[string]any)
+		texts = append(texts, spellTaint(taint.text("key"), taint.text("value"), taint.text("effect")))
 	}
 	return texts
 }

@@ -24,6 +24,7 @@ var (
 		`start (ContainerManager|cAdvisor)|initialize internal modules|listen and serve))`)
 	// Some kubelets append their whole configuration to a complaint about one field.
 	configDump = regexp.MustCompile(`,? path[:=] ?"?&TypeMeta.*`)
+	logWord    = regexp.MustCompile(`[a-z0-9-]+`)
 )
 
 // logEntry is an error in kubelet's log.
@@ -53,8 +54,7 @@ func LastError(log []string, topics ...string) string {
 	return ""
 }
 
-func logErrors(log []string) []logEntry {
-	var entries []logEntry
+func logErrors(log []string) (entries []logEntry) {
 	for i, line := range log {
 		entry := parseLogLine(line, log[i+1:])
 		if entry.text == "" {
@@ -108,28 +108,24 @@ func klogMessage(text string, following []string) string {
 // Blame returns the user's flag or config field that a line of kubelet's names, or else whose
 // value it quotes. It returns nil if there is none.
 func Blame(cfg *config.NodeConfig, line string) config.Field {
-	words := strings.FieldsFunc(strings.ToLower(line), func(r rune) bool {
-		return r != '-' && (r < 'a' || r > 'z') && (r < '0' || r > '9')
-	})
-	flags, fields := config.Field{"kubelet", "flags"}, config.Field{"kubelet", "config"}
-	for _, word := range words {
+	for _, word := range logWord.FindAllString(strings.ToLower(line), -1) {
 		if _, set := cfg.Kubelet.Flags[word]; set {
-			return flags.Child(word)
+			return flagsField.Child(word)
 		}
 		for name := range cfg.Kubelet.Config {
 			if strings.EqualFold(name, word) {
-				return fields.Child(name)
+				return configField.Child(name)
 			}
 		}
 	}
 	for _, name := range sortedKeys(cfg.Kubelet.Flags) {
 		if mentions(line, cfg.Kubelet.Flags[name]) {
-			return flags.Child(name)
+			return flagsField.Child(name)
 		}
 	}
 	for _, name := range sortedKeys(cfg.Kubelet.Config) {
 		if text, ok := cfg.Kubelet.Config[name].(string); ok && mentions(line, text) {
-			return fields.Child(name)
+			return configField.Child(name)
 		}
 	}
 	return nil

@@ -9,35 +9,31 @@ import (
 	"azure-node-agent/agent/host"
 )
 
-const linuxOnly = "applies only to Linux: remove it from a Windows node's config"
-
-var linuxOnlyFlags = strings.Fields(`allowed-unsafe-sysctls cgroup-driver cgroup-root cgroups-per-qos
-	enforce-node-allocatable fail-cgroupv1 kernel-memcg-notification kube-reserved-cgroup
-	kubelet-cgroups protect-kernel-defaults runtime-cgroups seccomp-default system-cgroups
-	system-reserved-cgroup`)
-
-var linuxOnlyFields = strings.Fields(`allowedUnsafeSysctls cgroupDriver cgroupRoot cgroupsPerQOS
+// linuxSettings are named as config fields, and stand for their flags too.
+var linuxSettings = strings.Fields(`allowedUnsafeSysctls cgroupDriver cgroupRoot cgroupsPerQOS
 	defaultPodSysctls enforceNodeAllocatable failCgroupV1 kernelMemcgNotification
-	kubeReservedCgroup kubeletCgroups memorySwap protectKernelDefaults seccompDefault
+	kubeReservedCgroup kubeletCgroups memorySwap protectKernelDefaults runtimeCgroups seccompDefault
 	singleProcessOOMKill systemCgroups systemReservedCgroup userNamespaces`)
 
-func isLinuxOnlyFlag(name, value string) bool {
-	return slices.Contains(linuxOnlyFlags, name) && !isOff(value) || isUnixSocket(value)
+func isLinuxSetting(name string) bool {
+	return slices.ContainsFunc(linuxSettings, func(setting string) bool { return sameSetting(setting, name) })
 }
 
-func isLinuxOnlyField(name string, value any) bool {
-	text := fmt.Sprint(value)
-	return slices.Contains(linuxOnlyFields, name) && !isOff(text) || isUnixSocket(text)
+// whyNotOnWindows returns "" for a flag or a config field that a Windows node can take.
+func whyNotOnWindows(name string, value any) string {
+	switch text := fmt.Sprint(value); {
+	case isLinuxSetting(name) && !isOff(text), strings.HasPrefix(text, "unix://"):
+		return "applies only to Linux: remove it from a Windows node's config"
+	case isLinuxPath(value):
+		return `is a Linux path: on Windows give one with a drive, such as C:\k\NAME`
+	}
+	return ""
 }
 
 // isOff is true for the values that switch a Linux feature off, which Windows configs do set.
 func isOff(text string) bool {
 	return slices.Contains([]string{"", "none", "[]", "[none]", "map[]"}, text) || isFalse(text)
 }
-
-func isUnixSocket(text string) bool { return strings.HasPrefix(text, "unix://") }
-
-const linuxPath = `is a Linux path: on Windows give one with a drive, such as C:\k\NAME`
 
 // isLinuxPath leaves out //./pipe and //server/share, which Windows reads.
 func isLinuxPath(value any) bool {
@@ -55,18 +51,6 @@ func layoutOf(windows bool) host.Layout {
 		return host.LayoutOf(host.Windows)
 	}
 	return host.LayoutOf(host.Linux)
-}
-
-// ownPath returns the value of a flag that the user may not change.
-func ownPath(flag string, windows, bootstraps bool) string {
-	paths := layoutOf(windows).Paths
-	if bootstraps {
-		paths.Kubeconfig = paths.JoinedKubeconfig
-	}
-	return map[string]string{
-		flagConfig: paths.KubeletConfig, flagKubeconfig: paths.Kubeconfig, flagBootstrap: paths.BootstrapKubeconfig,
-		flagCertDir: paths.KubeletCertDir,
-	}[flag]
 }
 
 // samePath compares as the node's OS would, whichever OS the agent runs on.

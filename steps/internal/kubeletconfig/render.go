@@ -1,12 +1,10 @@
 package kubeletconfig
 
 import (
-	"cmp"
 	"fmt"
-	"net"
+	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"azure-node-agent/agent/config"
 )
@@ -67,19 +65,13 @@ type Settings struct {
 	// Reads holds the cloud config files of Paths that this kubelet reads.
 	Reads []string
 	// HealthzURL is empty when the endpoint is switched off.
-	HealthzURL string
-	// CgroupDriver is empty on Windows.
-	CgroupDriver string
-	// RuntimeEndpoint is empty for dockershim.
-	RuntimeEndpoint string
-	RegistersNode   bool
+	HealthzURL    string
+	RegistersNode bool
 }
 
 type renderer struct {
 	Input
-	flags    flagSet
-	fields   document
-	user     document
+	options
 	warnings []string
 }
 
@@ -88,88 +80,49 @@ func Render(in Input) (Settings, error) {
 	if err := Validate(in.Config, &in.Version, in.Windows).Err(); err != nil {
 		return Settings{}, err
 	}
-	r := &renderer{Input: in, flags: newFlagSet(in.Config.Kubelet.Flags)}
+	r := &renderer{Input: in, options: options{newFlagSet(in.Config.Kubelet.Flags), defaultFields()}}
 	if err := r.layerFields(); err != nil {
 		return Settings{}, err
 	}
-	r.dropRemovedFlags()
-	// The labels and taints of an unmanaged kubelet have only been warned about, and go nowhere.
-	if err := r.register(); err != nil && !in.Config.Kubelet.Unmanaged {
-		return Settings{}, err
+	maps.DeleteFunc(r.flags, func(name, _ string) bool { return knownFlags()[name].removed(r.Version) })
+	// The taints of an unmanaged kubelet have only been warned about, and go nowhere.
+	if err := r.setTaints(); err != nil && !in.Config.Kubelet.Unmanaged {
+		return Settings{}, fmt.Errorf("the cluster's kubelet-config or another step sets a bad taint: %w", err)
 	}
-	r.addExtraFlags()
+	r.setIdentity()
+	for name, value := range newFlagSet(in.ExtraFlags) {
+		r.flags.setDefault(name, value)
+	}
 	r.setCredentials()
 	r.setCloudProvider()
 	r.setNodeIP()
 	r.setWindowsFlags()
-	endpoint := r.setRuntime()
+	r.setRuntime()
 	r.dropRemovedGates()
 
-	file, err := r.fields.yaml()
-	if err != nil {
-		return Settings{}, err
+	var args []string
+	for name, value := range r.flags {
+		args = append(args, "--"+name+"="+value)
 	}
-	register, _ := effective(r.flags, "register-node", r.fields, "registerNode")
+	slices.Sort(args)
+	file, err := r.fields.yaml()
 	return Settings{
-		NodeName:        in.NodeName,
-		Args:            r.flags.args(),
-		ConfigFile:      file,
-		Warnings:        r.warnings,
-		Reads:           r.cloudConfigsRead(),
-		HealthzURL:      healthzURL(r.flags, r.fields),
-		CgroupDriver:    r.cgroupDriver(),
-		RuntimeEndpoint: endpoint,
-		RegistersNode:   !isFalse(register),
-	}, nil
+		NodeName:      in.NodeName,
+		Args:          args,
+		ConfigFile:    file,
+		Warnings:      r.warnings,
+		Reads:         slices.DeleteFunc([]string{in.Paths.CloudConfig, in.Paths.InTreeCloudConfig}, r.ignores),
+		HealthzURL:    r.healthzURL(),
+		RegistersNode: !isFalse(r.get("register-node", "registerNode")),
+	}, err
 }
 
 func (r *renderer) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-func (r *renderer) cgroupDriver() string {
-	if r.Windows {
-		return ""
-	}
-	driver, _ := effective(r.flags, "cgroup-driver", r.fields, fieldCgroupDriver)
-	return cmp.Or(driver, "cgroupfs")
-}
-
-func (r *renderer) cloudConfigsRead() []string {
-	named := []string{r.flags[flagACRConfig]}
-	if r.flags.provider() == providerInTree {
-		named = append(named, r.flags[flagCloudConfig])
-	}
-	var read []string
-	for _, file := range []string{r.Paths.CloudConfig, r.Paths.InTreeCloudConfig} {
-		isFile := func(path string) bool { return samePath(path, file, r.Windows) }
-		if slices.ContainsFunc(named, isFile) && !slices.Contains(read, file) {
-			read = append(read, file)
-		}
-	}
-	return read
-}
-
-// HealthzURL is where a kubelet with this config tells its health, or "" if it does not.
-func HealthzURL(cfg *config.NodeConfig) string {
-	return healthzURL(newFlagSet(cfg.Kubelet.Flags), cfg.Kubelet.Config)
-}
-
-func healthzURL(flags flagSet, fields document) string {
-	text, _ := effective(flags, "healthz-port", fields, "healthzPort")
-	port, err := strconv.ParseInt(text, 0, 32)
-	if err != nil {
-		port = 10248
-	}
-	if port <= 0 {
-		return ""
-	}
-	host, _ := effective(flags, "healthz-bind-address", fields, "healthzBindAddress")
-	switch host {
-	case "", "0.0.0.0":
-		host = "127.0.0.1"
-	case "::":
-		host = "::1"
-	}
-	return "http://" + net.JoinHostPort(host, strconv.FormatInt(port, 10)) + "/healthz"
+// ignores reports whether kubelet does not read a cloud config file.
+func (r *renderer) ignores(file string) bool {
+	byProvider := r.flags.provider() == providerInTree && samePath(r.flags[flagCloudConfig], file, r.Windows)
+	return !byProvider && !samePath(r.flags[flagACRConfig], file, r.Windows)
 }

@@ -1,8 +1,8 @@
 package kubeletconfig
 
 import (
+	"cmp"
 	"maps"
-	"slices"
 )
 
 // The config fields that more than one rule looks at.
@@ -20,24 +20,15 @@ const (
 
 // layerFields builds the config file. Each layer wins over those before it.
 func (r *renderer) layerFields() error {
-	cluster, err := newDocument(r.ClusterConfig)
-	if err != nil {
-		return err
-	}
-	extra, err := newDocument(r.ExtraConfig)
-	if err != nil {
-		return err
-	}
-	if r.user, err = newDocument(r.Config.Kubelet.Config); err != nil {
-		return err
-	}
-	r.fields = defaultFields()
-	for _, layer := range []document{r.usable(cluster), r.nodeFields(), r.usable(extra), r.user} {
+	cluster, clusterErr := newDocument(r.ClusterConfig)
+	extra, extraErr := newDocument(r.ExtraConfig)
+	user, userErr := newDocument(r.Config.Kubelet.Config)
+	for _, layer := range []document{r.usable(cluster), r.nodeFields(), r.usable(extra), user} {
 		r.fields.overlay(layer)
 	}
 	delete(r.fields, "apiVersion")
 	delete(r.fields, "kind")
-	return nil
+	return cmp.Or(clusterErr, extraErr, userErr)
 }
 
 // defaultFields holds only fields and values that every supported kubelet has.
@@ -107,12 +98,13 @@ func orNil(text string) any {
 func (r *renderer) usable(layer document) document {
 	maps.DeleteFunc(layer, func(name string, _ any) bool {
 		tooNew := laterFields()[name].notYet(r.Version) && name != fieldTaints
-		return layer[name] == nil || r.Windows && slices.Contains(linuxOnlyFields, name) || tooNew
+		return layer[name] == nil || r.Windows && isLinuxSetting(name) || tooNew
 	})
-	for _, name := range sortedKeys(layer.gates()) {
-		if on := layer.gates()[name]; !acceptsGate(r.Version, name, on) {
+	gates := layer.section(fieldGates)
+	for _, name := range sortedKeys(gates) {
+		if on, ok := gates[name].(bool); ok && !acceptsGate(r.Version, name, on) {
 			r.warnf("kubelet %s does not take the cluster's feature gate %s=%t, so it is dropped", r.Version, name, on)
-			delete(layer.section(fieldGates), name)
+			delete(gates, name)
 		}
 	}
 	return layer
@@ -120,28 +112,26 @@ func (r *renderer) usable(layer document) document {
 
 // dropRemovedGates leaves the flag as it was written unless a gate has to go.
 func (r *renderer) dropRemovedGates() {
-	removed := func(name string) bool { return knownGates()[name].removed(r.Version) }
 	inFile := r.fields.section(fieldGates)
-	maps.DeleteFunc(inFile, func(name string, _ any) bool { return removed(name) })
+	maps.DeleteFunc(inFile, func(name string, _ any) bool { return knownGates()[name].removed(r.Version) })
 	if len(inFile) == 0 {
 		delete(r.fields, fieldGates)
 	}
-
-	inFlag, _ := parseGates(r.flags[flagFeatureGates])
-	written := len(inFlag)
-	maps.DeleteFunc(inFlag, func(name string, _ bool) bool { return removed(name) })
-	switch len(inFlag) {
-	case written:
-	case 0:
+	written, kept := splitPairs(r.flags[flagFeatureGates]), map[string]bool{}
+	for name, value := range written {
+		if !knownGates()[name].removed(r.Version) {
+			kept[name] = isTrue(value)
+		}
+	}
+	if len(kept) < len(written) {
 		delete(r.flags, flagFeatureGates)
-	default:
-		r.flags[flagFeatureGates] = joinPairs(inFlag)
+		r.flags.setDefault(flagFeatureGates, joinPairs(kept))
 	}
 }
 
-// setDefaultGate gives way to the user's value, in the file or in the flag.
-func (r *renderer) setDefaultGate(name string, on bool) {
-	if _, set := effectiveGates(r.flags, r.user)[name]; !set {
-		r.fields.overlay(document{fieldGates: map[string]any{name: on}})
+// switchOffByDefault gives way to the user's value for a feature gate, in the file or in the flag.
+func (r *renderer) switchOffByDefault(gate string) {
+	if optionsOf(r.Config).gate(gate) == "" {
+		r.fields.overlay(document{fieldGates: map[string]any{gate: false}})
 	}
 }

@@ -2,7 +2,6 @@ package kubeletconfig
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,81 +9,53 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-const (
-	gateNoProviders           = "DisableCloudProviders"
-	gateNoCredentialProviders = "DisableKubeletCloudCredentialProviders"
-)
+const gateNoProviders = "DisableCloudProviders"
 
-func (r *renderer) dropRemovedFlags() {
-	maps.DeleteFunc(r.flags, func(name, _ string) bool { return knownFlags()[name].removed(r.Version) })
-}
-
-// register sets the node's name, provider ID, labels and taints.
-func (r *renderer) register() error {
-	r.flags.setDefault(flagHostname, r.NodeName)
-	// The in-tree provider works out its own ID, and a node's ID can never change.
-	if _, set := r.user[fieldProviderID]; !set && r.flags.provider() != providerInTree {
-		r.flags.setDefault("provider-id", r.ProviderID)
-	}
-
-	labels, err := r.defaultLabels()
-	if err != nil {
-		return err
-	}
-	inFlag, _ := parseLabels(r.flags[flagLabels])
-	maps.Copy(labels, inFlag)
-	maps.Copy(labels, r.Config.Node.Labels)
-	if len(labels) > 0 {
-		r.flags[flagLabels] = joinPairs(labels)
-	}
-
-	// The flag would replace the field, so all taints go in the flag.
-	extra := splitList(newFlagSet(r.ExtraFlags)[flagTaints])
-	taints, err := mergeTaints(extra, r.fields.taints(), splitList(r.flags[flagTaints]), r.Config.Node.Taints)
-	if err != nil {
-		return fmt.Errorf("the cluster's kubelet-config or another step sets a bad taint: %w", err)
+// setTaints puts them all in the flag, which would replace the field. Of two for a slot the later wins.
+func (r *renderer) setTaints() error {
+	extra, inFlag := splitList(newFlagSet(r.ExtraFlags)[flagTaints]), splitList(r.flags[flagTaints])
+	bySlot := map[string]string{}
+	for _, text := range slices.Concat(extra, r.fields.taints(), inFlag, r.Config.Node.Taints) {
+		taint, slot, err := parseTaint(text)
+		if err != nil {
+			return err
+		}
+		bySlot[slot] = taint
 	}
 	delete(r.fields, fieldTaints)
-	if taints != "" {
-		r.flags[flagTaints] = taints
+	if len(bySlot) > 0 {
+		r.flags[flagTaints] = strings.Join(slices.Sorted(maps.Values(bySlot)), ",")
 	}
 	return nil
 }
 
-// defaultLabels lets a pod that selects on topology be placed before the cloud controller has
-// labelled the node. The in-tree provider labels it at registration.
-func (r *renderer) defaultLabels() (map[string]string, error) {
+// setIdentity sets the node's name, provider ID and labels.
+func (r *renderer) setIdentity() {
+	r.flags.setDefault(flagHostname, r.NodeName)
 	labels := map[string]string{}
 	for key, text := range r.ExtraLabels {
 		labels[key] = labelValue(text)
-		if err := checkLabel(key, labels[key]); err != nil {
-			return nil, err
+	}
+	// The in-tree provider labels the node at registration, and works out its own ID, which can never change.
+	if r.flags.provider() != providerInTree {
+		if _, set := r.Config.Kubelet.Config[fieldProviderID]; !set {
+			r.flags.setDefault("provider-id", r.ProviderID)
+		}
+		// These let a pod that selects on topology be placed before the cloud controller has labelled the node.
+		for key, text := range map[string]string{
+			corev1.LabelTopologyRegion:     strings.ToLower(r.Region),
+			corev1.LabelTopologyZone:       strings.ToLower(r.Zone),
+			corev1.LabelInstanceTypeStable: r.Size,
+		} {
+			if value := labelValue(text); value != "" {
+				labels[key] = value
+			}
 		}
 	}
-	if r.flags.provider() == providerInTree {
-		return labels, nil
-	}
-	for key, text := range map[string]string{
-		corev1.LabelTopologyRegion:     strings.ToLower(r.Region),
-		corev1.LabelTopologyZone:       strings.ToLower(r.Zone),
-		corev1.LabelInstanceTypeStable: r.Size,
-	} {
-		if value := labelValue(text); value != "" {
-			labels[key] = value
-		}
-	}
-	return labels, nil
-}
-
-func (r *renderer) addExtraFlags() {
-	extra := newFlagSet(r.ExtraFlags)
-	for _, name := range sortedKeys(extra) {
-		switch {
-		case !knownFlags()[name].has(r.Version):
-			r.warnf("kubelet %s has no --%s, so the agent does not set it", r.Version, name)
-		case !r.flags.has(name):
-			r.flags[name] = extra[name]
-		}
+	maps.Copy(labels, splitPairs(r.flags[flagLabels]))
+	maps.Copy(labels, r.Config.Node.Labels)
+	if len(labels) > 0 {
+		r.flags[flagLabels] = joinPairs(labels)
 	}
 }
 
@@ -96,8 +67,7 @@ func (r *renderer) setCredentials() {
 	// A kubelet that rotates prefers the copy in its certificate folder to the one it is given.
 	// A folder for each ready certificate makes it start from a new one.
 	certDir := r.Paths.CertDir
-	rotate, _ := effective(r.flags, "rotate-certificates", r.fields, fieldRotate)
-	if isTrue(rotate) && r.Paths.BootstrapKubeconfig == "" {
+	if isTrue(r.get("rotate-certificates", fieldRotate)) && r.Paths.BootstrapKubeconfig == "" {
 		if r.ClientCertID == "" || r.flags.has(flagCertDir) {
 			r.warnf("kubelet rotates its client certificate and prefers its own copy, "+
 				"so a change to credentials.clientCert has no effect until kubelet-client-current.pem is deleted from %s",
@@ -119,7 +89,7 @@ func (r *renderer) dropPath(flag, field, own string) {
 	if samePath(r.flags[flag], own, r.Windows) {
 		delete(r.flags, flag)
 	}
-	if value, _ := r.fields.text(field); samePath(value, own, r.Windows) {
+	if samePath(r.fields.text(field), own, r.Windows) {
 		delete(r.fields, field)
 	}
 }
@@ -136,13 +106,11 @@ func (r *renderer) setCloudProvider() {
 		}
 	}
 	// 1.29 still has the Azure code, but switches it off.
-	if r.Version.Minor == 29 {
-		if inTree {
-			r.setDefaultGate(gateNoProviders, false)
-		}
-		if r.flags[flagACRConfig] != "" {
-			r.setDefaultGate(gateNoCredentialProviders, false)
-		}
+	if r.Version.Minor == 29 && inTree {
+		r.switchOffByDefault(gateNoProviders)
+	}
+	if r.Version.Minor == 29 && r.flags[flagACRConfig] != "" {
+		r.switchOffByDefault("DisableKubeletCloudCredentialProviders")
 	}
 }
 
@@ -150,16 +118,13 @@ func (r *renderer) setNodeIP() {
 	if len(r.NodeIPs) == 0 || r.flags.has(flagNodeIP) {
 		return
 	}
-	value := r.NodeIPs[0].String()
-	switch provider := r.flags.provider(); {
-	case len(r.NodeIPs) == 1:
-	case takesTwoIPs(r.Version, provider, effectiveGates(r.flags, r.fields)):
-		value += "," + r.NodeIPs[1].String()
-	default:
+	r.flags[flagNodeIP] = r.NodeIPs[0].String()
+	if len(r.NodeIPs) > 1 && r.takesTwoIPs(r.Version) {
+		r.flags[flagNodeIP] += "," + r.NodeIPs[1].String()
+	} else if len(r.NodeIPs) > 1 {
 		r.warnf("kubelet %s takes one node IP with --cloud-provider=%s, so it gets %s and not %s",
-			r.Version, provider, value, r.NodeIPs[1])
+			r.Version, r.flags.provider(), r.NodeIPs[0], r.NodeIPs[1])
 	}
-	r.flags[flagNodeIP] = value
 }
 
 func (r *renderer) setWindowsFlags() {
@@ -168,7 +133,7 @@ func (r *renderer) setWindowsFlags() {
 	}
 	r.flags.setDefault(flagWindowsService, "true")
 	// A service has no console. A file is the only log, for as long as kubelet can write one.
-	chosen := r.user["logging"] != nil ||
+	chosen := r.Config.Kubelet.Config["logging"] != nil ||
 		slices.ContainsFunc([]string{"log-file", "log-dir", "logtostderr", "logging-format"}, r.flags.has)
 	if knownFlags()["log-file"].has(r.Version) && !chosen {
 		r.flags["log-file"], r.flags["logtostderr"] = `C:\k\kubelet.log`, "false"
@@ -177,30 +142,24 @@ func (r *renderer) setWindowsFlags() {
 	for flag, field := range map[string]string{
 		"resolv-conf": fieldResolvConf, "enforce-node-allocatable": "enforceNodeAllocatable",
 	} {
-		if value, _ := r.fields.text(field); isOff(value) && !r.flags.has(flag) {
+		if isOff(r.fields.text(field)) && !r.flags.has(flag) {
 			r.flags[flag] = ""
 		}
 	}
 }
 
-// setRuntime returns the CRI endpoint, or "" for dockershim.
-func (r *renderer) setRuntime() string {
-	if r.flags[flagRuntime] == runtimeDocker {
+func (r *renderer) setRuntime() {
+	containerd := layoutOf(r.Windows).Paths.ContainerdEndpoint
+	switch {
+	case r.flags[flagRuntime] == runtimeDocker:
 		r.flags.setDefault("network-plugin", "cni")
-		return ""
+	case r.get(flagRuntimeEndpoint, fieldRuntimeEndpoint) != "":
+	case laterFields()[fieldRuntimeEndpoint].has(r.Version):
+		r.fields[fieldRuntimeEndpoint] = containerd
+	default:
+		r.flags.setDefault(flagRuntimeEndpoint, containerd)
 	}
 	if !r.Version.AtLeast(24) {
 		r.flags.setDefault(flagRuntime, runtimeRemote)
 	}
-	endpoint, _ := effective(r.flags, flagRuntimeEndpoint, r.fields, fieldRuntimeEndpoint)
-	if endpoint != "" {
-		return endpoint
-	}
-	endpoint = layoutOf(r.Windows).Paths.ContainerdEndpoint
-	if laterFields()[fieldRuntimeEndpoint].has(r.Version) {
-		r.fields[fieldRuntimeEndpoint] = endpoint
-	} else {
-		r.flags.setDefault(flagRuntimeEndpoint, endpoint)
-	}
-	return endpoint
 }

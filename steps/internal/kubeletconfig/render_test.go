@@ -35,7 +35,8 @@ func TestGolden(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := render(t, in)
 			got := fmt.Sprintf("%s\n\n%s\nreads: %q\nwarnings: %q\nhealthz: %s\ndriver: %q\nruntime: %s\n",
-				strings.Join(s.Args, "\n"), s.ConfigFile, s.Reads, s.Warnings, s.HealthzURL, s.CgroupDriver, s.RuntimeEndpoint)
+				strings.Join(s.Args, "\n"), s.ConfigFile, s.Reads, s.Warnings, s.HealthzURL,
+				settingOf(t, s, "cgroup-driver", fieldCgroupDriver), settingOf(t, s, flagRuntimeEndpoint, fieldRuntimeEndpoint))
 			path := filepath.Join("testdata", name+".golden")
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
@@ -190,7 +191,7 @@ func TestLayers(t *testing.T) {
 		"maxPods": "3", "podsPerCore": "2", "eventBurst": "1", "clusterDNS": "[10.1.0.10]", "tlsMinVersion": "",
 		"evictionHard": "map[a:cluster b:user]",
 	}) {
-		if got, _ := file.text(field); got != want {
+		if got := file.text(field); got != want {
 			t.Errorf("%s = %q, want %q", field, got, want)
 		}
 	}
@@ -250,8 +251,8 @@ func TestRuntime(t *testing.T) {
 	} {
 		settings := render(t, linuxInput(tt.minor, tt.cfg))
 		wantArgs(t, settings, tt.args...)
-		if settings.RuntimeEndpoint != tt.endpoint {
-			t.Errorf("1.%d: endpoint %q, want %q", tt.minor, settings.RuntimeEndpoint, tt.endpoint)
+		if got := settingOf(t, settings, flagRuntimeEndpoint, fieldRuntimeEndpoint); got != tt.endpoint {
+			t.Errorf("1.%d: endpoint %q, want %q", tt.minor, got, tt.endpoint)
 		}
 	}
 }
@@ -260,8 +261,9 @@ func TestOutcomesFollowTheUser(t *testing.T) {
 	cfg := withFlags(strs{"--cgroup-driver": "cgroupfs", "--healthz-bind-address": "::"})
 	cfg.Kubelet.Config = object{"healthzPort": 9, "registerNode": false}
 	s := render(t, linuxInput(34, cfg))
-	if s.CgroupDriver != "cgroupfs" || s.HealthzURL != "http://[::1]:9/healthz" || s.RegistersNode {
-		t.Errorf("got %s, %s and %t", s.CgroupDriver, s.HealthzURL, s.RegistersNode)
+	driver := settingOf(t, s, "cgroup-driver", fieldCgroupDriver)
+	if driver != "cgroupfs" || s.HealthzURL != "http://[::1]:9/healthz" || s.RegistersNode {
+		t.Errorf("got %s, %s and %t", driver, s.HealthzURL, s.RegistersNode)
 	}
 	if s := render(t, linuxInput(34, withFields(object{"healthzPort": 0}))); s.HealthzURL != "" || !s.RegistersNode {
 		t.Errorf("got %q and %t", s.HealthzURL, s.RegistersNode)

@@ -1,43 +1,43 @@
 package kubeletconfig
 
 import (
-	"maps"
-	"slices"
+	"strconv"
+	"strings"
 
 	"azure-node-agent/agent/config"
 )
 
 // checker gathers the findings about one config.
 type checker struct {
-	cfg      *config.NodeConfig
-	version  *Version
-	windows  bool
-	flags    flagSet
-	fields   document
-	findings config.Findings
+	options
+	cfg *config.NodeConfig
+	// version is the oldest supported one unless it is known: what that has lost, every kubelet has.
+	version        Version
+	known, windows bool
+	findings       config.Findings
 }
-
-var (
-	flagsField  = config.Field{"kubelet", "flags"}
-	configField = config.Field{"kubelet", "config"}
-)
 
 // Validate checks labels, taints, flags, config fields and feature gates. With a nil version it
 // reports only what holds for every supported kubelet.
 func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Findings {
-	c := &checker{cfg: cfg, version: version, windows: windows, flags: newFlagSet(cfg.Kubelet.Flags)}
+	c := &checker{options: optionsOf(cfg), cfg: cfg, version: Version{Minor: oldestMinor}, windows: windows}
 	var err error
 	if c.fields, err = newDocument(cfg.Kubelet.Config); err != nil {
 		c.errorf(configField, "%v", err)
 	}
-	c.checkVersion()
+	c.checkVersion(version)
 	c.checkLabels()
-	c.checkTaints()
+	c.checkTaints(cfg.Node.Taints, config.Field{"node", "taints"}.Index)
+	c.checkTaints(splitList(c.flags[flagTaints]), func(int) config.Field { return c.flagField(flagTaints) })
+	c.checkTaints(c.fields.taints(), configField.Child(fieldTaints).Index)
 	c.checkFlags()
 	c.checkFields()
 	c.checkGates()
 	c.checkProvider()
-	c.checkHealthz()
+	if cfg.Kubelet.WaitFor == config.WaitHealthy && c.healthzURL() == "" {
+		c.errorf(config.Field{"kubelet", "waitFor"},
+			"kubelet's health endpoint is switched off: give it a port, or wait for started, registered or ready")
+	}
 	return c.findings
 }
 
@@ -64,35 +64,38 @@ func (c *checker) flagField(name string) config.Field {
 	return flagsField
 }
 
-// from and before are both false while the version is not known.
-func (c *checker) from(minor int) bool   { return c.version != nil && c.version.AtLeast(minor) }
-func (c *checker) before(minor int) bool { return c.version != nil && !c.version.AtLeast(minor) }
+// before is false while the version is not known.
+func (c *checker) before(minor int) bool { return c.known && !c.version.AtLeast(minor) }
 
-func (c *checker) checkVersion() {
+// checkVersion settles the version that the other checks go by.
+func (c *checker) checkVersion(version *Version) {
 	field := config.Field{"kubelet", "version"}
-	if text := c.cfg.Kubelet.Version; text != "" && c.version == nil {
+	if text := c.cfg.Kubelet.Version; text != "" && version == nil {
 		stated, err := ParseVersion(text)
 		if err != nil {
 			c.findings = append(c.findings, c.cfg.Errorf(field, "%v", err))
 			return
 		}
-		c.version = &stated
+		version = &stated
 	}
-	switch {
-	case c.before(oldestMinor):
-		c.errorf(field, "kubelet %s is too old: use 1.%d or later", c.version, oldestMinor)
-		c.version = nil
-	case c.from(newestMinor + 1):
+	if version != nil && version.AtLeast(oldestMinor) {
+		c.version, c.known = *version, true
+	} else if version != nil {
+		c.errorf(field, "kubelet %s is too old: use 1.%d or later", version, oldestMinor)
+	}
+	if c.version.Minor > newestMinor {
 		c.warnf(field, "kubelet %s is newer than 1.%d, the newest that this agent was checked against; "+
 			"settings that the agent does not know are passed on", c.version, newestMinor)
 	}
 }
 
 func (c *checker) checkLabels() {
-	inFlag, err := parseLabels(c.flags[flagLabels])
-	if err != nil {
-		c.errorf(c.flagField(flagLabels), "%v", err)
+	for _, item := range splitList(c.flags[flagLabels]) {
+		if !strings.Contains(item, "=") {
+			c.errorf(c.flagField(flagLabels), "label %q has no '=': write key=value, or key= for an empty value", item)
+		}
 	}
+	inFlag := splitPairs(c.flags[flagLabels])
 	for _, key := range sortedKeys(c.cfg.Node.Labels) {
 		field, value := config.Field{"node", "labels", key}, c.cfg.Node.Labels[key]
 		if err := checkLabel(key, value); err != nil {
@@ -108,28 +111,19 @@ func (c *checker) checkLabels() {
 	}
 }
 
-func (c *checker) checkTaints() {
-	c.checkTaintList(c.cfg.Node.Taints, config.Field{"node", "taints"}.Index)
-	c.checkTaintList(splitList(c.flags[flagTaints]), func(int) config.Field { return c.flagField(flagTaints) })
-	c.checkTaintList(c.fields.taints(), configField.Child(fieldTaints).Index)
-}
-
-func (c *checker) checkTaintList(texts []string, field func(int) config.Field) {
-	seen := map[string]taint{}
+func (c *checker) checkTaints(texts []string, field func(int) config.Field) {
+	bySlot := map[string]string{}
 	for i, text := range texts {
-		if c.cfg.Undecodable(field(i)) {
-			continue
-		}
-		parsed, err := parseTaint(text)
-		if err != nil {
+		switch taint, slot, err := parseTaint(text); {
+		case c.cfg.Undecodable(field(i)):
+		case err != nil:
 			c.errorf(field(i), "%v", err)
-			continue
-		}
-		if earlier, ok := seen[parsed.slot()]; ok && earlier != parsed {
+		case bySlot[slot] != "" && bySlot[slot] != taint:
 			c.errorf(field(i), "taints %s and %s have the same key and effect, which the API server refuses: keep one",
-				earlier, parsed)
+				bySlot[slot], taint)
+		default:
+			bySlot[slot] = taint
 		}
-		seen[parsed.slot()] = parsed
 	}
 }
 
@@ -137,7 +131,7 @@ func (c *checker) checkFields() {
 	for _, name := range sortedKeys(c.fields) {
 		field, value := configField.Child(name), c.fields[name]
 		since := laterFields()[name].since
-		switch {
+		switch notOnWindows := whyNotOnWindows(name, value); {
 		case value == nil:
 		case name == "apiVersion" && value != configAPIVersion:
 			c.errorf(field, "must be %s, or left out", configAPIVersion)
@@ -145,10 +139,8 @@ func (c *checker) checkFields() {
 			c.errorf(field, "must be %s, or left out", configKind)
 		case name == "runOnce" && value == true:
 			c.errorf(field, exitsAtOnce)
-		case c.windows && isLinuxOnlyField(name, value):
-			c.errorf(field, linuxOnly)
-		case c.windows && isLinuxPath(value):
-			c.errorf(field, linuxPath)
+		case c.windows && notOnWindows != "":
+			c.errorf(field, "%s", notOnWindows)
 		// Taints reach kubelet as a flag, which every version has.
 		case c.before(since) && name != fieldTaints:
 			c.errorf(field, "kubelet %s would ignore this field, which came in 1.%d or later: "+
@@ -158,33 +150,35 @@ func (c *checker) checkFields() {
 }
 
 func (c *checker) checkGates() {
-	inFlag, err := parseGates(c.flags[flagFeatureGates])
-	if err != nil {
-		c.errorf(c.flagField(flagFeatureGates), "%v", err)
+	field, inFlag := c.flagField(flagFeatureGates), splitPairs(c.flags[flagFeatureGates])
+	for _, item := range splitList(c.flags[flagFeatureGates]) {
+		_, value, _ := strings.Cut(item, "=")
+		if _, err := strconv.ParseBool(strings.TrimSpace(value)); err != nil {
+			c.errorf(field, "%q is not a feature gate setting: write Name=true or Name=false", item)
+		}
 	}
 	for _, name := range sortedKeys(inFlag) {
-		c.checkGate(c.flagField(flagFeatureGates), name, inFlag[name])
+		if on, err := strconv.ParseBool(inFlag[name]); err == nil {
+			c.checkGate(field, name, on)
+		}
 	}
-	inFile := c.fields.gates()
+	inFile := c.fields.section(fieldGates)
 	for _, name := range sortedKeys(inFile) {
-		c.checkGate(configField.Child(fieldGates, name), name, inFile[name])
+		if on, ok := inFile[name].(bool); ok {
+			c.checkGate(configField.Child(fieldGates, name), name, on)
+		}
 	}
 }
 
 func (c *checker) checkGate(field config.Field, name string, on bool) {
-	known, ok := knownGates()[name]
-	version := Version{Minor: oldestMinor}
-	if c.version != nil {
-		version = *c.version
-	}
-	switch {
-	case !ok && !c.from(newestMinor+1):
+	switch known, ok := knownGates()[name]; {
+	case !ok && c.version.Minor <= newestMinor:
 		c.warnf(field, "feature gate %s is not one that the agent knows, and kubelet exits on a gate that it lacks%s",
-			name, didYouMean(name, slices.Collect(maps.Keys(knownGates())), ""))
-	case known.contradicts(version, on):
+			name, didYouMean(name, sortedKeys(knownGates()), ""))
+	case known.contradicts(c.version, on):
 		c.errorf(field, "feature gate %s is always %t from kubelet 1.%d on: remove it",
 			name, known.lockedTo, known.lockedFrom)
-	case known.removed(version):
+	case known.removed(c.version):
 		c.warnf(field, "kubelet has no feature gate %s from 1.%d on, so it is dropped: remove it", name, known.gone)
 	case c.before(known.since):
 		c.errorf(field, "kubelet %s does not have feature gate %s yet: remove it or upgrade kubelet", c.version, name)
@@ -193,30 +187,18 @@ func (c *checker) checkGate(field config.Field, name string, on bool) {
 
 func (c *checker) checkProvider() {
 	field := c.flagField(flagCloudProvider)
-	switch provider := c.flags.provider(); provider {
-	case "":
-	case providerExternal:
-		if c.windows && c.before(18) {
-			c.errorf(field, "the external cloud provider needs kubelet 1.18 or later on Windows, not %s: "+
-				"upgrade kubelet, or set --cloud-provider to azure", c.version)
-		}
-	case providerInTree:
-		if c.from(30) {
-			c.errorf(field, "kubelet %s has no built-in Azure provider, which went in 1.30: "+
-				"set --cloud-provider to external, and run cloud-controller-manager and cloud-node-manager", c.version)
-		} else if effectiveGates(c.flags, c.fields)[gateNoProviders] {
-			c.errorf(field, "feature gate %s=true switches the built-in Azure provider off: "+
-				"remove the gate, or set --cloud-provider to external", gateNoProviders)
-		}
-	default:
+	switch provider := c.flags.provider(); {
+	case provider == providerExternal && c.windows && c.before(18):
+		c.errorf(field, "the external cloud provider needs kubelet 1.18 or later on Windows, not %s: "+
+			"upgrade kubelet, or set --cloud-provider to azure", c.version)
+	case provider == providerInTree && c.version.AtLeast(30):
+		c.errorf(field, "kubelet %s has no built-in Azure provider, which went in 1.30: "+
+			"set --cloud-provider to external, and run cloud-controller-manager and cloud-node-manager", c.version)
+	case provider == providerInTree && isTrue(c.gate(gateNoProviders)):
+		c.errorf(field, "feature gate %s=true switches the built-in Azure provider off: "+
+			"remove the gate, or set --cloud-provider to external", gateNoProviders)
+	case provider != "" && provider != providerExternal && provider != providerInTree:
 		c.errorf(field, `%q is not a provider for Azure: use external, azure (before 1.30) or ""`, provider)
-	}
-}
-
-func (c *checker) checkHealthz() {
-	if c.cfg.Kubelet.WaitFor == config.WaitHealthy && healthzURL(c.flags, c.fields) == "" {
-		c.errorf(config.Field{"kubelet", "waitFor"},
-			"kubelet's health endpoint is switched off: give it a port, or wait for started, registered or ready")
 	}
 }
 

@@ -44,6 +44,9 @@ func TestValidate(t *testing.T) {
 		{"flag over field", 34, false, with(flag("--max-pods", "30"), func(c *config.NodeConfig) {
 			c.Kubelet.Config = object{"maxPods": 50}
 		}), "warning kubelet.config.maxPods ~ --max-pods wins"},
+		{"flag over resolvConf", 34, false, with(flag("--resolv-conf", "/a"), func(c *config.NodeConfig) {
+			c.Kubelet.Config = object{"resolvConf": "/b"}
+		}), "warning kubelet.config.resolvConf ~ --resolv-conf wins"},
 		{"underscores", 34, false, flag("--max_pods", "1"), ""},
 		{"twice", 34, false, withFlags(strs{"--max_pods": "1", "--max-pods": "2"}),
 			"error kubelet.flags.--max_pods ~ same flag as --max-pods"},

@@ -20,18 +20,17 @@ type Version struct {
 	Minor, Patch int
 }
 
-var versionPattern = regexp.MustCompile(`^(?:Kubernetes )?v?1\.(\d+)(?:\.(\d+))?(?:[-+][\w.+-]+)?$`)
+var versionPattern = regexp.MustCompile(`^(?:Kubernetes )?v?1\.(\d{1,9})(?:\.(\d{1,9}))?(?:[-+][\w.+-]+)?$`)
 
 // ParseVersion reads "1.30", "v1.34.3", "1.17.5-azs" or the output of kubelet --version.
 func ParseVersion(text string) (Version, error) {
-	if match := versionPattern.FindStringSubmatch(strings.TrimSpace(text)); match != nil {
-		minor, minorErr := strconv.Atoi(match[1])
-		patch, patchErr := strconv.Atoi("0" + match[2])
-		if minorErr == nil && patchErr == nil {
-			return Version{Minor: minor, Patch: patch}, nil
-		}
+	match := versionPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if match == nil {
+		return Version{}, fmt.Errorf("%.60q is not a Kubernetes version such as 1.34.3", text)
 	}
-	return Version{}, fmt.Errorf("%.60q is not a Kubernetes version such as 1.34.3", text)
+	minor, _ := strconv.Atoi(match[1])
+	patch, _ := strconv.Atoi(match[2]) // None is zero.
+	return Version{Minor: minor, Patch: patch}, nil
 }
 
 func (v Version) String() string { return fmt.Sprintf("1.%d.%d", v.Minor, v.Patch) }
