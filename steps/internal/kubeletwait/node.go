@@ -27,9 +27,13 @@ func (s nodeSighting) reportedSince(start time.Time) bool {
 // noCredentialsError is a kubeconfig that kubelet cannot use yet.
 type noCredentialsError struct{ error }
 
-// followNode sends each state of the Node. It returns a failure that will not pass or, when ctx
-// ends, the one that was keeping it from the Node, if any.
+// followNode sends each state of the Node, if the goal needs one. It returns a failure that will not
+// pass or, when ctx ends, the one that was keeping it from the Node, if any.
 func (w Wait) followNode(ctx context.Context, sightings chan<- nodeSighting) error {
+	if !w.NeedsNode() {
+		<-ctx.Done()
+		return nil
+	}
 	var first *cluster.NodeState
 	send := func(now cluster.NodeState) (done bool) {
 		first = cmp.Or(first, &now)

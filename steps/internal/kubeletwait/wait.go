@@ -2,6 +2,7 @@
 package kubeletwait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/step"
 )
@@ -57,54 +59,57 @@ func (w Wait) NeedsNode() bool {
 func (w Wait) Run(parent context.Context) error {
 	ctx, cancel := context.WithTimeout(parent, w.Config.Kubelet.WaitTimeout.Or(DefaultTimeout))
 	defer cancel()
+	if w.Goal == config.WaitStarted {
+		w.HealthzURL = ""
+	}
 	var seen progress
 	if err := w.checkProcess(parent, &seen); err != nil {
 		return err
 	}
-	sightings, nodeFailure := make(chan nodeSighting), make(chan error, 1)
-	if w.NeedsNode() {
-		go func() { nodeFailure <- w.followNode(ctx, sightings) }()
-	}
-	seen.unhealthy = w.checkHealth(ctx)
+	sightings, ended := make(chan nodeSighting), make(chan error, 1)
+	go func() { ended <- w.followNode(ctx, sightings) }()
+	seen.unhealthy = CheckHealth(ctx, w.HealthzURL)
 	seen.unproven = seen.unhealthy != nil || !seen.process.Running || seen.process.Since.After(w.Planned)
 
 	statusTicker := time.NewTicker(statusEvery)
 	defer statusTicker.Stop()
-	for !w.reached(&seen) {
+	settling := fmt.Errorf("kubelet is %s, and must stay up for a moment", w.Goal)
+	for reported := ""; ; {
+		cause := w.obstacle(seen, "", func(...string) string { return "" })
+		if cause != nil {
+			seen.arrived = time.Time{}
+		} else if seen.settled() {
+			return nil
+		}
+		if cause = cmp.Or(cause, settling); cause.Error() != reported {
+			reported = cause.Error()
+			retry.Report(ctx, cause)
+		}
 		var healthDue <-chan time.Time
 		if seen.unhealthy != nil {
 			healthDue = time.After(max(healthEvery, time.Since(w.Planned)/50))
 		}
 		select {
 		case seen.node = <-sightings:
+			reported = "" // followNode may have reported a failure, which has now passed.
 		case <-healthDue:
 		case <-statusTicker.C:
 			if err := w.checkProcess(parent, &seen); err != nil {
 				return err
 			}
-		case err := <-nodeFailure:
+		case err := <-ended:
 			return w.explain(parent, seen, err)
-		case <-ctx.Done():
-			if w.NeedsNode() {
-				return w.explain(parent, seen, <-nodeFailure)
-			}
-			return w.explain(parent, seen, nil)
 		}
 		if seen.unhealthy != nil {
-			if err := w.checkHealth(ctx); ctx.Err() == nil {
+			if err := CheckHealth(ctx, w.HealthzURL); ctx.Err() == nil {
 				seen.unhealthy = err
 			}
 		}
 	}
-	return nil
 }
 
-func (w Wait) reached(seen *progress) bool {
-	if !seen.process.Running || seen.unhealthy != nil ||
-		w.NeedsNode() && !seen.node.Exists || w.Goal == config.WaitReady && !seen.node.IsReady() {
-		seen.arrived = time.Time{}
-		return false
-	}
+// settled reports whether a kubelet that is at the goal can be trusted to stay there.
+func (seen *progress) settled() bool {
 	started, ready := seen.process.Since, seen.node.IsReady()
 	if ready && seen.node.reportedSince(started) {
 		return true
@@ -138,15 +143,11 @@ func (w Wait) checkProcess(ctx context.Context, seen *progress) error {
 	return nil
 }
 
-func (w Wait) checkHealth(ctx context.Context) error {
-	if w.HealthzURL == "" || w.Goal == config.WaitStarted {
+// CheckHealth asks kubelet's health endpoint once, if it has one.
+func CheckHealth(ctx context.Context, healthzURL string) error {
+	if healthzURL == "" {
 		return nil
 	}
-	return CheckHealth(ctx, w.HealthzURL)
-}
-
-// CheckHealth asks kubelet's health endpoint once.
-func CheckHealth(ctx context.Context, healthzURL string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, healthzURL, nil)
 	if err != nil {
 		return err
@@ -164,8 +165,30 @@ func CheckHealth(ctx context.Context, healthzURL string) error {
 	return fmt.Errorf("%s answers %s: %s", healthzURL, response.Status, strings.Join(strings.Fields(string(body)), " "))
 }
 
-// explain names the first thing that kept kubelet from the goal. apiErr is why the Node could
-// not be followed, if it could not.
+// obstacle returns the first thing that keeps kubelet from the goal. A wait that has failed adds how
+// long it was, and what kubelet has logged on a topic.
+func (w Wait) obstacle(seen progress, after string, logged func(topics ...string) string) error {
+	readLog := w.Host.Advice(step.KubeletService).ReadLog
+	switch {
+	case !seen.process.Running:
+		return fault.New(fault.KubeletStart, "kubelet's service is still starting%s", after).Fix("%s", readLog)
+	case seen.unhealthy != nil:
+		return fault.New(fault.KubeletStart, "kubelet is not healthy%s: %w%s", after, seen.unhealthy, logged("")).
+			Fix("%s", readLog)
+	case w.NeedsNode() && !seen.node.Exists:
+		return fault.New(fault.NodeNotReady, "node %s is not registered%s%s",
+			w.Node, after, logged("register node", "node object")).
+			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; %s",
+				readLog)
+	case w.Goal == config.WaitReady && !seen.node.IsReady():
+		return fault.New(fault.NodeNotReady, "node %s is not Ready%s: %s", w.Node, after, seen.node.WhyNotReady()).
+			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise %s",
+				readLog)
+	}
+	return nil
+}
+
+// explain says why the wait has failed. apiErr is why the Node could not be followed, if it could not.
 func (w Wait) explain(ctx context.Context, seen progress, apiErr error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
@@ -173,39 +196,22 @@ func (w Wait) explain(ctx context.Context, seen progress, apiErr error) error {
 	// The run's own deadline may have passed, and the log is still worth reading.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	readLog := w.Host.Advice(step.KubeletService).ReadLog
-	waited := time.Since(w.Planned).Round(time.Second)
+	after := " after " + time.Since(w.Planned).Round(time.Second).String()
 	logged := func(topics ...string) string { return Complaint(ctx, w.Host, seen.process.Since, topics...) }
-	_, noCredentials := errors.AsType[noCredentialsError](apiErr)
-	switch {
-	case !seen.process.Running:
-		return fault.New(fault.KubeletStart, "kubelet's service is still starting after %s", waited).Fix("%s", readLog)
-	case noCredentials && w.Config.Discovery != nil:
-		if refusal := w.Refusal(ctx); refusal != nil {
-			return refusal
-		}
-		return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished after %s%s",
-			waited, logged("certificate", "csr")).
-			Fix("see whether `kubectl get csr` shows its request approved and issued; " +
-				"`agent manifests` prints the rules that approve it")
-	case noCredentials:
+	switch _, noCredentials := errors.AsType[noCredentialsError](apiErr); {
+	case apiErr == nil || !seen.process.Running:
+		tooSoon := fault.New(fault.NodeNotReady, "kubelet had only just become %s%s", w.Goal, after)
+		return cmp.Or[error](w.obstacle(seen, after, logged), tooSoon.Fix("raise kubelet.waitTimeout"))
+	case !noCredentials:
+		return fault.Default(fault.NodeNotReady, apiErr)
+	case w.Config.Discovery == nil:
 		return fault.New(fault.NodeNotReady, "%w", apiErr).
 			Fix("name kubelet's kubeconfig with --kubeconfig in kubelet.flags, or set kubelet.waitFor to healthy")
-	case apiErr != nil:
-		return fault.Default(fault.NodeNotReady, apiErr)
-	case seen.unhealthy != nil:
-		return fault.New(fault.KubeletStart, "kubelet is not healthy after %s: %w%s", waited, seen.unhealthy, logged("")).
-			Fix("%s", readLog)
-	case w.NeedsNode() && !seen.node.Exists:
-		return fault.New(fault.NodeNotReady, "node %s is not registered after %s%s",
-			w.Node, waited, logged("register node", "node object")).
-			Fix("check that the node's credentials are for this name, and that the cluster admits its labels and taints; %s",
-				readLog)
-	case w.Goal == config.WaitReady && !seen.node.IsReady():
-		return fault.New(fault.NodeNotReady, "node %s is not Ready after %s: %s", w.Node, waited, seen.node.WhyNotReady()).
-			Fix("if the pod network is installed only after nodes join, set kubelet.waitFor to registered; otherwise %s",
-				readLog)
 	}
-	return fault.New(fault.NodeNotReady, "kubelet had only just become %s after %s", w.Goal, waited).
-		Fix("raise kubelet.waitTimeout")
+	if refusal := w.Refusal(ctx); refusal != nil {
+		return refusal
+	}
+	return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished%s%s", after, logged("certificate", "csr")).
+		Fix("see whether `kubectl get csr` shows its request approved and issued; " +
+			"`agent manifests` prints the rules that approve it")
 }

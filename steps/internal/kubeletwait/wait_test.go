@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/steps/facts"
 )
 
@@ -27,12 +29,16 @@ type scriptedKubelet struct {
 	states []host.ServiceStatus
 	log    []string
 	// node is the answer to a GET, if there is one; events follow on the watch.
-	node         string
-	events       []string
+	node   string
+	events []string
+	// late events follow those, as the test sends them.
+	late         chan string
 	unhealthy    bool
 	noKubeconfig bool
 
 	asked, logReads atomic.Int32
+	// listen is told each cause that the wait reports.
+	listen func(cause error)
 }
 
 func (k *scriptedKubelet) Status(context.Context, string) (host.ServiceStatus, error) {
@@ -56,8 +62,14 @@ func (k *scriptedKubelet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		for _, node := range k.events {
 			fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, node)
 		}
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
+		for r.Context().Err() == nil {
+			_ = http.NewResponseController(w).Flush()
+			select {
+			case node := <-k.late:
+				fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, node)
+			case <-r.Context().Done():
+			}
+		}
 	case k.node == "":
 		http.NotFound(w, r)
 	default:
@@ -84,10 +96,14 @@ func (k *scriptedKubelet) wait(t *testing.T, goal config.WaitFor, planned time.T
 		t.Fatal(err)
 	}
 	node := host.View{Layout: layout, Files: host.Disk{Layout: layout}, Services: k}
+	ctx := t.Context()
+	if k.listen != nil {
+		ctx = retry.Notify(ctx, k.listen)
+	}
 	return Wait{
 		Given: facts.New(facts.Options{Config: cfg, Host: node}).Given, Refusal: func(context.Context) error { return nil },
 		Node: "vm1", Goal: goal, HealthzURL: server.URL + "/healthz", Planned: planned,
-	}.Run(t.Context())
+	}.Run(ctx)
 }
 
 func TestKubeletWait(t *testing.T) {
@@ -153,6 +169,28 @@ func TestKubeletWait(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("each new cause is reported", func(t *testing.T) {
+		var causes []string
+		kubelet := &scriptedKubelet{
+			states: states{{Starting: true}, {Starting: true}, fresh},
+			late:   make(chan string, 1),
+		}
+		// Each cause is lifted only once it has been reported.
+		lifts := map[string]string{"node vm1 is not registered": node("False"), "node vm1 is not Ready: no CNI": node("True")}
+		kubelet.listen = func(cause error) {
+			causes = append(causes, cause.Error())
+			if next, ok := lifts[cause.Error()]; ok {
+				delete(lifts, cause.Error())
+				kubelet.late <- next
+			}
+		}
+		err := kubelet.wait(t, config.WaitReady, planned, time.Minute)
+		want := []string{"kubelet's service is still starting", "node vm1 is not registered", "node vm1 is not Ready: no CNI"}
+		if err != nil || !slices.Equal(slices.Compact(causes), want) {
+			t.Errorf("got %v after %q, want %q", err, causes, want)
+		}
+	})
 
 	t.Run("an untouched kubelet is not waited on", func(t *testing.T) {
 		kubelet := &scriptedKubelet{states: states{old, dead}, node: node("False")}
