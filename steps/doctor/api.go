@@ -85,10 +85,6 @@ func unusableFile(err error) Diagnosis {
 	return failedOr(err, fault.Certificate, restoreFiles)
 }
 
-func (d *doctor) unreachable(err error) Diagnosis {
-	return failed(kubeapi.Classify(d.access.server.String(), err))
-}
-
 func (d *doctor) checkDNS(ctx context.Context) Diagnosis {
 	if d.access.server == nil {
 		return skipped("neither a kubeconfig nor the config names an API server")
@@ -99,7 +95,7 @@ func (d *doctor) checkDNS(ctx context.Context) Diagnosis {
 	}
 	addresses, err := net.DefaultResolver.LookupHost(ctx, name)
 	if err != nil {
-		return d.unreachable(err)
+		return failed(kubeapi.Classify(d.access.server.String(), err))
 	}
 	return passed("%s is %s", name, strings.Join(addresses, ", "))
 }
@@ -108,7 +104,7 @@ func (d *doctor) checkTCP(ctx context.Context) Diagnosis {
 	address := net.JoinHostPort(d.access.server.Hostname(), cmp.Or(d.access.server.Port(), "443"))
 	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return d.unreachable(err)
+		return failed(kubeapi.Classify(d.access.server.String(), err))
 	}
 	_ = connection.Close()
 	return passed("%s accepts connections", address)
@@ -132,17 +128,6 @@ func (d *doctor) checkTLS(ctx context.Context) Diagnosis {
 	return passed("the API server's certificate verifies against the cluster's CA")
 }
 
-func (d *doctor) ownNode(ctx context.Context) (cluster.NodeState, error) {
-	return d.node.Get(func() (cluster.NodeState, error) {
-		client, err := d.access.Client()
-		if err != nil {
-			return cluster.NodeState{}, fault.New(fault.Certificate, "%w", err).Fix(restoreFiles)
-		}
-		defer client.Close()
-		return cluster.GetNode(ctx, client, d.installed.RegisteredName())
-	})
-}
-
 func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
 	switch {
 	case d.access.err != nil:
@@ -150,8 +135,13 @@ func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
 	case d.access.Path == "":
 		return skipped("kubelet has no kubeconfig")
 	}
-	_, err := d.ownNode(ctx)
+	client, err := d.access.Client()
+	if err != nil {
+		return failed(fault.New(fault.Certificate, "%w", err).Fix(restoreFiles))
+	}
+	defer client.Close()
 	name := d.installed.RegisteredName()
+	d.node, err = cluster.GetNode(ctx, client, name)
 	if d.access.Path == d.installed.Config.Kubelet.Flags["--bootstrap-kubeconfig"] &&
 		(err == nil || kubeapi.IsForbidden(err)) {
 		return failed(fault.New(fault.NodeNotReady,
@@ -165,17 +155,16 @@ func (d *doctor) checkAuthorisation(ctx context.Context) Diagnosis {
 }
 
 func (d *doctor) checkNode(ctx context.Context) Diagnosis {
-	seen, _ := d.ownNode(ctx)
 	name := d.installed.RegisteredName()
 	switch {
-	case !seen.Exists && d.kubeletSetting("register-node", "registerNode") == "false":
+	case !d.node.Exists && d.kubeletSetting("register-node", "registerNode") == "false":
 		return skipped("this kubelet does not register")
-	case !seen.Exists:
+	case !d.node.Exists:
 		return failed(fault.New(fault.NodeNotReady, "node %s is not registered%s",
 			name, kubeletwait.Complaint(ctx, d.Host, time.Now().Add(-recentLog), "register node")).
 			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
-	case !seen.IsReady():
-		return failed(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, seen.WhyNotReady()).
+	case !d.node.IsReady():
+		return failed(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, d.node.WhyNotReady()).
 			Fix("check that the pod network is installed; otherwise %s", d.Host.Advice(step.KubeletService).ReadLog))
 	}
 	return passed("node %s is Ready", name)

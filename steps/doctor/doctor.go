@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -64,7 +65,8 @@ type doctor struct {
 	installedErr error
 	access       apiAccess
 
-	node       facts.Once[cluster.NodeState]
+	// node is what checkAuthorisation saw, for the check that needs it.
+	node       cluster.NodeState
 	containerd facts.Once[containerd.Config]
 }
 
@@ -72,7 +74,7 @@ type check struct {
 	name string
 	// needs is an earlier check whose failure makes this one pointless.
 	needs string
-	// live checks dial, or ask the running machine.
+	// live checks ask the running machine what the host cannot. Those that need one are skipped with it.
 	live bool
 	// linux checks are about what only Linux has.
 	linux bool
@@ -84,23 +86,23 @@ func (d *doctor) checks() []check {
 		{name: "config", run: d.checkConfig},
 		{name: "imds", run: d.checkIMDS},
 		{name: "dns", live: true, run: d.checkDNS},
-		{name: "tcp", needs: "dns", live: true, run: d.checkTCP},
-		{name: "tls", needs: "tcp", live: true, run: d.checkTLS},
-		{name: "authorisation", needs: "tls", live: true, run: d.checkAuthorisation},
-		{name: "clock", needs: "tcp", live: true, run: d.checkClock},
+		{name: "tcp", needs: "dns", run: d.checkTCP},
+		{name: "tls", needs: "tcp", run: d.checkTLS},
+		{name: "authorisation", needs: "tls", run: d.checkAuthorisation},
+		{name: "clock", needs: "tcp", run: d.checkClock},
 		{name: "certificates", run: d.checkCertificates},
 		{name: "proxy", run: d.checkProxy},
 		{name: "runtime", run: d.checkRuntime},
 		{name: "cgroup-driver", linux: true, run: d.checkCgroupDriver},
 		{name: "swap", linux: true, run: d.checkSwap},
 		{name: "disk", live: true, run: d.checkDisk},
-		{name: "kubelet", live: true, run: d.checkKubelet},
-		{name: "node", needs: "authorisation", live: true, run: d.checkNode},
+		{name: "kubelet", run: d.checkKubelet},
+		{name: "node", needs: "authorisation", run: d.checkNode},
 	}
 }
 
 // Diagnose runs every check at once, changes nothing, and returns the outcomes in a fixed order.
-func Diagnose(ctx context.Context, target Target) []Diagnosis {
+func Diagnose(ctx context.Context, target Target) (found []Diagnosis) {
 	options := target.Options
 	options.Config, options.Log = cmp.Or(options.Config, &config.NodeConfig{}), nil
 	d := &doctor{Target: target, wanted: facts.New(options)}
@@ -111,22 +113,19 @@ func Diagnose(ctx context.Context, target Target) []Diagnosis {
 	outcomes := map[string]func() Diagnosis{}
 	for _, c := range checks {
 		needed := outcomes[c.needs]
-		outcomes[c.name] = sync.OnceValue(func() Diagnosis { return d.perform(ctx, c, needed) })
+		outcome := sync.OnceValue(func() Diagnosis { return d.perform(ctx, c, needed) })
+		outcomes[c.name] = outcome
+		go outcome()
 	}
-	found := make([]Diagnosis, len(checks))
-	var group sync.WaitGroup
-	for i, c := range checks {
-		group.Go(func() {
-			found[i] = outcomes[c.name]()
-			found[i].Message, found[i].Remedy = secret.Redact(found[i].Message), secret.Redact(found[i].Remedy)
-		})
+	for _, c := range checks {
+		outcome := outcomes[c.name]()
+		outcome.Name, outcome.Message, outcome.Remedy = c.name, secret.Redact(outcome.Message), secret.Redact(outcome.Remedy)
+		found = append(found, outcome)
 	}
-	group.Wait()
 	return found
 }
 
 func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosis) (outcome Diagnosis) {
-	defer func() { outcome.Name = c.name }()
 	if c.linux && d.wanted.IsWindows() {
 		return skipped("it is for Linux only")
 	}
@@ -135,7 +134,7 @@ func (d *doctor) perform(parent context.Context, c check, needed func() Diagnosi
 	}
 	if needed != nil {
 		if before := needed(); before.Status == VerdictFailed {
-			return skipped("%s failed", before.Name)
+			return skipped("%s failed", c.needs)
 		} else if before.Status == VerdictSkipped {
 			return before
 		}
@@ -173,8 +172,11 @@ func failed(err error) Diagnosis {
 	return failedOr(err, fault.Unclassified, "run `agent run --dry-run` to see what differs from the config")
 }
 
-// failedOr supplies the code and the remedy that err may lack.
+// failedOr supplies the code and the remedy that err may lack. A question that a folder cannot answer is no failure.
 func failedOr(err error, code fault.Code, remedy string) Diagnosis {
+	if errors.Is(err, host.ErrUnavailable) {
+		return skipped("%v", host.ErrUnavailable)
+	}
 	return Diagnosis{
 		Status: VerdictFailed, Message: strings.ReplaceAll(err.Error(), "\n", "; "),
 		Remedy: cmp.Or(fault.RemedyOf(err), remedy), ExitCode: fault.CodeOf(fault.Default(code, err)),

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/steps/doctor/disk"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/internal/kubeletwait"
@@ -70,29 +69,25 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 				Fix("take it out of disabled_plugins in %s, and restart containerd", file))
 		}
 	}
-	if !d.Host.Live() {
-		return skipped("its files show no fault; the rest needs the running node")
-	}
 	restart := "start the runtime, or correct kubelet's --container-runtime-endpoint"
 	if service != "" {
 		restart = d.Host.Advice(service).Restart
-		if failure, _ := d.serviceFailure(ctx, service, fault.Runtime, restart); failure != nil {
-			return *failure
+		if _, err := d.running(ctx, service); err != nil {
+			return failedOr(err, fault.Runtime, restart)
 		}
 	}
-	if isPipe := strings.HasPrefix(endpoint, "npipe:") || strings.HasPrefix(endpoint, `\\`); isPipe {
-		if service == "" {
-			return skipped("kubelet uses %s", endpoint)
-		}
+	socket := strings.TrimPrefix(endpoint, "unix://")
+	switch isSocket := strings.HasPrefix(socket, "/"); {
+	case !isSocket && service == "":
+		return skipped("kubelet uses %s", endpoint)
+	case !isSocket:
 		return passed("the %s service is running", service)
 	}
-	if socket := strings.TrimPrefix(endpoint, "unix://"); strings.HasPrefix(socket, "/") {
-		connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-		if err != nil {
-			return failedOr(fmt.Errorf("the runtime does not answer: %w", err), fault.Runtime, restart)
-		}
-		_ = connection.Close()
+	connection, err := d.Host.Dial(ctx, "unix", socket)
+	if err != nil {
+		return failedOr(fmt.Errorf("the runtime does not answer: %w", err), fault.Runtime, restart)
 	}
+	_ = connection.Close()
 	if service == step.ContainerdService {
 		if err := containerd.CheckCRILoaded(ctx, d.Host); err != nil {
 			return failedOr(err, fault.Runtime, restart)
@@ -101,22 +96,20 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 	return passed("%s answers at %s", cmp.Or(service, "the runtime"), endpoint)
 }
 
-// serviceFailure returns nil for a service that is running.
-func (d *doctor) serviceFailure(
-	ctx context.Context, name string, code fault.Code, remedy string,
-) (*Diagnosis, host.ServiceStatus) {
+// running returns an error for a service that is not. The exit code is the caller's to give.
+func (d *doctor) running(ctx context.Context, name string) (host.ServiceStatus, error) {
 	status, err := d.Host.Services.Status(ctx, name)
 	switch {
 	case err != nil:
-		remedy = d.Host.Advice(name).ServiceManager
+		err = fault.New(fault.CodeOf(err), "%w", err).
+			Fix("%s", cmp.Or(fault.RemedyOf(err), d.Host.Advice(name).ServiceManager))
 	case !status.Exists:
-		err, remedy = fmt.Errorf("there is no %s service", name), "check that the image has it, and run `agent run`"
+		err = fault.New(fault.Unclassified, "there is no %s service", name).
+			Fix("check that the image has it, and run `agent run`")
 	case !status.Running:
 		err = fmt.Errorf("%s is not running: its service is %s", name, status.Detail)
-	default:
-		return nil, status
 	}
-	return new(failedOr(err, code, remedy)), status
+	return status, err
 }
 
 func (d *doctor) checkCgroupDriver(ctx context.Context) Diagnosis {
@@ -145,12 +138,7 @@ func (d *doctor) checkSwap(context.Context) Diagnosis {
 		return skipped("there is no /proc/swaps")
 	}
 	_, rows, _ := strings.Cut(string(table), "\n")
-	var devices []string
-	for row := range strings.Lines(rows) {
-		if fields := strings.Fields(row); len(fields) > 0 {
-			devices = append(devices, fields[0])
-		}
-	}
+	devices := regexp.MustCompile(`(?m)^\S+`).FindAllString(rows, -1)
 	if len(devices) == 0 {
 		return passed("swap is off")
 	}
@@ -160,6 +148,21 @@ func (d *doctor) checkSwap(context.Context) Diagnosis {
 	return failed(fault.New(fault.KubeletStart, "swap is on (%s), and kubelet refuses to start with it",
 		strings.Join(devices, ", ")).
 		Fix("run `swapoff -a` and take it out of /etc/fstab and waagent.conf, or set kubelet.config.failSwapOn to false"))
+}
+
+// diskUsage is what a file system has left for ordinary users.
+type diskUsage struct {
+	freeBytes uint64
+	// Both are 100 where the file system sets no limit.
+	freePercent, freeInodePercent int
+	readOnly                      bool
+}
+
+func percent(part, whole uint64) int {
+	if whole == 0 {
+		return 100
+	}
+	return int(float64(part) * 100 / float64(whole))
 }
 
 func (d *doctor) checkDisk(context.Context) Diagnosis {
@@ -172,36 +175,36 @@ func (d *doctor) checkDisk(context.Context) Diagnosis {
 	outcome, least := skipped("none of the node's folders can be measured"), 101
 	kubeletDir := cmp.Or(d.installed.Config.Kubelet.Flags["--root-dir"], d.Host.Dir(paths.KubeletConfig))
 	for _, dir := range slices.Concat([]string{kubeletDir}, paths.DataDirs, []string{paths.StateDir, paths.CertDir}) {
-		usage, err := disk.Measure(dir)
+		usage, err := measureDisk(dir)
 		if err != nil {
 			continue
 		}
-		free := fmt.Sprintf("%s has %d MiB (%d%%) free", dir, usage.FreeBytes>>20, usage.FreePercent)
+		free := fmt.Sprintf("%s has %d MiB (%d%%) free", dir, usage.freeBytes>>20, usage.freePercent)
 		switch {
-		case usage.ReadOnly:
+		case usage.readOnly:
 			return failed(fault.New(fault.Disk, "%s is on a read-only file system", dir).
 				Fix("look for disk errors in `dmesg`, and mount it read-write"))
-		case usage.FreeInodePercent < critical:
-			return failedOr(fmt.Errorf("%s has %d%% of its inodes free", dir, usage.FreeInodePercent), fault.Disk, remedy)
-		case usage.FreePercent < critical && usage.FreeBytes < plenty:
+		case usage.freeInodePercent < critical:
+			return failedOr(fmt.Errorf("%s has %d%% of its inodes free", dir, usage.freeInodePercent), fault.Disk, remedy)
+		case usage.freePercent < critical && usage.freeBytes < plenty:
 			return failedOr(errors.New("the disk is full: "+free), fault.Disk, remedy)
-		case usage.FreePercent >= least:
-		case usage.FreePercent < lowSpace:
-			outcome, least = warned(free+", so kubelet may evict pods", remedy), usage.FreePercent
+		case usage.freePercent >= least:
+		case usage.freePercent < lowSpace:
+			outcome, least = warned(free+", so kubelet may evict pods", remedy), usage.freePercent
 		default:
-			outcome, least = passed("%s, and no folder has less", free), usage.FreePercent
+			outcome, least = passed("%s, and no folder has less", free), usage.freePercent
 		}
 	}
 	return outcome
 }
 
 func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
-	failure, status := d.serviceFailure(ctx, step.KubeletService, fault.KubeletStart,
-		"start it with `agent run`; if it stops again, "+d.Host.Advice(step.KubeletService).ReadLog)
-	if status.Retrying || failure != nil && strings.Contains(status.Detail, "failed") {
+	readLog := d.Host.Advice(step.KubeletService).ReadLog
+	status, err := d.running(ctx, step.KubeletService)
+	if status.Retrying || err != nil && strings.Contains(status.Detail, "failed") {
 		return failed(kubeletwait.Exited(ctx, d.wanted.Given, status.Since, status))
-	} else if failure != nil {
-		return *failure
+	} else if err != nil {
+		return failedOr(err, fault.KubeletStart, "start it with `agent run`; if it stops again, "+readLog)
 	}
 	healthzURL := kubeletconfig.HealthzURL(d.installed.Config)
 	if healthzURL == "" {
@@ -213,8 +216,7 @@ func (d *doctor) checkKubelet(ctx context.Context) Diagnosis {
 		if line, _ := kubeletconfig.FatalLine(log); line != "" {
 			err = fmt.Errorf("%w; kubelet says: %s", err, line)
 		}
-		return failed(fault.New(fault.KubeletStart, "kubelet is not healthy: %w", err).
-			Fix("%s", d.Host.Advice(step.KubeletService).ReadLog))
+		return failedOr(fmt.Errorf("kubelet is not healthy: %w", err), fault.KubeletStart, readLog)
 	}
 	if d.installedErr != nil {
 		return warned("it is healthy, but may not start again: "+d.installedErr.Error(), restoreFiles)

@@ -46,29 +46,20 @@ func LearnSecrets(ctx context.Context, options facts.Options, managed []string) 
 		return unread
 	}
 	for _, reference := range in.Config.References() {
-		if err := learnValue(ctx, in, reference); err != nil {
+		// Loading the config has dealt with those given in place.
+		if reference.Value.IsInline() {
+			continue
+		}
+		if content, err := in.Bytes(ctx, reference.Value, reference.Field...); err != nil {
 			unread = append(unread, err)
+		} else if reference.Field[0] != "proxy" {
+			learnContent(ctx, content)
+		} else if _, err := proxy.ParseURL(content); err != nil {
+			// Of a URL that parses only the password is secret, and parsing has learned it.
+			learnContent(ctx, content)
 		}
 	}
 	return unread
-}
-
-func learnValue(ctx context.Context, in *facts.Run, reference config.Reference) error {
-	// Loading the config has dealt with those given in place.
-	if reference.Value.IsInline() {
-		return nil
-	}
-	content, err := in.Bytes(ctx, reference.Value, reference.Field...)
-	switch {
-	case err != nil:
-		return err
-	case reference.Field[0] == "proxy":
-		if _, err := proxy.ParseURL(content); err == nil {
-			return nil
-		}
-	}
-	learnContent(ctx, content)
-	return nil
 }
 
 func learnFile(ctx context.Context, in *facts.Run, path string) error {
