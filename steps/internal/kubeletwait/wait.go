@@ -211,7 +211,8 @@ func (w Wait) explain(ctx context.Context, seen progress, apiErr error) error {
 	if refusal := w.Refusal(ctx); refusal != nil {
 		return refusal
 	}
-	return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished%s%s", after, logged("certificate", "csr")).
+	return fault.New(fault.NodeNotReady, "kubelet's TLS bootstrap has not finished%s%s",
+		after, logged("certificate", "csr")).
 		Fix("see whether `kubectl get csr` shows its request approved and issued; " +
 			"`agent manifests` prints the rules that approve it")
 }
