@@ -1,88 +1,109 @@
 package steps
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"azure-node-agent/agent"
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/step"
 )
 
 // needsOf gives each step the needs that it states, and those steps that ask to come before it.
 func needsOf(all []step.Step) map[string][]string {
-	needs := map[string][]string{}
-	for _, s := range all {
-		needs[s.Name] = slices.Clone(s.Needs)
-		for _, other := range all {
-			if slices.Contains(other.Before, s.Name) && !slices.Contains(needs[s.Name], other.Name) {
-				needs[s.Name] = append(needs[s.Name], other.Name)
-			}
+	needs, stated := map[string][]string{}, map[[2]string]bool{}
+	add := func(name, need string) {
+		if _, known := needs[name]; known && !stated[[2]string{name, need}] {
+			needs[name], stated[[2]string{name, need}] = append(needs[name], need), true
 		}
+	}
+	for _, s := range all {
+		if _, repeated := needs[s.Name]; !repeated {
+			needs[s.Name] = nil
+		}
+		for _, need := range s.Needs {
+			add(s.Name, need)
+		}
+	}
+	for _, s := range all {
+		for _, name := range s.Before {
+			add(name, s.Name)
+		}
+	}
+	for _, name := range looseEnds(all, needs) {
+		add(step.SuccessMarker, name)
 	}
 	return needs
 }
 
-// markLast makes the marker wait for every step, bar the hooks that are placed after it.
-func markLast(all []step.Step) []step.Step {
+// looseEnds are what the marker must wait for to follow every step, bar the hooks that are placed
+// after it. Naming only the steps that no other waits for keeps the graph readable.
+func looseEnds(all []step.Step, needs map[string][]string) (names []string) {
 	later := map[string]bool{step.SuccessMarker: true}
-	for count := 0; count < len(later); {
-		count = len(later)
-		for _, s := range all {
-			if later[s.Name] || slices.ContainsFunc(s.Needs, func(need string) bool { return later[need] }) {
-				for _, name := range append([]string{s.Name}, s.Before...) {
-					later[name] = true
-				}
-			}
+	var isLater func(name string) bool
+	isLater = func(name string) bool {
+		if _, seen := later[name]; !seen {
+			later[name] = false // A cycle ends here.
+			later[name] = slices.ContainsFunc(needs[name], isLater)
 		}
+		return later[name]
 	}
-	// Naming only the steps that no other waits for keeps the graph readable.
-	awaited := map[string]bool{}
+	awaited := sets.New[string]()
 	for _, s := range all {
-		for _, need := range s.Needs {
-			awaited[need] = awaited[need] || !later[s.Name] || s.Name == step.SuccessMarker
+		if !isLater(s.Name) {
+			awaited.Insert(needs[s.Name]...)
 		}
 	}
-	for i, s := range all {
-		leadsThere := slices.ContainsFunc(s.Before, func(name string) bool { return !later[name] })
-		if !later[s.Name] && !awaited[s.Name] && !leadsThere {
-			all[i].Before = append(slices.Clone(s.Before), step.SuccessMarker)
+	for _, s := range all {
+		if !later[s.Name] && !awaited.Has(s.Name) {
+			names = append(names, s.Name)
 		}
 	}
-	return all
+	return names
 }
 
-func validateHook(found *step.Findings, index int, needs map[string][]string) {
-	cfg := found.Config
-	hook, at := cfg.Hooks[index], config.Field{"hooks"}.Index(index)
-	first := slices.IndexFunc(cfg.Hooks, func(other config.Hook) bool { return other.Name == hook.Name })
-	if first < index {
-		found.Errorf(at.Child("name"), "is also the name of hooks[%d]", first)
-		return
+func validateHooks(found *step.Findings, declared []step.Step) {
+	needs, firstNamed := needsOf(declared), map[string]int{}
+	var plain []resource.Step
+	for name := range needs {
+		plain = append(plain, resource.Step{Name: name, Needs: needs[name]})
 	}
-	checkNames := func(field string, names []string) {
-		for i, name := range names {
-			if _, known := needs[name]; !known {
-				found.Errorf(at.Child(field).Index(i), "there is no step named %q; %s", name, suggestStep(name, needs))
-			}
+	// Only a graph that cannot be ordered is searched from every hook.
+	_, disorder := agent.Order(plain)
+	for index, hook := range found.Config.Hooks {
+		own, at := step.HookPrefix+hook.Name, config.Field{"hooks"}.Index(index)
+		if first, taken := firstNamed[own]; taken {
+			found.Errorf(at.Child("name"), "is also the name of hooks[%d]", first)
+			continue
 		}
-	}
-	checkNames("after", hook.After)
-	checkNames("before", hook.Before)
-	own := step.HookPrefix + hook.Name
-	if cycle := pathTo(own, own, needs, map[string]bool{}); cycle != nil {
-		found.Errorf(at, "cannot be placed there: %s needs %s", own, strings.Join(cycle, " needs "))
+		firstNamed[own] = index
+		checkStepNames(found, at.Child("after"), hook.After, needs)
+		checkStepNames(found, at.Child("before"), hook.Before, needs)
+		if disorder == nil {
+			continue
+		}
+		if cycle := pathTo(own, own, needs, map[string]bool{}); cycle != nil {
+			found.Errorf(at, "cannot be placed there: %s needs %s", own, strings.Join(cycle, " needs "))
+		}
 	}
 }
 
-func suggestStep(name string, needs map[string][]string) string {
-	names := slices.Collect(maps.Keys(needs))
-	for _, typed := range []string{name, step.HookPrefix + name} {
-		if near := config.Suggest(typed, names); near != "" {
-			return "did you mean " + near + "?"
+func checkStepNames(found *step.Findings, at config.Field, names []string, needs map[string][]string) {
+	for i, name := range names {
+		if _, known := needs[name]; known {
+			continue
 		}
+		all, advice := slices.Collect(maps.Keys(needs)), "`agent steps` lists them"
+		if near := cmp.Or(config.Suggest(name, all), config.Suggest(step.HookPrefix+name, all)); near != "" {
+			advice = "did you mean " + near + "?"
+		}
+		found.Errorf(at.Index(i), "there is no step named %q; %s", name, advice)
 	}
-	return "`agent steps` lists them"
 }
 
 // pathTo returns the steps through which from needs target, or nil if it does not.

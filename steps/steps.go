@@ -19,7 +19,7 @@ type Options = facts.Options
 // Graph returns the steps of one run. Facts are fetched when a step first asks, and only once.
 func Graph(options Options) []resource.Step {
 	run := facts.New(options)
-	declared := markLast(graph(run))
+	declared := graph(run)
 	needs := needsOf(declared)
 	var steps []resource.Step
 	for _, s := range declared {
@@ -51,10 +51,7 @@ func Validate(options Options) config.Findings {
 			s.Validate(found)
 		}
 	}
-	needs := needsOf(markLast(declared))
-	for i := range options.Config.Hooks {
-		validateHook(found, i, needs)
-	}
+	validateHooks(found, declared)
 	return found.All
 }
 

@@ -46,7 +46,7 @@ const CloudFromVault = "cannot come from Key Vault, because it says which vaults
 func (r *Run) Cloud(ctx context.Context) (metadata.Cloud, error) {
 	return r.cloud.Get(func() (metadata.Cloud, error) {
 		field := CloudField(cloudconfig.KeyCloud)
-		if r.Config.CloudProvider.Config[cloudconfig.KeyCloud].Value.KeyVault != "" {
+		if r.vaultURL(r.Config.CloudProvider.Config[cloudconfig.KeyCloud].Value) != "" {
 			return metadata.Cloud{}, r.FieldError(field, CloudFromVault)
 		}
 		name, err := r.CloudSetting(ctx, cloudconfig.KeyCloud)

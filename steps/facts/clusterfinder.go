@@ -58,7 +58,7 @@ func (f *clusterFinder) trusts(found discovery.Cluster) bool {
 }
 
 // stillNames reports, without the network, whether the config still means the recorded cluster.
-func (f *clusterFinder) stillNames(record discovery.Record) bool {
+func (f *clusterFinder) stillNames(ctx context.Context, record discovery.Record) bool {
 	if record.Source != f.source() || !f.trusts(record.Cluster) {
 		return false
 	}
@@ -66,11 +66,11 @@ func (f *clusterFinder) stillNames(record discovery.Record) bool {
 		return true
 	}
 	// The file may have been only for the first boot.
-	content, err := f.run.ReadFile(f.File.KubeConfigPath)
+	content, err := f.run.readReferenced(ctx, f.File.KubeConfigPath)
 	if err != nil {
 		return true
 	}
-	inFile, err := f.parseFile(content)
+	inFile, err := f.parseFile(ctx, content)
 	return err != nil || inFile.Digest() == record.FileDigest
 }
 
@@ -110,7 +110,7 @@ func (f *clusterFinder) byFile(ctx context.Context) (discovery.Cluster, error) {
 	if err != nil {
 		return discovery.Cluster{}, err
 	}
-	found, err := f.parseFile(content)
+	found, err := f.parseFile(ctx, content)
 	if err != nil {
 		return found, fault.New(fault.Discovery, "cannot use the discovery file %s: %w", f.source(), err).
 			Fix("give it one cluster with a server and a CA, as in the ConfigMap kube-public/cluster-info")
@@ -131,14 +131,14 @@ func (f *clusterFinder) readFile(ctx context.Context) ([]byte, error) {
 	return discovery.Download(ctx, transport, location)
 }
 
-func (f *clusterFinder) parseFile(content []byte) (_ discovery.Cluster, err error) {
+func (f *clusterFinder) parseFile(ctx context.Context, content []byte) (_ discovery.Cluster, err error) {
 	var read func(path string) ([]byte, error)
 	if location := f.File.KubeConfigPath; !discovery.IsURL(location) {
 		read = func(path string) ([]byte, error) {
 			if !f.run.Host.IsAbs(path) && !filepath.IsAbs(path) {
 				path = filepath.Join(filepath.Dir(location), path)
 			}
-			return f.run.resolver().Bytes(context.Background(), config.Value{File: path})
+			return f.run.resolver(ctx).Bytes(ctx, config.Value{File: path})
 		}
 	}
 	if f.file, err = discovery.ParseKubeconfig(content, read); err != nil {
@@ -191,7 +191,7 @@ func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
 		return s.latest, err
 	}
 	pause := min(time.Second+time.Since(s.firstRead)/4, longestVaultPause)
-	if s.value.KeyVault == "" || s.doubted && time.Since(s.lastRead) >= pause {
+	if s.run.vaultURL(s.value) == "" || s.doubted && time.Since(s.lastRead) >= pause {
 		// A source that is being replaced may be empty for a moment.
 		s.run.forget(ctx, s.value)
 		if err := s.fetch(ctx); err != nil {

@@ -38,6 +38,7 @@ type Run struct {
 
 	vm                     Once[*metadata.Instance]
 	node                   Once[Node]
+	files                  Once[map[string]int]
 	cloud                  Once[metadata.Cloud]
 	vault                  Once[*keyvault.Client]
 	cluster                Once[Cluster]

@@ -49,7 +49,7 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 		content, _ := r.Host.Files.ReadFile(r.DiscoveryRecordPath())
 		onDisk := Membership{Record: discovery.ParseRecord(content), Identity: identity}
 		onDisk.Flaw = identity.Check(node.Name, time.Now())
-		if onDisk.Flaw == nil && finder.stillNames(onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
+		if onDisk.Flaw == nil && finder.stillNames(ctx, onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
 			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
 			return onDisk, nil
 		}

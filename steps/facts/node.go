@@ -23,6 +23,8 @@ type Node struct {
 	// IPs is empty if neither the config nor IMDS gives one; kubelet then chooses.
 	IPs []netip.Addr
 	VM  *metadata.Instance
+	// hostName is set if the name comes from there.
+	hostName string
 }
 
 func (r *Run) Node(ctx context.Context) (Node, error) {
@@ -30,7 +32,7 @@ func (r *Run) Node(ctx context.Context) (Node, error) {
 		if n.VM, err = r.VM(ctx); err != nil {
 			return n, err
 		}
-		if n.Name, err = nodeName(r.Config, n.VM); err != nil {
+		if err = n.chooseName(r.Config); err != nil {
 			return n, err
 		}
 		n.IPs, err = nodeIPs(r.Config, n.VM)
@@ -45,11 +47,15 @@ func (r *Run) VM(ctx context.Context) (*metadata.Instance, error) {
 	return r.vm.Get(func() (*metadata.Instance, error) {
 		switch {
 		case r.Instance != nil:
-			return r.Instance, nil
+			return r.withRecord(r.Instance)
 		case r.IMDSDisabled():
 			return &metadata.Instance{}, nil
 		}
-		return FetchInstance(ctx, r.Config, r.Log)
+		vm, err := FetchInstance(ctx, r.Config, r.Log)
+		if err != nil {
+			return nil, err
+		}
+		return r.withRecord(vm)
 	})
 }
 
@@ -98,24 +104,22 @@ func NeededFields(cfg *config.NodeConfig) metadata.Need {
 	return need
 }
 
-func nodeName(cfg *config.NodeConfig, vm *metadata.Instance) (string, error) {
+func (n *Node) chooseName(cfg *config.NodeConfig) (err error) {
 	name, source := kubeletconfig.NodeName(cfg), "the config"
 	if name == "" {
-		name, source = vm.ComputerName, "IMDS"
+		name, source = n.VM.ComputerName, "IMDS"
 	}
 	if name == "" {
-		hostName, err := os.Hostname()
-		if err != nil {
-			return "", fmt.Errorf("cannot read the host name: %w", err)
+		if n.hostName, err = os.Hostname(); err != nil {
+			return fmt.Errorf("cannot read the host name: %w", err)
 		}
-		name, source = hostName, "the host name"
+		name, source = n.hostName, "the host name"
 	}
-	name = strings.ToLower(strings.TrimSpace(name))
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", fault.New(fault.Usage, "%q, from %s, is not a valid node name", name, source).
+	if n.Name = strings.ToLower(strings.TrimSpace(name)); len(validation.IsDNS1123Subdomain(n.Name)) > 0 {
+		return fault.New(fault.Usage, "%q, from %s, is not a valid node name", n.Name, source).
 			Fix("set node.name to letters, digits, '-' and '.'")
 	}
-	return name, nil
+	return nil
 }
 
 func nodeIPs(cfg *config.NodeConfig, vm *metadata.Instance) ([]netip.Addr, error) {

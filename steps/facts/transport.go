@@ -57,7 +57,7 @@ func (r *Run) newTransport(ctx context.Context, useVault bool) (*http.Transport,
 func (r *Run) proxySettings(ctx context.Context, useVault bool) (proxy.Settings, error) {
 	cfg := r.Config
 	read := func(name string, value config.Value) (string, error) {
-		if !value.IsSet() || value.KeyVault != "" && !useVault {
+		if !value.IsSet() || !useVault && r.vaultURL(value) != "" {
 			return "", nil
 		}
 		content, err := r.Bytes(ctx, value, "proxy", name)
@@ -85,7 +85,7 @@ func (r *Run) trustedCAs(ctx context.Context, useVault bool) ([]*x509.Certificat
 	bundles := make([][]*x509.Certificate, len(r.Config.TrustedCAs))
 	var group errgroup.Group
 	for i, value := range r.Config.TrustedCAs {
-		if value.KeyVault != "" && !useVault {
+		if !useVault && r.vaultURL(value) != "" {
 			continue
 		}
 		group.Go(func() error {

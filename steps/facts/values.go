@@ -16,7 +16,7 @@ import (
 // Secret, PEM and Bytes ask Key Vault for a secret once per run, and read any other source on each
 // call. Their errors name the field.
 func (r *Run) Secret(ctx context.Context, value config.Value, field ...string) (secret.Text, error) {
-	text, err := r.resolver().Secret(ctx, value)
+	text, err := r.resolver(ctx).Secret(ctx, value)
 	if value.File != "" && err == nil && text.Reveal() != strings.TrimSpace(text.Reveal()) {
 		// It may be meant, so it stays; more often an editor put it there.
 		if _, said := r.paddedFiles.LoadOrStore(value.File, nil); !said {
@@ -29,25 +29,26 @@ func (r *Run) Secret(ctx context.Context, value config.Value, field ...string) (
 
 // forget has the next read of the value ask Key Vault again.
 func (r *Run) forget(ctx context.Context, value config.Value) {
-	if value.KeyVault != "" {
+	if url := r.vaultURL(value); url != "" {
 		if vault, err := r.keyVault(ctx); err == nil {
-			vault.Forget(value.KeyVault)
+			vault.Forget(url)
 		}
 	}
 }
 
 func (r *Run) PEM(ctx context.Context, value config.Value, field ...string) ([]byte, error) {
-	content, err := r.resolver().PEM(ctx, value)
+	content, err := r.resolver(ctx).PEM(ctx, value)
 	return content, r.ValueError(field, err)
 }
 
 func (r *Run) Bytes(ctx context.Context, value config.Value, field ...string) ([]byte, error) {
-	content, err := r.resolver().Bytes(ctx, value)
+	content, err := r.resolver(ctx).Bytes(ctx, value)
 	return content, r.ValueError(field, err)
 }
 
-func (r *Run) resolver() config.Resolver {
-	return config.Resolver{ReadFile: r.ReadFile, KeyVault: r.readVault}
+func (r *Run) resolver(ctx context.Context) config.Resolver {
+	read := func(path string) ([]byte, error) { return r.readReferenced(ctx, path) }
+	return config.Resolver{ReadFile: read, KeyVault: r.readVault}
 }
 
 func (r *Run) readVault(ctx context.Context, url string) (string, error) {

@@ -18,7 +18,7 @@ func (s *Steps) IdentityGuard() step.Step {
 	}
 }
 
-func (s *Steps) planIdentityGuard(_ context.Context) (plan resource.Plan, _ error) {
+func (s *Steps) planIdentityGuard(ctx context.Context) (plan resource.Plan, _ error) {
 	guard := s.Host.Guard()
 	switch {
 	case s.Config.Kubelet.Unmanaged:
@@ -38,5 +38,9 @@ func (s *Steps) planIdentityGuard(_ context.Context) (plan resource.Plan, _ erro
 	} else if s.Host.Wrote(s.Host.ServiceDefinition(host.GuardService)) {
 		plan.Add(resource.Service{Name: host.GuardService, State: resource.Disabled})
 	}
-	return plan, nil
+	node, err := s.Node(ctx)
+	if err == nil && node.VM.VMID != "" {
+		plan.Add(resource.File{Path: s.VMRecordPath(), Content: node.VMRecord(), Mode: 0o644})
+	}
+	return plan, err
 }

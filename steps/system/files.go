@@ -1,11 +1,8 @@
 package system
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -15,9 +12,9 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/plaintext"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/step"
 )
 
@@ -65,22 +62,13 @@ func (s *Steps) planFiles(ctx context.Context) (resource.Plan, error) {
 
 func (s *Steps) configuredFile(ctx context.Context, index int) (resource.File, error) {
 	stated := s.Config.Files[index]
-	value, at := fileContent(stated, index)
-	content, err := s.Bytes(ctx, value, at...)
+	content, err := s.FileContent(ctx, index)
 	if err != nil {
 		return resource.File{}, err
-	}
-	if stated.Base64 {
-		if content, err = decodeBase64(content); err != nil {
-			return resource.File{}, s.ValueError(at, err)
-		}
 	}
 	file := resource.File{Path: stated.Path, Content: content, Owner: stated.Owner}
 	usual := fs.FileMode(0o644)
 	if file.Secrecy = resource.NotSecret; stated.IsSecret(content) {
-		if stated.Secret.IsSet() && len(bytes.TrimSpace(content)) == 0 {
-			return file, s.FieldError(at, "%s is empty", value)
-		}
 		file.Secrecy = resource.Secret
 		// A hook that reads the file may print it.
 		hidden := secret.New(strings.TrimSpace(string(content)))
@@ -91,25 +79,6 @@ func (s *Steps) configuredFile(ctx context.Context, index int) (resource.File, e
 		file.Restarts = append(file.Restarts, strings.TrimSuffix(name, ".service"))
 	}
 	return file, nil
-}
-
-func fileContent(file config.File, index int) (config.Value, config.Field) {
-	at := config.Field{"files"}.Index(index)
-	if file.Secret.IsSet() {
-		return file.Secret, at.Child("secret")
-	}
-	return file.Content, at.Child("content")
-}
-
-func decodeBase64(encoded []byte) ([]byte, error) {
-	text, err := plaintext.Decode(encoded)
-	if err == nil {
-		text, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(text)), ""), "="))
-	}
-	if err != nil {
-		return nil, errors.New("is not base64, though base64 is true")
-	}
-	return text, nil
 }
 
 func (s *Steps) validateFiles(found *step.Findings) {
@@ -136,9 +105,9 @@ func (s *Steps) validateFiles(found *step.Findings) {
 		case isClash:
 			found.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash)
 		}
-		if value, at := fileContent(file, i); file.Base64 && value.IsInline() {
+		if value, at := s.FileSource(i); file.Base64 && value.IsInline() {
 			encoded, _ := config.Resolver{}.Bytes(context.Background(), value)
-			if _, err := decodeBase64(encoded); err != nil {
+			if _, err := facts.DecodeBase64(encoded); err != nil {
 				found.Errorf(at, "%v", err)
 			}
 		}

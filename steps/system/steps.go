@@ -13,9 +13,9 @@ import (
 
 // Facts are all that these steps may ask, beyond the config and the host.
 type Facts interface {
-	Bytes(ctx context.Context, value config.Value, field ...string) ([]byte, error)
 	Cluster(context.Context) (facts.Cluster, error)
 	ExtraCAs(context.Context) ([]*x509.Certificate, error)
+	FileContent(ctx context.Context, index int) ([]byte, error)
 	ProxySettings(context.Context) (proxy.Settings, error)
 	Secret(ctx context.Context, value config.Value, field ...string) (secret.Text, error)
 }

@@ -23,7 +23,8 @@ const (
 var ErrTimeout = errors.New("was killed")
 
 // Run runs argv with env added to this process's environment, and returns the end of its output.
-// At the time-out or the end of the context, it kills the program's whole process group.
+// What the program starts outlives it only if it succeeds. A failure, the time-out, the end of the
+// context and the death of this process each kill its whole group, so no second try overlaps the first.
 func Run(ctx context.Context, timeout time.Duration, argv []string, env ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
 	defer cancel()
@@ -34,12 +35,11 @@ func Run(ctx context.Context, timeout time.Duration, argv []string, env ...strin
 	program.Stdout, program.Stderr = &output, &output
 	// A child that stays behind holds the output open.
 	program.WaitDelay = 250 * time.Millisecond
-	killAsGroup(program)
 
-	err := program.Run()
+	err := runAsGroup(program)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
-	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+	case succeeded(err):
 		return string(output), nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -54,6 +54,8 @@ func Run(ctx context.Context, timeout time.Duration, argv []string, env ...strin
 	}
 	return string(output), err
 }
+
+func succeeded(err error) bool { return err == nil || errors.Is(err, exec.ErrWaitDelay) }
 
 // tail keeps the end of what is written to it.
 type tail []byte

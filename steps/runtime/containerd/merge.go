@@ -117,13 +117,6 @@ func movedInV3(key string) bool {
 	return !strings.Contains(key, "stream") && key != "disable_tcp_service"
 }
 
-func set(t table, path []string, value any) table {
-	for _, key := range slices.Backward(path[1:]) {
-		value = table{key: value}
-	}
-	return overlay(t, table{path[0]: value})
-}
-
 // Main returns the content of the main file.
 func (c Config) Main() ([]byte, error) { return encode(c.files[0].settings) }
 

@@ -59,16 +59,16 @@ func (c Config) listsMirrors() bool {
 func (c Config) setRegistries(top table, registries map[string]Registry) table {
 	soFar := Config{files: []file{{c.files[0].path, overlay(c.effective(), top)}}}
 	dir, named := soFar.hostsDir()
-	inTables := soFar.listsMirrors()
-	for name, registry := range registries {
+	inTables, added := soFar.listsMirrors(), table{}
+	for _, name := range slices.Sorted(maps.Keys(registries)) {
+		registry := registries[name]
 		if registry.Username != "" {
-			top = set(top, c.registrySetting("configs", apiHost(name), "auth"), table{
-				"username": registry.Username, "password": registry.Password.Reveal(),
-			})
+			login := table{"username": registry.Username, "password": registry.Password.Reveal()}
+			put(added, login, "configs", apiHost(name), "auth")
 		}
 		if !inTables {
 			if registry.needsHostsFile() && !named {
-				top = set(top, c.registrySetting("config_path"), dir)
+				added["config_path"] = dir
 			}
 			continue
 		}
@@ -77,28 +77,31 @@ func (c Config) setRegistries(top table, registries map[string]Registry) table {
 			endpoints = append(endpoints, mirror)
 		}
 		if endpoints != nil {
-			top = set(top, c.registrySetting("mirrors", name, "endpoint"), endpoints)
+			put(added, endpoints, "mirrors", name, "endpoint")
 		}
 		if registry.CA != nil {
-			top = set(top, c.registrySetting("configs", apiHost(name), "tls", "ca_file"), path.Join(dir, name, "ca.crt"))
+			put(added, path.Join(dir, name, "ca.crt"), "configs", apiHost(name), "tls", "ca_file")
 		}
 		if registry.SkipVerify {
-			top = set(top, c.registrySetting("configs", apiHost(name), "tls", "insecure_skip_verify"), true)
+			put(added, true, "configs", apiHost(name), "tls", "insecure_skip_verify")
 		}
 	}
-	return top
+	if len(added) == 0 {
+		return top
+	}
+	return set(top, c.registrySetting(), added)
 }
 
 // RegistryFiles returns the files that go with a config made by With, by path. Containerd reads
 // them at each pull.
 func (c Config) RegistryFiles(registries map[string]Registry) (map[string][]byte, error) {
 	dir, _ := c.hostsDir()
-	files := map[string][]byte{}
+	files, inTables := map[string][]byte{}, c.listsMirrors()
 	for name, registry := range registries {
 		if registry.CA != nil {
 			files[path.Join(dir, name, "ca.crt")] = registry.CA
 		}
-		if registry.needsHostsFile() && !c.listsMirrors() {
+		if registry.needsHostsFile() && !inTables {
 			content, err := hostsFile(dir, name, registries)
 			if err != nil {
 				return nil, err

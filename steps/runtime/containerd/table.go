@@ -2,6 +2,7 @@
 package containerd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,16 +28,21 @@ func parse(path string, content []byte) (table, error) {
 	return parsed, nil
 }
 
-// spelling returns the key as t has it. Containerd matches the names of settings in any letter case.
-func spelling(t table, key string) string {
-	if _, exact := t[key]; !exact {
-		for _, other := range slices.Sorted(maps.Keys(t)) {
-			if strings.EqualFold(other, key) {
-				return other
+// speller gives a key as t has it. Containerd matches the names of settings in any letter case.
+func speller(t table) func(key string) string {
+	var folded map[string]string
+	return func(key string) string {
+		if _, exact := t[key]; exact {
+			return key
+		}
+		if folded == nil {
+			folded = map[string]string{}
+			for _, own := range slices.Backward(slices.Sorted(maps.Keys(t))) {
+				folded[strings.ToLower(own)] = own
 			}
 		}
+		return cmp.Or(folded[strings.ToLower(key)], key)
 	}
-	return key
 }
 
 // lookup returns the zero value unless there is a T at the path.
@@ -44,7 +50,7 @@ func lookup[T any](t table, path ...string) (T, bool) {
 	var value any = t
 	for _, key := range path {
 		inner, _ := value.(table)
-		value = inner[spelling(inner, key)]
+		value = inner[speller(inner)(key)]
 	}
 	typed, ok := value.(T)
 	return typed, ok
@@ -63,10 +69,10 @@ func texts(t table, key string) []string {
 
 // overlay returns top over base: tables merge, and all else is replaced. It changes neither.
 func overlay(base, top table) table {
-	merged := table{}
+	merged, spell := table{}, speller(base)
 	maps.Copy(merged, base)
 	for key, value := range top {
-		key = spelling(base, key)
+		key = spell(key)
 		if inner, ok := value.(table); ok {
 			below, _ := merged[key].(table)
 			value = overlay(below, inner)
@@ -74,4 +80,22 @@ func overlay(base, top table) table {
 		merged[key] = value
 	}
 	return merged
+}
+
+// put sets a value in place, and makes the tables on the way.
+func put(t table, value any, path ...string) {
+	for _, key := range path[:len(path)-1] {
+		if t[key] == nil {
+			t[key] = table{}
+		}
+		t = t[key].(table)
+	}
+	t[path[len(path)-1]] = value
+}
+
+// set returns t with the value at the path.
+func set(t table, path []string, value any) table {
+	top := table{}
+	put(top, value, path...)
+	return overlay(t, top)
 }
