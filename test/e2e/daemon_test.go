@@ -32,16 +32,9 @@ func TestDaemonKeepsANodeRight(t *testing.T) {
 	t.Parallel()
 	const cloudConfig = "/etc/kubernetes/azure.json"
 	cluster := lab.Shared(t)
-	vault, err := standin.NewKeyVault(lab.HostIP)
-	if err != nil {
-		t.Fatal(err)
-	}
-	listener := cluster.Listen(t, lab.HostIP+":0")
-	go func() { _ = http.Serve(vault.Listener(listener), vault) }()
-	vault.SetSecret("sp", "first-secret")
-
 	node := cluster.NewWorker(t, lab.NodeOptions{Daemon: true})
-	node.IMDS.SetIdentities(standin.SystemIdentity())
+	vault, address := serveVault(t, cluster, node)
+	vault.SetSecret("sp", "first-secret")
 	node.WriteFile(t, lab.ConfigDir+"/vault.crt", string(vault.CAPEM()))
 	node.WriteFile(t, lab.ConfigDir+"/config.d/50-vault.yaml", fmt.Sprintf(`
 trustedCAs: [{file: ../vault.crt}]
@@ -49,7 +42,7 @@ keyVault: {allowedHosts: [%s]}
 cloudProvider:
   config: {useManagedIdentityExtension: false, aadClientId: id, aadClientSecret: {keyVault: "https://%s/secrets/sp"}}
 daemon: {metricsFile: /run/agent.prom}
-`, lab.HostIP, listener.Addr()))
+`, lab.HostIP, address))
 	node.Boot(t)
 	cluster.WaitReady(t, node)
 	node.Run(t, "agent", "status", "--wait")

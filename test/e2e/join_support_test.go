@@ -73,18 +73,24 @@ func (j *joiner) example(t *testing.T, name string, more ...string) string {
 	)...).Replace(workerExample(t, name))
 }
 
-// exampleWithVault puts the token in a stand-in vault, and returns the example pointed at it.
-func (j *joiner) exampleWithVault(t *testing.T, name string) (string, *standin.KeyVault) {
+// serveVault starts a stand-in vault, and gives the node an identity to read it with.
+func serveVault(t *testing.T, cluster *lab.Cluster, node *lab.Node) (_ *standin.KeyVault, address string) {
 	t.Helper()
 	vault, err := standin.NewKeyVault(lab.HostIP)
 	if err != nil {
 		t.Fatal(err)
 	}
-	vault.SetSecret("join-token", j.token)
-	listener := j.cluster.Listen(t, lab.HostIP+":0")
+	listener := cluster.Listen(t, lab.HostIP+":0")
 	go func() { _ = http.Serve(vault.Listener(listener), vault) }()
-	j.IMDS.SetIdentities(standin.SystemIdentity())
-	address := listener.Addr().String()
+	node.IMDS.SetIdentities(standin.SystemIdentity())
+	return vault, listener.Addr().String()
+}
+
+// exampleWithVault puts the token in a stand-in vault, and returns the example pointed at it.
+func (j *joiner) exampleWithVault(t *testing.T, name string) (string, *standin.KeyVault) {
+	t.Helper()
+	vault, address := serveVault(t, j.cluster, j.Node)
+	vault.SetSecret("join-token", j.token)
 	return j.example(t, name, "example.vault.azure.net", address) +
 		fmt.Sprintf("keyVault: {allowedHosts: [%q]}\ntrustedCAs: [%q]\n", address, vault.CAPEM()), vault
 }

@@ -11,11 +11,12 @@ import (
 	"azure-node-agent/test/lab"
 )
 
-func TestUnitTestsOfTheHost(t *testing.T) {
+func TestUnitTests(t *testing.T) {
 	t.Parallel()
 	wine, built := lab.NewWindows(t), t.TempDir()
-	goForWindows(t, "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", built, "azure-node-agent/agent/host/...")
-	for _, name := range []string{"host", "acl", "scm"} {
+	goForWindows(t, "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", built,
+		"azure-node-agent/agent/host/...", "azure-node-agent/steps/internal/command")
+	for _, name := range []string{"host", "acl", "scm", "command"} {
 		t.Run(name, func(t *testing.T) {
 			program, err := os.ReadFile(filepath.Join(built, name+".test.exe"))
 			if err != nil {
