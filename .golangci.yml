@@ -33,6 +33,11 @@ linters:
           list-mode: lax
           deny: &ours [{pkg: azure-node-agent, desc: imports point down the table in docs/architecture.md}]
           allow: [azure-node-agent/agent, azure-node-agent/steps$, azure-node-agent/metadata]
+        inspect:
+          files: ["${base-path}/agent/inspect/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [azure-node-agent/agent, azure-node-agent/steps, azure-node-agent/metadata]
         graph:
           files: ["${base-path}/steps/*.go", "${base-path}/steps/doctor/**", "!$test"]
           list-mode: lax

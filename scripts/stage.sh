@@ -27,9 +27,9 @@ gzip -9n "$share"/man/man1/*.1
 # In a checkout, only what git tracks: a key that someone saved beside an example must not be shipped.
 documents() {
 	if [ -e .git ] && git rev-parse HEAD >/dev/null 2>&1; then
-		git ls-files -z README.md docs examples
+		git ls-files -z README.md CHANGELOG.md docs examples
 	else
-		printf 'README.md\0'
+		printf 'README.md\0CHANGELOG.md\0'
 		find docs examples -type f -print0
 	fi
 }
