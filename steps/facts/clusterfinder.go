@@ -24,6 +24,8 @@ type clusterFinder struct {
 	knownCA string
 
 	token, tlsToken tokenSource
+	// refused is set while the cluster refuses the node. Its being down or busy is no reason to ask the vault.
+	refused bool
 	// file is as the latest attempt read it.
 	file discovery.Kubeconfig
 }
@@ -98,7 +100,7 @@ func (f *clusterFinder) byToken(ctx context.Context) (discovery.Cluster, error) 
 			return found, err
 		}
 	}
-	token, err := f.token.read(ctx)
+	token, err := f.token.read(ctx, f.refused)
 	if err != nil {
 		return discovery.Cluster{}, err
 	}
@@ -151,9 +153,9 @@ func (f *clusterFinder) parseFile(ctx context.Context, content []byte) (_ discov
 func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials discovery.Credentials, err error) {
 	switch {
 	case f.TLSBootstrapToken.IsSet():
-		credentials.Token, err = f.tlsToken.read(ctx)
+		credentials.Token, err = f.tlsToken.read(ctx, f.refused)
 	case f.BootstrapToken != nil:
-		credentials.Token, err = f.token.read(ctx)
+		credentials.Token, err = f.token.read(ctx, f.refused)
 	default:
 		if credentials, err = f.file.Credentials(); err != nil {
 			err = fault.New(fault.Usage, "kubelet cannot join with the discovery file %s: %w", f.source(), err).
@@ -161,12 +163,6 @@ func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials d
 		}
 	}
 	return credentials, err
-}
-
-// noteOutcome is told how each attempt ended.
-func (f *clusterFinder) noteOutcome(err error) {
-	refused := fault.CodeOf(err) == fault.APIServerAuth
-	f.token.doubted, f.tlsToken.doubted = refused, refused
 }
 
 // A fleet that waits for a new token must not have its vault throttle it.
@@ -180,23 +176,25 @@ type tokenSource struct {
 
 	latest              secret.Text
 	firstRead, lastRead time.Time
-	// doubted is set while the cluster refuses the node. Its being down or busy is no reason to ask the vault.
-	doubted bool
 }
 
-func (s *tokenSource) read(ctx context.Context) (secret.Text, error) {
+func (s *tokenSource) read(ctx context.Context, doubted bool) (secret.Text, error) {
 	if s.latest.IsEmpty() {
 		s.firstRead = time.Now()
 		err := s.fetch(ctx)
 		return s.latest, err
 	}
 	pause := min(time.Second+time.Since(s.firstRead)/4, longestVaultPause)
-	if s.run.vaultURL(s.value) == "" || s.doubted && time.Since(s.lastRead) >= pause {
-		// A source that is being replaced may be empty for a moment.
-		s.run.forget(ctx, s.value)
-		if err := s.fetch(ctx); err != nil {
-			s.run.Log.Debugf("keeping the earlier token: %v", err)
+	if url := s.run.vaultURL(s.value); url != "" {
+		vault, err := s.run.keyVault(ctx)
+		if err != nil || !doubted || time.Since(s.lastRead) < pause {
+			return s.latest, err
 		}
+		vault.Forget(url)
+	}
+	// A source that is being replaced may be empty for a moment.
+	if err := s.fetch(ctx); err != nil {
+		s.run.Log.Debugf("keeping the earlier token: %v", err)
 	}
 	return s.latest, nil
 }

@@ -46,16 +46,13 @@ func (r *Run) KubeletSettings(ctx context.Context) (kubeletconfig.Settings, erro
 func (r *Run) KubeletSetup(ctx context.Context) (*KubeletSetup, error) {
 	return r.kubeletSetup.Get(func() (*KubeletSetup, error) {
 		input, err := r.kubeletInput(ctx)
-		if err != nil {
-			return nil, err
-		}
 		setup := &KubeletSetup{Input: input, Env: map[string]string{}}
 		for _, tell := range r.kubeletTellers {
-			if err := tell(ctx, setup); err != nil {
-				return nil, err
+			if err == nil {
+				err = tell(ctx, setup)
 			}
 		}
-		return setup, nil
+		return setup, err
 	})
 }
 

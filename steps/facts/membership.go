@@ -70,7 +70,7 @@ func (r *Run) discover(
 	ctx, cancel := context.WithTimeout(ctx, r.Config.Discovery.Timeout.Or(defaultDiscoveryTimeout))
 	defer cancel()
 	err = kubeapi.Retry(ctx, r.Log, func(ctx context.Context) (err error) {
-		defer func() { finder.noteOutcome(err) }()
+		defer func() { finder.refused = fault.CodeOf(err) == fault.APIServerAuth }()
 		member = onDisk
 		if member.Record, err = finder.find(ctx); err != nil {
 			return err

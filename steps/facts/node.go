@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -123,19 +124,15 @@ func (n *Node) chooseName(cfg *config.NodeConfig) (err error) {
 }
 
 func nodeIPs(cfg *config.NodeConfig, vm *metadata.Instance) ([]netip.Addr, error) {
-	if ips := kubeletconfig.NodeIPs(cfg); len(ips) > 0 {
-		return ips, nil
-	}
+	ips := kubeletconfig.NodeIPs(cfg)
 	ipv4, ipv6 := vm.PrimaryAddresses(nil)
+	first := cmp.Or(ipv4, ipv6)
 	switch {
-	case !ipv4.IsValid() && !ipv6.IsValid():
-		return nil, nil
-	case len(cfg.Node.IPFamilies) == 0 && ipv4.IsValid():
-		return []netip.Addr{ipv4}, nil
+	case len(ips) > 0 || !first.IsValid():
+		return ips, nil
 	case len(cfg.Node.IPFamilies) == 0:
-		return []netip.Addr{ipv6}, nil
+		return []netip.Addr{first}, nil
 	}
-	var ips []netip.Addr
 	for _, family := range cfg.Node.IPFamilies {
 		ip := ipv4
 		if family == config.IPv6 {

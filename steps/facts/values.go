@@ -27,15 +27,6 @@ func (r *Run) Secret(ctx context.Context, value config.Value, field ...string) (
 	return text, r.ValueError(field, err)
 }
 
-// forget has the next read of the value ask Key Vault again.
-func (r *Run) forget(ctx context.Context, value config.Value) {
-	if url := r.vaultURL(value); url != "" {
-		if vault, err := r.keyVault(ctx); err == nil {
-			vault.Forget(url)
-		}
-	}
-}
-
 func (r *Run) PEM(ctx context.Context, value config.Value, field ...string) ([]byte, error) {
 	content, err := r.resolver(ctx).PEM(ctx, value)
 	return content, r.ValueError(field, err)

@@ -15,13 +15,8 @@ import (
 )
 
 func (s *Steps) Certificates() step.Step {
-	return step.Step{
-		Name:    step.Certificates,
-		Summary: "Check and write the cluster's CA and the node's client certificate",
-		Needs:   []string{step.Preflight},
-		Before:  []string{step.Kubelet},
-		Plan:    s.planCertificates,
-	}
+	return step.BeforeKubelet(step.Certificates, "Check and write the cluster's CA and the node's client certificate",
+		s.planCertificates, step.Preflight)
 }
 
 func (s *Steps) planCertificates(ctx context.Context) (resource.Plan, error) {

@@ -2,8 +2,11 @@ package join
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
+
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
@@ -60,33 +63,26 @@ func (s *Steps) planDiscovery(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	record, err := member.Record.Encode()
+	record, err := json.MarshalIndent(member.Record, "", "  ")
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	plan := resource.Want(resource.File{Path: s.DiscoveryRecordPath(), Content: record, Mode: 0o644})
+	plan := resource.Want(resource.File{Path: s.DiscoveryRecordPath(), Content: append(record, '\n'), Mode: 0o644})
 	if member.Record.KubeletConfig == nil && s.Config.Cluster.DNSIP == "" {
 		plan.Warn("the cluster showed this node no kubelet-config; " +
 			"set cluster.dnsIP unless its DNS is at kubelet's configured address")
 	}
-	if member.Flaw == nil {
-		plan.Reason = "has joined " + member.Cluster.Server
-		err = s.addNodeKubeconfig(&plan, member)
-	} else {
+	plan.Reason = "has joined " + member.Cluster.Server
+	switch pem := s.KubeletPEMPath(); {
+	case member.Flaw != nil:
 		plan.Reason = fmt.Sprintf("joins %s, as %v", member.Cluster.Server, member.Flaw)
 		err = s.addBootstrap(&plan, member)
+	case !member.Identity.Kubeconfig.Uses(member.Cluster, pem):
+		// Kubelet's own kubeconfig is lost, or the cluster has moved.
+		user := api.AuthInfo{ClientCertificate: pem, ClientKey: pem}
+		err = addForKubelet(&plan, s.Paths.Kubeconfig, member.Cluster, "default-auth", user)
 	}
 	return plan, err
-}
-
-// addNodeKubeconfig leaves kubelet's own kubeconfig alone, unless it is lost or the cluster has moved.
-func (s *Steps) addNodeKubeconfig(plan *resource.Plan, member facts.Membership) error {
-	if member.Identity.Kubeconfig.Uses(member.Cluster, s.KubeletPEMPath()) {
-		return nil
-	}
-	content, err := discovery.NodeKubeconfig(member.Cluster, s.KubeletPEMPath())
-	plan.Add(kubeconfigForKubelet(s.Paths.Kubeconfig, content))
-	return err
 }
 
 // addBootstrap also clears away what kubelet would use in place of asking for a new certificate.
@@ -95,8 +91,10 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 		!s.Config.Cluster.CA.IsSet() {
 		plan.Warn("with no CA hash, anyone who has the token can pose as the cluster")
 	}
-	content, err := discovery.BootstrapKubeconfig(member.Cluster, member.Credentials)
-	plan.Add(kubeconfigForKubelet(s.Paths.BootstrapKubeconfig, content))
+	given := member.Credentials
+	err := addForKubelet(plan, s.Paths.BootstrapKubeconfig, member.Cluster, "tls-bootstrap-token-user", api.AuthInfo{
+		Token: given.Token.Reveal(), ClientCertificateData: given.Cert, ClientKeyData: []byte(given.Key.Reveal()),
+	})
 
 	remove := func(path string) {
 		if s.Host.Exists(path) {
@@ -115,9 +113,12 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 	return err
 }
 
-func kubeconfigForKubelet(path string, content []byte) resource.File {
-	return resource.File{
-		Path: path, Content: append([]byte(host.Banner), content...), Mode: 0o600,
-		HandOver: true, NamesServer: true, Restarts: []string{step.KubeletService}, Show: step.OutlineKubeconfig,
-	}
+// addForKubelet hands kubelet a kubeconfig, which is its own from then on.
+func addForKubelet(plan *resource.Plan, path string, at discovery.Cluster, name string, user api.AuthInfo) error {
+	cluster := api.Cluster{Server: at.Server, CertificateAuthorityData: []byte(at.CA)}
+	file, err := step.KubeconfigFile(path, "kubernetes", name, cluster, user)
+	file.Content = append([]byte(host.Banner), file.Content...)
+	file.HandOver, file.NamesServer, file.Restarts = true, true, []string{step.KubeletService}
+	plan.Add(file)
+	return err
 }

@@ -37,12 +37,12 @@ func (s *Steps) planIdentity(_ context.Context) (resource.Plan, error) {
 
 // IdentityRemovals asks for the removal of what kubelet got for itself.
 func IdentityRemovals(node host.View) (removals []resource.Resource) {
-	var paths []string
+	remove := func(path string) { removals = append(removals, resource.File{Path: path, Absent: true, Amends: true}) }
 	for _, path := range []string{node.Paths.JoinedKubeconfig, node.Paths.BootstrapKubeconfig} {
 		// One that the agent manages goes or changes in the usual way; the operator's stays.
 		content, _ := node.Files.ReadFile(path)
 		if !node.Wrote(path) && (path != node.Paths.JoinedKubeconfig || bytes.Contains(content, []byte(facts.KubeletPEM))) {
-			paths = append(paths, path)
+			remove(path)
 		}
 	}
 	for dirs := []string{node.Paths.KubeletCertDir}; len(dirs) > 0; dirs = dirs[1:] {
@@ -52,12 +52,9 @@ func IdentityRemovals(node host.View) (removals []resource.Resource) {
 			if info, _ := node.Files.Stat(path); info.IsDir && info.Link == "" {
 				dirs = append(dirs, path)
 			} else if !info.IsDir {
-				paths = append(paths, path)
+				remove(path)
 			}
 		}
-	}
-	for _, path := range paths {
-		removals = append(removals, resource.File{Path: path, Absent: true, Amends: true})
 	}
 	return removals
 }

@@ -9,13 +9,8 @@ import (
 )
 
 func (s *Steps) IdentityGuard() step.Step {
-	return step.Step{
-		Name:    "identity-guard",
-		Summary: "Let kubelet start on this VM only",
-		Needs:   []string{step.KubeletConfig, step.ServingCertificate, step.Kubeconfig},
-		Before:  []string{step.Kubelet},
-		Plan:    s.planIdentityGuard,
-	}
+	return step.BeforeKubelet("identity-guard", "Let kubelet start on this VM only",
+		s.planIdentityGuard, step.KubeletConfig, step.ServingCertificate, step.Kubeconfig)
 }
 
 func (s *Steps) planIdentityGuard(ctx context.Context) (plan resource.Plan, _ error) {

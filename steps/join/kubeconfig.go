@@ -10,18 +10,12 @@ import (
 
 	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/resource"
-	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/step"
 )
 
 func (s *Steps) Kubeconfig() step.Step {
-	return step.Step{
-		Name:    step.Kubeconfig,
-		Summary: "Point kubelet at the API server with the node's client certificate",
-		Needs:   []string{step.Certificates},
-		Before:  []string{step.Kubelet},
-		Plan:    s.planKubeconfig,
-	}
+	return step.BeforeKubelet(step.Kubeconfig, "Point kubelet at the API server with the node's client certificate",
+		s.planKubeconfig, step.Certificates)
 }
 
 func (s *Steps) planKubeconfig(ctx context.Context) (resource.Plan, error) {
@@ -46,10 +40,6 @@ func (s *Steps) planKubeconfig(ctx context.Context) (resource.Plan, error) {
 
 // sharedKubeconfig serves kubelet and a pod. It follows a kubelet that rotates the ready certificate.
 func (s *Steps) sharedKubeconfig(ctx context.Context) (resource.File, error) {
-	found, err := s.Cluster(ctx)
-	if err != nil {
-		return resource.File{}, err
-	}
 	client, err := s.ClientCredentials(ctx)
 	if err != nil {
 		return resource.File{}, err
@@ -59,17 +49,21 @@ func (s *Steps) sharedKubeconfig(ctx context.Context) (resource.File, error) {
 	if hasRotated {
 		credentials = rotated.PEM
 	}
-	file, err := s.podKubeconfig(found, credentials)
+	file, err := s.podKubeconfig(ctx, credentials)
 	// Kubelet need not restart to be told of a certificate that it got itself.
 	if now, _ := s.Host.Files.ReadFile(file.Path); !hasRotated ||
-		!bytes.Contains(now, []byte("server: "+found.Server+"\n")) {
+		!bytes.Contains(now, []byte("server: "+s.Config.Cluster.APIServer+"\n")) {
 		file.Restarts = []string{step.KubeletService}
 	}
 	return file, err
 }
 
 // podKubeconfig names no other file. The credentials are a certificate chain and its key, as PEM.
-func (s *Steps) podKubeconfig(found facts.Cluster, credentials []byte) (resource.File, error) {
+func (s *Steps) podKubeconfig(ctx context.Context, credentials []byte) (resource.File, error) {
+	found, err := s.Cluster(ctx)
+	if err != nil {
+		return resource.File{}, err
+	}
 	var user clientcmdapi.AuthInfo
 	for block, rest := pem.Decode(credentials); block != nil; block, rest = pem.Decode(rest) {
 		switch {

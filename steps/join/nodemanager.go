@@ -8,6 +8,7 @@ import (
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
+	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/internal/kubeletwait"
 	"azure-node-agent/steps/step"
@@ -23,42 +24,32 @@ func (s *Steps) NodeManager() step.Step {
 }
 
 func (s *Steps) planNodeManager(ctx context.Context) (plan resource.Plan, err error) {
-	switch {
-	case s.Paths.PodKubeconfig == "":
+	if s.Paths.PodKubeconfig == "" {
 		return resource.Skip("only Windows nodes need it"), nil
-	case s.Config.Discovery == nil:
-		plan = resource.Skip("it shares kubelet's, %s", s.Paths.PodKubeconfig)
-	default:
-		if plan, err = s.planPodKubeconfig(ctx); err != nil {
-			return plan, err
-		}
 	}
-	if s.NodeManagerAwaitsReady() {
-		plan.Add(resource.Check{Name: "kubelet is ready", Run: s.awaitReady})
-	}
-	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
-		err = s.warnOfNodeManager(ctx, &plan)
-	}
-	return plan, err
-}
-
-func (s *Steps) awaitReady(ctx context.Context) error {
 	node, err := s.Node(ctx)
 	if err != nil {
-		return err
+		return plan, err
 	}
-	return kubeletwait.Wait{
-		Given: s.Given, Node: node.Name, Goal: config.WaitReady, Planned: time.Now(), Refusal: s.BootstrapRefusal,
-	}.Run(ctx)
+	plan, err = s.planPodKubeconfig(ctx, node)
+	if s.NodeManagerAwaitsReady() {
+		wait := kubeletwait.Wait{
+			Given: s.Given, Node: node.Name, Goal: config.WaitReady, Planned: time.Now(), Refusal: s.BootstrapRefusal,
+		}
+		plan.Add(resource.Check{Name: "kubelet is ready", Run: wait.Run})
+	}
+	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
+		s.warnOfNodeManager(ctx, node, &plan)
+	}
+	return plan, err
 }
 
 // planPodKubeconfig copies the certificate that kubelet has now, so each run follows a rotation.
 // Kubelet's own kubeconfig will not do for a pod: it names a link to another file. Nor may kubelet
 // be given the copy: once that had expired it would not start, whatever it had rotated to since.
-func (s *Steps) planPodKubeconfig(ctx context.Context) (resource.Plan, error) {
-	node, err := s.Node(ctx)
-	if err != nil {
-		return resource.Plan{}, err
+func (s *Steps) planPodKubeconfig(ctx context.Context, node facts.Node) (resource.Plan, error) {
+	if s.Config.Discovery == nil {
+		return resource.Skip("it shares kubelet's, %s", s.Paths.PodKubeconfig), nil
 	}
 	identity, err := s.KubeletIdentity()
 	if err != nil {
@@ -67,22 +58,12 @@ func (s *Steps) planPodKubeconfig(ctx context.Context) (resource.Plan, error) {
 	if flaw := identity.Check(node.Name, time.Now()); flaw != nil {
 		return resource.Skip("%s follows the TLS bootstrap: %v", s.Paths.PodKubeconfig, flaw), nil
 	}
-	found, err := s.Cluster(ctx)
-	if err != nil {
-		return resource.Plan{}, err
-	}
-	file, err := s.podKubeconfig(found, identity.PEM)
-	plan := resource.Want(file)
-	plan.Reason = "a copy of kubelet's current certificate"
-	return plan, err
+	file, err := s.podKubeconfig(ctx, identity.PEM)
+	return resource.Plan{Reason: "a copy of kubelet's current certificate", Resources: []resource.Resource{file}}, err
 }
 
 // warnOfNodeManager names what would keep cloud-node-manager from taking the node's taint off.
-func (s *Steps) warnOfNodeManager(ctx context.Context, plan *resource.Plan) error {
-	node, err := s.Node(ctx)
-	if err != nil {
-		return err
-	}
+func (s *Steps) warnOfNodeManager(ctx context.Context, node facts.Node, plan *resource.Plan) {
 	if computer := strings.ToLower(node.VM.ComputerName); computer != "" && computer != node.Name {
 		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; "+
 			"leave node.name out", node.Name, computer)
@@ -101,5 +82,4 @@ func (s *Steps) warnOfNodeManager(ctx context.Context, plan *resource.Plan) erro
 				s.Paths.CloudConfig, write)
 		}
 	}
-	return nil
 }

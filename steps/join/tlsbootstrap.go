@@ -2,9 +2,11 @@ package join
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"time"
 
 	"azure-node-agent/agent/fault"
@@ -56,20 +58,31 @@ func (s *Steps) planTLSBootstrap(ctx context.Context) (resource.Plan, error) {
 
 // syncKubeletIdentity comes before the token goes: a power cut would empty the kubeconfig, which kubelet never syncs.
 func (s *Steps) syncKubeletIdentity(context.Context) error {
-	for _, path := range []string{s.KubeletPEMPath(), s.Paths.Kubeconfig} {
-		if err := syncFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	certificate, kubeconfig := s.KubeletPEMPath(), s.Paths.Kubeconfig
+	if s.IsWindows() {
+		// Windows flushes no folder, and only a file open for writing, which its owner may not allow.
+		_, _ = syncPath(certificate, os.O_WRONLY), syncPath(kubeconfig, os.O_WRONLY)
+		return nil
+	}
+	for _, path := range []string{certificate, s.Host.Dir(certificate), kubeconfig, s.Host.Dir(kubeconfig)} {
+		if err := syncPath(path, os.O_RDONLY); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fault.New(fault.Disk, "cannot sync kubelet's credentials: %w", err).Fix("check the disk, then run again")
 		}
 	}
 	return nil
 }
 
-func (s *Steps) checkBootstrapped(nodeName string) error {
-	identity, err := s.KubeletIdentity()
+func syncPath(path string, access int) error {
+	file, err := os.OpenFile(path, access, 0)
 	if err != nil {
 		return err
 	}
-	if err := identity.Check(nodeName, time.Now()); err != nil {
+	return errors.Join(file.Sync(), file.Close())
+}
+
+func (s *Steps) checkBootstrapped(nodeName string) error {
+	identity, err := s.KubeletIdentity()
+	if err = cmp.Or(err, identity.Check(nodeName, time.Now())); err != nil {
 		return err
 	}
 	if _, err := identity.Kubeconfig.Cluster(); err != nil {

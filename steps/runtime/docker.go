@@ -65,10 +65,7 @@ func (s *Steps) tellKubeletOfDocker(_ context.Context, setup *facts.KubeletSetup
 
 // dockerCgroupDriver is empty unless daemon.json states one.
 func (s *Steps) dockerCgroupDriver() (string, error) {
-	if !s.Host.Exists(dockerConfig) {
-		return "", nil
-	}
-	content, err := s.Host.Files.ReadFile(dockerConfig)
+	content, err := s.Host.ReadIfPresent(dockerConfig)
 	if err == nil {
 		content, err = plaintext.Decode(content)
 	}

@@ -51,7 +51,7 @@ type Step struct {
 	After []string
 	// Only, if set, skips the step on other nodes.
 	Only Nodes
-	Plan func(context.Context) (resource.Plan, error)
+	Plan Planner
 
 	// Validate, if set, checks the step's part of the config. It reads neither references nor
 	// the network, because `config validate` runs it anywhere.
@@ -59,6 +59,20 @@ type Step struct {
 	// Kubelet, if set, adds what kubelet must be told about the step's work. It is called even
 	// if the step is left out of a run.
 	Kubelet func(context.Context, *facts.KubeletSetup) error
+}
+
+// Planner says what a step wants.
+type Planner = func(context.Context) (resource.Plan, error)
+
+// BeforeKubelet declares the most common kind of step: one that kubelet waits for.
+func BeforeKubelet(name, summary string, plan Planner, needs ...string) Step {
+	return Step{Name: name, Summary: summary, Needs: needs, Before: []string{Kubelet}, Plan: plan}
+}
+
+// LinuxOnly returns the step, to be skipped on Windows.
+func (s Step) LinuxOnly() Step {
+	s.Only = OnLinux
+	return s
 }
 
 // Nodes are those that a step is for. The zero value is all.

@@ -12,14 +12,7 @@ import (
 const auditdService = "auditd"
 
 func (s *Steps) Auditd() step.Step {
-	return step.Step{
-		Name:    "auditd",
-		Summary: "Run auditd, or turn it off",
-		Needs:   []string{step.Files},
-		Before:  []string{step.Kubelet},
-		Only:    step.OnLinux,
-		Plan:    s.planAuditd,
-	}
+	return step.BeforeKubelet("auditd", "Run auditd, or turn it off", s.planAuditd, step.Files).LinuxOnly()
 }
 
 func (s *Steps) planAuditd(ctx context.Context) (resource.Plan, error) {
@@ -28,7 +21,7 @@ func (s *Steps) planAuditd(ctx context.Context) (resource.Plan, error) {
 		return resource.Skip("host.auditd is not set"), nil
 	case *wanted:
 		// A node that must be audited fails if it cannot be.
-		return runUnits([]string{auditdService}), nil
+		return runUnits([]string{auditdService}, ""), nil
 	case len(s.installedUnits(auditdService+".service")) == 0:
 		return resource.Skip("the image has no auditd"), nil
 	}

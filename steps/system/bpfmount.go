@@ -11,14 +11,7 @@ import (
 )
 
 func (s *Steps) BPFMount() step.Step {
-	return step.Step{
-		Name:    "bpf-mount",
-		Summary: "Mount the BPF file system for Cilium",
-		Needs:   []string{step.Files},
-		Before:  []string{step.Kubelet},
-		Only:    step.OnLinux,
-		Plan:    s.planBPFMount,
-	}
+	return step.BeforeKubelet("bpf-mount", "Mount the BPF file system for Cilium", s.planBPFMount, step.Files).LinuxOnly()
 }
 
 // planBPFMount uses a service, because systemd 238 and later refuse a mount unit for this path.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
@@ -44,18 +44,14 @@ func (s *Steps) planFiles(ctx context.Context) (resource.Plan, error) {
 	if err := group.Wait(); err != nil {
 		return resource.Plan{}, err
 	}
-	var plan resource.Plan
-	var services []string
+	plan, services := resource.Plan{}, sets.New[string]()
 	for _, file := range files {
 		plan.Add(file)
-		services = append(services, file.Restarts...)
+		services.Insert(file.Restarts...)
 	}
-	slices.Sort(services)
-	for _, name := range slices.Compact(services) {
-		// These restart in their own steps, once for all their changes.
-		if !slices.Contains([]string{step.ContainerdService, step.DockerService, step.KubeletService}, name) {
-			plan.Add(resource.Service{Name: name, State: resource.Refreshed})
-		}
+	// These restart in their own steps, once for all their changes.
+	for _, name := range sets.List(services.Delete(step.ContainerdService, step.DockerService, step.KubeletService)) {
+		plan.Add(resource.Service{Name: name, State: resource.Refreshed})
 	}
 	return plan, nil
 }

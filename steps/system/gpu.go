@@ -12,15 +12,9 @@ import (
 )
 
 func (s *Steps) GPU() step.Step {
-	return step.Step{
-		Name:    "gpu",
-		Summary: "Load and check the image's NVIDIA driver",
-		// A driver that was just upgraded works only after the reboot.
-		Needs:  []string{step.Files, step.Reboot},
-		Before: []string{step.Kubelet},
-		Only:   step.OnLinux,
-		Plan:   s.planGPU,
-	}
+	// A driver that was just upgraded works only after the reboot.
+	return step.BeforeKubelet("gpu", "Load and check the image's NVIDIA driver",
+		s.planGPU, step.Files, step.Reboot).LinuxOnly()
 }
 
 func (s *Steps) planGPU(_ context.Context) (resource.Plan, error) {

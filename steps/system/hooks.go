@@ -22,14 +22,13 @@ func (s *Steps) Hooks() (steps []step.Step) {
 		return nil
 	}
 	for i, hook := range s.Config.Hooks {
-		at := config.Field{"hooks"}.Index(i)
 		needs, before := placeHook(hook)
 		steps = append(steps, step.Step{
 			Name:    step.HookPrefix + hook.Name,
 			Summary: "Run the config's hook " + hook.Name,
 			Needs:   needs,
 			Before:  before,
-			Plan:    func(context.Context) (resource.Plan, error) { return s.planHook(hook, at), nil },
+			Plan:    s.planHook(hook, config.Field{"hooks"}.Index(i)),
 		})
 	}
 	return steps
@@ -43,9 +42,7 @@ func placeHook(hook config.Hook) (needs, before []string) {
 		if slices.Contains(before, name) {
 			break
 		}
-		if !slices.Contains(needs, name) {
-			needs = append(needs, name)
-		}
+		needs = append(needs, name)
 	}
 	if len(hook.After) == 0 && len(hook.Before) == 0 {
 		before = []string{step.Kubelet}
@@ -59,7 +56,7 @@ func placeHook(hook config.Hook) (needs, before []string) {
 	return needs, before
 }
 
-func (s *Steps) planHook(hook config.Hook, at config.Field) resource.Plan {
+func (s *Steps) planHook(hook config.Hook, at config.Field) step.Planner {
 	// A secret counts by its name only: a finished hook fetches nothing, and a rotation reruns nothing.
 	definition := fmt.Sprintf("%q %q %q", hook.Command, hook.Env, slices.Sorted(maps.Keys(hook.SecretEnv)))
 	plan := resource.Want(resource.Action{
@@ -68,7 +65,7 @@ func (s *Steps) planHook(hook config.Hook, at config.Field) resource.Plan {
 		Run:  func(ctx context.Context) error { return s.runHook(ctx, hook, at) },
 	})
 	plan.Reason = fmt.Sprintf("once: %q", hook.Command)
-	return plan
+	return func(context.Context) (resource.Plan, error) { return plan, nil }
 }
 
 func (s *Steps) runHook(ctx context.Context, hook config.Hook, at config.Field) error {

@@ -41,9 +41,9 @@ func (s *Steps) planKernel(_ context.Context) (resource.Plan, error) {
 	for _, name := range modules {
 		plan.Add(resource.KernelModule{Name: name})
 	}
-	lines := make([]string, len(sysctls))
-	for i, sysctl := range sysctls {
-		lines[i] = sysctl.Key + " = " + sysctl.Value
+	var lines []string
+	for _, sysctl := range sysctls {
+		lines = append(lines, sysctl.Key+" = "+sysctl.Value)
 	}
 	plan.Add(step.SettingsFile(sysctlFile, lines...))
 	for _, sysctl := range sysctls {

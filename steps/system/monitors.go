@@ -2,7 +2,6 @@ package system
 
 import (
 	"context"
-	"slices"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -34,11 +33,8 @@ func (s *Steps) planMonitors(_ context.Context) (resource.Plan, error) {
 		installed := s.installedUnits(name+"-monitor.timer", name+"-monitor.service")
 		units = append(units, installed[:min(1, len(installed))]...)
 	}
-	plan := runUnits(units)
-	if len(units) == 0 {
-		plan = resource.Skip("the image has no monitor units")
-	}
-	if slices.Contains(s.installedUnits("cron.service"), "cron") {
+	plan := runUnits(units, "the image has no monitor units")
+	if len(s.installedUnits("cron.service")) > 0 {
 		dropIn := step.SettingsFile(host.UnitDir+"/cron.service.d/90-azure-node-agent.conf", "[Service]", "Restart=always")
 		dropIn.Restarts = []string{"cron"}
 		plan.Add(dropIn, resource.Service{Name: "cron", State: resource.Refreshed})

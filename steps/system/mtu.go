@@ -11,14 +11,7 @@ import (
 )
 
 func (s *Steps) MTU() step.Step {
-	return step.Step{
-		Name:    "mtu",
-		Summary: "Set eth0's MTU, now and at boot",
-		Needs:   []string{step.Preflight},
-		Before:  []string{step.Kubelet},
-		Only:    step.OnLinux,
-		Plan:    s.planMTU,
-	}
+	return step.BeforeKubelet("mtu", "Set eth0's MTU, now and at boot", s.planMTU, step.Preflight).LinuxOnly()
 }
 
 func (s *Steps) planMTU(_ context.Context) (resource.Plan, error) {

@@ -3,11 +3,9 @@ package system
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
@@ -53,11 +51,7 @@ func (s *Steps) planTrustedCAs(ctx context.Context) (resource.Plan, error) {
 		plan.Add(file)
 	}
 	// A change of the files refreshes the store anyway.
-	installed := store.Installed()
-	inPlace := len(installed) == len(certificates) && !slices.ContainsFunc(certificates, func(c *x509.Certificate) bool {
-		return !slices.ContainsFunc(installed, c.Equal)
-	})
-	if inPlace && store.Lacks(certificates) {
+	if store.IsStale(certificates) {
 		plan.Add(store.Refresh())
 	}
 	return plan, nil

@@ -4,7 +4,7 @@ package discovery
 import (
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -29,12 +29,9 @@ func certificates(bundle string) []*x509.Certificate {
 // mergeBundles returns each certificate once, and nothing else that the text held.
 func mergeBundles(bundles ...string) string {
 	var blocks []string
-	for _, bundle := range bundles {
-		for _, cert := range certificates(bundle) {
-			block := string(pki.EncodeCertificates(cert))
-			if !slices.Contains(blocks, block) {
-				blocks = append(blocks, block)
-			}
+	for _, cert := range certificates(strings.Join(bundles, "\n")) {
+		if block := string(pki.EncodeCertificates(cert)); !slices.Contains(blocks, block) {
+			blocks = append(blocks, block)
 		}
 	}
 	return strings.Join(blocks, "")
@@ -55,7 +52,4 @@ func (c Cluster) Matches(pins []string) bool {
 	return slices.ContainsFunc(pins, func(pin string) bool { return slices.Contains(own, strings.ToLower(pin)) })
 }
 
-func digest(content []byte) string {
-	sum := sha256.Sum256(content)
-	return "sha256:" + hex.EncodeToString(sum[:])
-}
+func digest(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }

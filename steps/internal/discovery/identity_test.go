@@ -1,6 +1,8 @@
 package discovery
 
 import (
+	"encoding/base64"
+	"fmt"
 	"testing"
 
 	"azure-node-agent/test/lab"
@@ -9,10 +11,8 @@ import (
 func TestCertificateFromAnUnpublishedSignerBelongsToTheClusterThatWasAsked(t *testing.T) {
 	home := Cluster{Server: "https://home.invalid", CA: lab.NewAuthority(t).ClientCertificate(t, "serving CA").Cert}
 	other := Cluster{Server: "https://other.invalid", CA: lab.NewAuthority(t).ClientCertificate(t, "serving CA").Cert}
-	content, err := NodeKubeconfig(home, "/client.pem")
-	if err != nil {
-		t.Fatal(err)
-	}
+	content := fmt.Appendf(nil, "clusters: [{cluster: {server: %q, certificate-authority-data: %s}}]",
+		home.Server, base64.StdEncoding.EncodeToString([]byte(home.CA)))
 	kubeconfig, err := ParseKubeconfig(content, nil)
 	if err != nil {
 		t.Fatal(err)

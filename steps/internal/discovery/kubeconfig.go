@@ -144,35 +144,8 @@ func (k Kubeconfig) inlineOrFile(inline []byte, path string) ([]byte, error) {
 	return plaintext.Decode(content)
 }
 
-// BootstrapKubeconfig is what kubelet asks for its certificate with.
-func BootstrapKubeconfig(cluster Cluster, credentials Credentials) ([]byte, error) {
-	return render(cluster, "tls-bootstrap-token-user", clientcmdv1.AuthInfo{
-		Token:                 credentials.Token.Reveal(),
-		ClientCertificateData: credentials.Cert,
-		ClientKeyData:         []byte(credentials.Key.Reveal()),
-	})
-}
-
-// NodeKubeconfig is what kubelet writes once it has its certificate, which is in pemPath.
-func NodeKubeconfig(cluster Cluster, pemPath string) ([]byte, error) {
-	return render(cluster, "default-auth", clientcmdv1.AuthInfo{ClientCertificate: pemPath, ClientKey: pemPath})
-}
-
-// Uses reports whether the kubeconfig does what NodeKubeconfig's would, however it is written.
+// Uses reports whether the kubeconfig names this cluster and this certificate's file, however it is written.
 func (k Kubeconfig) Uses(cluster Cluster, pemPath string) bool {
 	own, err := k.Cluster()
 	return err == nil && own == cluster && k.user.ClientCertificate == pemPath && k.user.ClientKey == pemPath
-}
-
-func render(cluster Cluster, userName string, user clientcmdv1.AuthInfo) ([]byte, error) {
-	const clusterName = "kubernetes"
-	current := userName + "@" + clusterName
-	server := clientcmdv1.Cluster{Server: cluster.Server, CertificateAuthorityData: []byte(cluster.CA)}
-	context := clientcmdv1.Context{Cluster: clusterName, AuthInfo: userName}
-	return yaml.Marshal(clientcmdv1.Config{
-		APIVersion: "v1", Kind: "Config", CurrentContext: current,
-		Clusters:  []clientcmdv1.NamedCluster{{Name: clusterName, Cluster: server}},
-		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: userName, AuthInfo: user}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: current, Context: context}},
-	})
 }

@@ -27,12 +27,6 @@ func ParseRecord(content []byte) Record {
 	return record
 }
 
-// Encode is the inverse of ParseRecord.
-func (r Record) Encode() ([]byte, error) {
-	content, err := json.MarshalIndent(r, "", "  ")
-	return append(content, '\n'), err
-}
-
 // KubeletFields returns the cluster's settings for kubelet, with numbers as they were written.
 func (r Record) KubeletFields() (map[string]any, error) {
 	fields := map[string]any{}

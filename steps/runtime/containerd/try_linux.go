@@ -1,14 +1,13 @@
 package containerd
 
 import (
-	"bytes"
 	"context"
-	"errors"
+	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"azure-node-agent/steps/internal/command"
 )
 
 // Try has a containerd binary decode a config. The file is in memory, because it may hold a
@@ -23,12 +22,7 @@ func Try(ctx context.Context, program string, content []byte) error {
 	if _, err := file.Write(content); err != nil {
 		return err
 	}
-	var complaint bytes.Buffer
-	dump := exec.CommandContext(ctx, program, "--config", "/proc/self/fd/3", "config", "dump")
-	dump.ExtraFiles, dump.Stderr = []*os.File{file}, &complaint
-	if err := dump.Run(); err != nil {
-		lines := strings.Split(strings.TrimSpace(complaint.String()), "\n")
-		return errors.New(strings.TrimSpace(lines[len(lines)-1] + " (" + err.Error() + ")"))
-	}
-	return nil
+	path := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), descriptor)
+	_, err = command.Run(ctx, askTimeout, []string{program, "--config", path, "config", "dump"})
+	return err
 }

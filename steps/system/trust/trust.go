@@ -60,8 +60,8 @@ func (s Store) Anchor(authority *x509.Certificate) resource.File {
 	}
 }
 
-// Installed returns the authorities in the agent's files among the anchors.
-func (s Store) Installed() (authorities []*x509.Certificate) {
+// installed returns the authorities in the agent's files among the anchors.
+func (s Store) installed() (authorities []*x509.Certificate) {
 	names, _ := s.node.Files.ReadDir(s.Anchors)
 	for _, name := range names {
 		if strings.HasPrefix(name, anchorPrefix) {
@@ -73,13 +73,18 @@ func (s Store) Installed() (authorities []*x509.Certificate) {
 	return authorities
 }
 
-// Lacks reports whether the system does not trust one of the authorities.
-func (s Store) Lacks(authorities []*x509.Certificate) bool {
-	if s.tool == nil {
-		differs, err := s.node.RootsDiffer(authorities)
-		return differs || err != nil
+// IsStale reports whether the files of just these authorities are in place, and yet one is not trusted.
+func (s Store) IsStale(authorities []*x509.Certificate) bool {
+	installed := s.installed()
+	isNew := func(c *x509.Certificate) bool { return !slices.ContainsFunc(installed, c.Equal) }
+	if len(installed) != len(authorities) || slices.ContainsFunc(authorities, isNew) {
+		return false
 	}
-	return s.notInBundle(authorities) != nil
+	if s.tool != nil {
+		return s.notInBundle(authorities) != nil
+	}
+	differs, err := s.node.RootsDiffer(authorities)
+	return differs || err != nil
 }
 
 func (s Store) notInBundle(authorities []*x509.Certificate) *x509.Certificate {
@@ -100,7 +105,7 @@ func (s Store) Refresh() resource.Action {
 		return resource.Action{Name: s.tool[0], Run: s.rebuildBundle}
 	}
 	return resource.Action{Name: "update the machine's root certificates", Run: func(context.Context) error {
-		if err := rootstore.Set(s.Installed()); err != nil {
+		if err := rootstore.Set(s.installed()); err != nil {
 			return fault.New(fault.TrustedCAs, "%s: %w", s.node.Paths.RootStore, err).Fix("run as an administrator")
 		}
 		return nil
@@ -116,7 +121,7 @@ func (s Store) rebuildBundle(ctx context.Context) error {
 	if err := host.RunTool(ctx, s.tool[0], args...); err != nil {
 		return fault.New(fault.TrustedCAs, "%w", err).Fix("check the image's ca-certificates package, and run again")
 	}
-	if lacking := s.notInBundle(s.Installed()); lacking != nil {
+	if lacking := s.notInBundle(s.installed()); lacking != nil {
 		return fault.New(fault.TrustedCAs, "%s did not add %q to %s", s.tool[0], lacking.Subject, s.bundle).
 			Fix("give only certificate authorities in trustedCAs")
 	}
