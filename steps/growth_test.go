@@ -1,3 +1,5 @@
+//go:build linux
+
 package steps
 
 import (
@@ -29,7 +31,7 @@ func TestTenTimesTheHooksOrRegistriesAllocateAboutTenTimesAsMuch(t *testing.T) {
 			n := newVMNode(t)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			n.apply(n.base, workload.start + items.String())
+			n.apply(n.base, workload.start+items.String())
 			runtime.ReadMemStats(&after)
 			return after.TotalAlloc - before.TotalAlloc
 		}
