@@ -2,6 +2,9 @@ package steps
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 
@@ -28,7 +31,24 @@ func (l Loader) Config(ctx context.Context, node host.View, request load.Request
 // Graph loads the request for the engine. The graph's inputs are set even if that fails.
 func (l Loader) Graph(ctx context.Context, node host.View, source store.Source) (agent.Graph, error) {
 	loaded, err := l.sources(node).Load(ctx, source.Request)
-	return l.graph(loaded, source.Selection, err)
+	graph, err := l.graph(loaded, source.Selection, err)
+	files, isHost := node.Files.(host.Files)
+	if err != nil || !isHost || !slices.ContainsFunc(source.Request.Configs, isResumeCopy) {
+		return graph, err
+	}
+	// The daemon goes on following the held run's sources, not their copy.
+	held, err := store.Read(host.Host{Layout: node.Layout, Files: files})
+	keep := graph.Keep
+	graph.Keep = func(node host.View) (store.Source, load.Secrets) {
+		_, secrets := keep(node)
+		return held.Source, secrets
+	}
+	return graph, err
+}
+
+// isResumeCopy knows the config of a run that an agent of state format 1 held for a reboot. Its unit removes it.
+func isResumeCopy(path string) bool {
+	return strings.HasSuffix(path, "/run/azure-node-agent-resume/config.yaml")
 }
 
 // Revision loads an earlier config, with the secrets that the latest run's sources have now.
@@ -74,12 +94,16 @@ func (l Loader) graph(loaded load.Loaded, selection store.Selection, err error) 
 	revision, _ := loaded.Revision()
 	graph.Revision = store.Revision{Revision: revision, Selection: selection, Daemon: loaded.Config.Daemon}
 	graph.Steps = func(node host.View) []resource.Step { return Graph(l.options(node, loaded)) }
+	// A corrected token makes a newer config, to which a run that is stuck on the wrong one gives way.
+	tokens := loaded.Tokens()
 	graph.Keep = func(node host.View) (store.Source, load.Secrets) {
 		kept := loaded
 		kept.Request = worthKeeping(facts.New(l.options(node, loaded)), loaded.Request)
 		_, secrets := kept.Revision()
 		source := store.Source{Request: kept.Request, Selection: selection, Revision: revision.Name}
-		return source.WithSecrets(secrets), secrets
+		all := maps.Clone(tokens)
+		maps.Copy(all, secrets)
+		return source.WithSecrets(all), secrets
 	}
 	return graph, nil
 }
@@ -94,7 +118,8 @@ func worthKeeping(run *facts.Run, request load.Request) load.Request {
 	cancel()
 	configType, _ := run.CloudConfigType(over)
 	wanted, _ := run.WantsAzureJSON()
-	if !wanted || run.Config.CloudProvider.Write == config.WriteWithoutCredentials || configType == cloudconfig.TypeSecret {
+	mode := run.Config.CloudProvider.Write
+	if !wanted || mode == config.WriteWithoutCredentials || configType == cloudconfig.TypeSecret {
 		request = request.WithoutCloudCredentials()
 	}
 	return request

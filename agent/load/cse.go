@@ -3,10 +3,8 @@ package load
 import (
 	"context"
 	"os"
-	"slices"
 	"time"
 
-	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/cse"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
@@ -18,8 +16,8 @@ const briefWait = 10 * time.Second
 // CSE asks for aks-engine's variables, and the files that its cloud-init writes.
 type CSE struct {
 	// EnvFile is a file or "-" that holds the variables. Empty means the environment.
-	EnvFile string `json:"-"`
-	Wait    Wait   `json:"-"`
+	EnvFile string
+	Wait    Wait
 }
 
 // Wait is how long to wait for cloud-init's files.
@@ -35,16 +33,23 @@ const (
 	WaitNever
 )
 
-func (r *reading) cseLayers(ctx context.Context) ([]decode.Source, error) {
-	switch {
-	case r.given.CSE == nil:
-		return nil, nil
-	case r.given.Kept.CSE != nil:
-		return sourcesOf(r.given.Kept.CSE), nil
-	case r.given.Kept.Repeat:
-		return nil, fault.New(fault.Usage, "the latest run got no config from aks-engine's inputs").
-			Fix("run `agent run --from-cse` again")
+// cseLayers keeps what it converts, because the run overwrites some of the files that it came from.
+func (r *reading) cseLayers(ctx context.Context) (layers []decode.Source, err error) {
+	if r.known[cseKey].Once {
+		layers, err = r.recallLayers(cseKey)
+	} else if r.given.CSE != nil {
+		layers, err = r.convertCSE(ctx)
+		r.keepLayers(cseKey, saved{Once: true}, layers)
 	}
+	if layers != nil {
+		// A later layer that hides one of the variables may be removed again.
+		cfg, _ := decode.Load(layers...)
+		r.keepVariables(cfg)
+	}
+	return layers, err
+}
+
+func (r *reading) convertCSE(ctx context.Context) ([]decode.Source, error) {
 	vars, err := r.given.CSE.variables()
 	if err != nil {
 		return nil, err
@@ -79,20 +84,4 @@ func (c CSE) variables() (cse.Variables, error) {
 		return vars, err
 	}
 	return vars.WithSaved(name, source.Data)
-}
-
-// keepCSE keeps the converted layers, because the run overwrites some of the files that they came
-// from. Layers with errors are not kept: their copy would lack the bad settings and so be valid.
-func (r *reading) keepCSE(layers []decode.Source) error {
-	inLayers := func(finding config.Finding) bool {
-		return slices.ContainsFunc(layers, func(layer decode.Source) bool { return layer.Name == finding.File })
-	}
-	if len(layers) == 0 || r.given.Kept.Repeat || slices.ContainsFunc(r.Findings.Errors(), inLayers) {
-		return nil
-	}
-	cfg, _ := decode.Load(layers...)
-	r.keepVariables(cfg)
-	data, err := cfg.Snapshot(nil)
-	r.Request.Kept.CSE = []layer{{Name: layers[0].Name, Data: data}}
-	return err
 }

@@ -19,18 +19,16 @@ const (
 	FlagDiscoveryFile     = "discovery-file"
 )
 
-const commandLine = "the command line"
-
 // Join is a kubeadm join command.
 type Join struct {
 	// Args should be the API server's endpoint, or nothing.
-	Args              []string `json:"args,omitempty"`
-	Token             string   `json:"token,omitempty"`
-	DiscoveryToken    string   `json:"discoveryToken,omitempty"`
-	TLSBootstrapToken string   `json:"tlsBootstrapToken,omitempty"`
-	CACertHashes      []string `json:"caCertHashes,omitempty"`
-	SkipVerification  *bool    `json:"skipVerification,omitempty"`
-	File              string   `json:"file,omitempty"`
+	Args              []string
+	Token             string
+	DiscoveryToken    string
+	TLSBootstrapToken string
+	CACertHashes      []string
+	SkipVerification  *bool
+	File              string
 }
 
 func (j Join) given() bool {
@@ -38,28 +36,23 @@ func (j Join) given() bool {
 		j.Token+j.DiscoveryToken+j.TLSBootstrapToken+j.File != ""
 }
 
-// IsZero keeps a command with empty lists out of JSON.
-func (j Join) IsZero() bool { return !j.given() }
-
-func (j Join) withoutTokens() Join {
-	for _, token := range []*string{&j.Token, &j.DiscoveryToken, &j.TLSBootstrapToken} {
-		if *token != "" {
-			*token = notKept
-		}
+// joinLayers returns what the join flags say, over the layers below.
+func (r *reading) joinLayers(below []decode.Source) ([]decode.Source, error) {
+	if r.known[joinKey].Once {
+		return r.recallLayers(joinKey)
+	} else if !r.given.Join.given() {
+		return nil, nil
 	}
-	return j
+	cfg, _ := decode.Load(below...)
+	layers, err := r.given.Join.layers(cfg)
+	if len(layers) > 0 {
+		r.keepLayers(joinKey, saved{Once: true}, layers)
+	}
+	return layers, err
 }
 
-func tokenValue(token string) config.Value {
-	if token == notKept {
-		return config.Value{File: notKeptPath}
-	}
-	return config.Literal(token)
-}
-
-// layers returns a layer for each flag, so that a finding names the flag. below is the config so
-// far, and dir the base of a relative path.
-func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, error) {
+// layers returns a layer for each flag, so that a finding names the flag. below is the config so far.
+func (j Join) layers(below *config.NodeConfig) ([]decode.Source, error) {
 	if len(j.Args) > 1 {
 		// The others are not shown: one may be a token that lost its flag.
 		return nil, fault.New(fault.Usage, "there are %d arguments", len(j.Args)).
@@ -72,14 +65,12 @@ func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, err
 		layers  []decode.Source
 		earlier config.Discovery
 	)
-	if below != nil && below.Discovery != nil {
+	if below.Discovery != nil {
 		earlier = *below.Discovery
 	}
 	byToken := earlier.BootstrapToken != nil
 	add := func(name string, discovery config.Discovery) {
-		layer := decode.Layer(name, &config.NodeConfig{Discovery: &discovery})
-		layer.Dir = dir
-		layers = append(layers, layer)
+		layers = append(layers, decode.Layer(name, &config.NodeConfig{Discovery: &discovery}))
 	}
 	addByToken := func(name string, section config.BootstrapTokenDiscovery) {
 		byToken = true
@@ -87,7 +78,7 @@ func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, err
 	}
 
 	if len(j.Args) == 1 {
-		addByToken(commandLine, config.BootstrapTokenDiscovery{APIServerEndpoint: j.Args[0]})
+		addByToken(joinKey, config.BootstrapTokenDiscovery{APIServerEndpoint: j.Args[0]})
 	}
 	if len(j.CACertHashes) > 0 {
 		addByToken("--"+FlagCACertHash, config.BootstrapTokenDiscovery{CACertHashes: j.CACertHashes})
@@ -100,13 +91,13 @@ func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, err
 		layers = append(layers, decode.Source{Name: "--" + FlagSkipVerification, Data: []byte(verify)})
 	}
 	if j.DiscoveryToken != "" {
-		addByToken("--"+FlagDiscoveryToken, config.BootstrapTokenDiscovery{Token: tokenValue(j.DiscoveryToken)})
+		addByToken("--"+FlagDiscoveryToken, config.BootstrapTokenDiscovery{Token: config.Literal(j.DiscoveryToken)})
 	}
 	if j.File != "" {
 		add("--"+FlagDiscoveryFile, config.Discovery{File: &config.FileDiscovery{KubeConfigPath: j.File}})
 	}
 	if j.TLSBootstrapToken != "" {
-		add("--"+FlagTLSBootstrapToken, config.Discovery{TLSBootstrapToken: tokenValue(j.TLSBootstrapToken)})
+		add("--"+FlagTLSBootstrapToken, config.Discovery{TLSBootstrapToken: config.Literal(j.TLSBootstrapToken)})
 	}
 
 	hasDiscoveryToken := j.DiscoveryToken != "" || earlier.BootstrapToken != nil && earlier.BootstrapToken.Token.IsSet()
@@ -114,9 +105,9 @@ func (j Join) layers(below *config.NodeConfig, dir string) ([]decode.Source, err
 	case j.Token == "":
 	case byToken && !hasDiscoveryToken:
 		// An empty TLS bootstrap token follows this one.
-		addByToken("--"+FlagToken, config.BootstrapTokenDiscovery{Token: tokenValue(j.Token)})
+		addByToken("--"+FlagToken, config.BootstrapTokenDiscovery{Token: config.Literal(j.Token)})
 	case j.TLSBootstrapToken == "" && !earlier.TLSBootstrapToken.IsSet():
-		add("--"+FlagToken, config.Discovery{TLSBootstrapToken: tokenValue(j.Token)})
+		add("--"+FlagToken, config.Discovery{TLSBootstrapToken: config.Literal(j.Token)})
 	}
 	return layers, nil
 }

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 
 	"azure-node-agent/agent/config"
@@ -27,69 +25,60 @@ var (
 )
 
 // kept is what a run read that a later one may not be able to.
-type kept struct {
-	// Repeat is set if this process's environment and working directory are not the run's.
-	Repeat bool `json:"repeat,omitempty"`
-	// Dir is the run's working directory, for a relative --discovery-file.
-	Dir string `json:"dir,omitempty"`
-	// CSE is what aks-engine's inputs were converted to.
-	CSE       []layer          `json:"cse,omitempty"`
-	Configs   map[string]saved `json:"configs,omitempty"`
-	Files     map[string]saved `json:"files,omitempty"`
-	Variables map[string]saved `json:"variables,omitempty"`
+type kept map[string]saved
 
-	// Revision names the latest valid config.
-	Revision           string `json:"revision,omitempty"`
-	NoToken            bool   `json:"noToken,omitempty"`
-	NoCloudCredentials bool   `json:"noCloudCredentials,omitempty"`
-}
+// Its keys. The last three are followed by a path or a name.
+const (
+	cseKey      = "aks-engine's inputs"
+	joinKey     = "the command line"
+	configKey   = "config "
+	fileKey     = "file "
+	variableKey = "variable "
+)
 
 // saved is the content of a file or variable, or the layers of a config source.
 type saved struct {
 	Content plaintext.Bytes `json:"content,omitempty"`
 	Layers  []layer         `json:"layers,omitempty"`
-	// Once marks what came from a pipe.
-	Once bool `json:"once,omitempty"`
-	// Boot is the latest boot in which the file was there.
+	// Once marks what cannot be read again. Boot is the latest boot in which any other file was there.
+	Once bool   `json:"once,omitempty"`
 	Boot string `json:"boot,omitempty"`
 	For  use    `json:"for,omitempty"`
 	// Withheld is set once Content has been removed because of what it is for.
 	Withheld bool `json:"withheld,omitempty"`
 }
 
+// layer is one NodeConfig document.
 type layer struct {
-	Name string          `json:"name"`
-	Dir  string          `json:"dir,omitempty"`
-	Data plaintext.Bytes `json:"data"`
+	Name string `json:"name"`
+	Dir  string `json:"dir,omitempty"`
+	YAML string `json:"yaml"`
 }
 
-func sourcesOf(layers []layer) (sources []decode.Source) {
-	for _, l := range layers {
-		sources = append(sources, decode.Source{Name: l.Name, Dir: l.Dir, Data: l.Data})
-	}
-	return sources
-}
+// keep puts a copy in the request. One that a load does not keep again is dropped.
+func (r *reading) keep(key string, one saved) { r.known[key], r.Request.Kept[key] = one, one }
 
-// clone returns a copy whose maps can be written to.
-func (k kept) clone() kept {
-	for _, all := range []*map[string]saved{&k.Configs, &k.Files, &k.Variables} {
-		earlier := *all
-		*all = map[string]saved{}
-		maps.Copy(*all, earlier)
-	}
-	return k
-}
-
-func networkEnvironment() map[string]string {
-	variables := map[string]string{}
-	for _, name := range []string{
-		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
-	} {
-		if value, set := os.LookupEnv(name); set {
-			variables[name] = value
+func (r *reading) keepLayers(key string, one saved, sources []decode.Source) {
+	for _, source := range sources {
+		if source.Dir != "" {
+			source.Name = absolute(source.Name)
+		}
+		for _, part := range decode.Normalize(source) {
+			one.Layers = append(one.Layers, layer{part.Name, absolute(cmp.Or(part.Dir, ".")), textOf(part.Built)})
 		}
 	}
-	return variables
+	r.keep(key, one)
+}
+
+func (r *reading) recallLayers(key string) (sources []decode.Source, err error) {
+	r.keep(key, r.known[key])
+	for _, kept := range r.known[key].Layers {
+		sources = append(sources, decode.Source{Name: kept.Name, Dir: kept.Dir, Built: parse(kept.YAML)})
+	}
+	if sources == nil {
+		err = fault.New(fault.Usage, "the latest run could not read %s", key).Fix("run `agent run` again")
+	}
+	return sources, err
 }
 
 // isPipe reports whether only this process can read the source, or only once.
@@ -98,73 +87,47 @@ func isPipe(name string) bool {
 	return descriptor.MatchString(name) || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }
 
+// rebootTook tells a missing file that is still meant from one that someone has deleted.
+func (l Loaded) rebootTook(earlier saved) bool { return earlier.Boot != "" && earlier.Boot != l.boot }
+
 // readSource reads a named config, or takes its copy if it was a pipe or a reboot has taken it.
-func (r *reading) readSource(name string) ([]decode.Source, error) {
-	path, configs := absolute(name), r.Request.Kept.Configs
-	earlier, known := configs[path]
-	if earlier.Once && earlier.Layers == nil {
-		return nil, fault.New(fault.Usage, "the latest run could not read %s", name).Fix("run `agent run` again")
-	} else if earlier.Once {
-		return sourcesOf(earlier.Layers), nil
-	}
-	now := saved{Once: isPipe(path)}
-	sources, err := readLive(name)
-	// A folder may have been made again, empty.
-	gone := errors.Is(err, fs.ErrNotExist) || err == nil && len(sources) == 0
+func (r *reading) readSource(name string) (sources []decode.Source, err error) {
+	path := absolute(name)
+	key, once := configKey+path, isPipe(path)
 	switch {
-	case now.Once:
-		for _, source := range sources {
-			now.Layers = append(now.Layers, layer{source.Name, absolute("."), source.Data})
-		}
-		configs[path] = now
-	case gone && known && earlier.Boot != r.boot:
-		return sourcesOf(earlier.Layers), nil
-	case gone:
-		delete(configs, path)
-	case err == nil && lostAtReboot.MatchString(path):
-		for _, source := range sources {
-			now.Layers = append(now.Layers, layer{absolute(source.Name), absolute(source.Dir), source.Data})
-		}
-		configs[path] = saved{Layers: now.Layers, Boot: r.boot}
+	case r.known[key].Once:
+		return r.recallLayers(key)
+	case name == "-":
+		sources = make([]decode.Source, 1)
+		sources[0], err = decode.ReadSource("standard input", os.Stdin)
+	default:
+		sources, err = decode.ReadSources(name)
+	}
+	// A folder may have been made again, empty.
+	switch gone := errors.Is(err, fs.ErrNotExist) || err == nil && len(sources) == 0; {
+	case once:
+		r.keepLayers(key, saved{Once: true}, sources)
+	case gone && r.rebootTook(r.known[key]):
+		return r.recallLayers(key)
+	case !gone && lostAtReboot.MatchString(path):
+		r.keepLayers(key, saved{Boot: r.boot}, sources)
 	}
 	return sources, err
 }
 
-func readLive(name string) ([]decode.Source, error) {
-	if name != "-" {
-		return decode.ReadSources(name)
-	}
-	source, err := decode.ReadSource("standard input", os.Stdin)
-	if err != nil {
-		return nil, err
-	}
-	return []decode.Source{source}, nil
-}
-
-func readLocal(path string) ([]byte, error) {
-	return config.Resolver{}.Bytes(context.Background(), config.Value{File: path})
-}
-
 // readAndKeep is readSource for a plain file, which this process finds at located.
-func (r *reading) readAndKeep(path, located string, purpose use) ([]byte, error) {
-	files := r.Request.Kept.Files
-	earlier, known := files[path]
-	if earlier.Once {
-		return earlier.Content, nil
+func (r *reading) readAndKeep(path, located string, purpose use) (content []byte, err error) {
+	key, once := fileKey+path, isPipe(located)
+	earlier := r.known[key]
+	if !earlier.Once {
+		content, err = config.Resolver{}.Bytes(context.Background(), config.Value{File: located})
 	}
-	once := isPipe(located)
-	content, err := readLocal(located)
-	gone := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case gone && known && earlier.Boot != r.boot:
+	case earlier.Once || errors.Is(err, fs.ErrNotExist) && r.rebootTook(earlier):
+		r.keep(key, earlier)
 		return earlier.Content, nil
-	case gone:
-		delete(files, path)
-	case err != nil:
-	case once:
-		files[path] = saved{Content: content, For: purpose, Once: true}
-	case lostAtReboot.MatchString(path):
-		files[path] = saved{Content: content, For: purpose, Boot: r.boot}
+	case err == nil && (once || lostAtReboot.MatchString(path)):
+		r.keep(key, saved{Content: content, For: purpose, Once: once, Boot: r.boot})
 	}
 	return content, err
 }
@@ -180,96 +143,58 @@ func (l Loaded) locate(path string) string {
 // ReadFile reads a file that the config refers to, or its copy if a reboot has taken it. It is
 // for config.Resolver, and explains a secret that was not kept.
 func (l Loaded) ReadFile(node host.View, path string) ([]byte, error) {
-	if path == notKeptPath {
-		return nil, errNotKept
-	}
 	content, err := node.ReadReferenced(path)
-	earlier, known := l.Request.Kept.Files[path]
-	switch {
-	case !errors.Is(err, fs.ErrNotExist) || !known || earlier.Boot == l.boot:
-		return content, err
-	case earlier.Withheld:
+	earlier := l.Request.Kept[fileKey+path]
+	switch taken := errors.Is(err, fs.ErrNotExist) && l.rebootTook(earlier); {
+	case path == notKeptPath || taken && earlier.Withheld:
 		return nil, errNotKept
+	case taken:
+		return earlier.Content, nil
 	}
-	return earlier.Content, nil
+	return content, err
 }
 
-// keepReferenced keeps the config's files and variables. One that cannot be read fails the step
-// that needs it, if any does.
-func (r *reading) keepReferenced(cfg *config.NodeConfig) {
+// keepFiles leaves one that cannot be read to fail the step that needs it, if any does.
+func (r *reading) keepFiles(cfg *config.NodeConfig) {
 	uses := usesOf(cfg)
 	for _, path := range cfg.ReferencedFiles() {
-		if path == notKeptPath {
-			continue
+		if path != notKeptPath {
+			r.Inputs = append(r.Inputs, path, r.Host.Files.Locate(path))
 		}
-		r.Inputs = append(r.Inputs, path, r.Host.Files.Locate(path))
-		if located := r.locate(path); lostAtReboot.MatchString(path) && !isPipe(located) {
-			_, _ = r.readAndKeep(path, located, uses[config.Value{File: path}])
+		if lostAtReboot.MatchString(path) && !isPipe(r.locate(path)) {
+			_, _ = r.readAndKeep(path, r.locate(path), uses[fileKey+path])
 		}
 	}
-	r.keepVariables(cfg)
 }
 
 func (r *reading) keepVariables(cfg *config.NodeConfig) {
-	uses, variables := usesOf(cfg), r.Request.Kept.Variables
+	uses := usesOf(cfg)
 	for _, reference := range cfg.References() {
-		name := reference.Value.Env
-		variable, known := variables[name]
-		if name != "" && !known && !r.given.Kept.Repeat {
+		key := variableKey + reference.Value.Env
+		variable, known := r.known[key]
+		if !known && reference.Value.Env != "" && !r.given.Repeat {
 			// The resolver also knows aks-engine's variables, which may not be in the environment.
 			content, err := config.Resolver{}.Bytes(context.Background(), reference.Value)
 			variable.Content, known = content, err == nil
 		}
-		if known {
-			variable.For = uses[config.Value{Env: name}]
-			variables[name] = variable
+		if variable.For = uses[key]; known {
+			r.keep(key, variable)
 		}
 	}
 }
 
-// dropUnused forgets the copies that the request and its config no longer name.
-func (k kept) dropUnused(request Request, cfg *config.NodeConfig) {
-	files, uses := append(cfg.ReferencedFiles(), request.IMDSFile), usesOf(cfg)
-	maps.DeleteFunc(k.Configs, func(name string, _ saved) bool { return !slices.Contains(request.Configs, name) })
-	maps.DeleteFunc(k.Files, func(path string, _ saved) bool { return !slices.Contains(files, path) })
-	maps.DeleteFunc(k.Variables, func(name string, variable saved) bool {
-		_, used := uses[config.Value{Env: name}]
-		// A layer that hides one of aks-engine's variables may be removed again.
-		inCSE := len(k.CSE) > 0 && bytes.Contains(k.CSE[0].Data, []byte(name))
-		return !used && !inCSE && !variable.Withheld
-	})
-}
-
-// noteRevision lets another config keep its cloud credentials again, since it may need them.
-func (k *kept) noteRevision(name string) {
-	k.NoCloudCredentials = k.NoCloudCredentials && cmp.Or(k.Revision, name) == name
-	k.Revision = name
-}
-
-// bind makes the layers' {env} references take the kept values.
-func (k kept) bind(sources []decode.Source) []decode.Source {
+// decode merges layers, whose {env} references take the kept values.
+func (r *reading) decode(sources []decode.Source) (*config.NodeConfig, config.Findings) {
 	values := map[string]string{}
-	for name, variable := range k.Variables {
-		if !variable.Withheld {
+	for key, variable := range r.known {
+		if name, ok := strings.CutPrefix(key, variableKey); ok && !variable.Withheld {
 			values[name] = string(variable.Content)
 		}
 	}
-	if len(values) == 0 {
-		return sources
+	if parts, err := userdata.Parts(sources[0]); err == nil && len(values) > 0 {
+		maps.Copy(values, parts[0].Variables)
+		parts[0].Variables = values
+		sources = append(parts, sources[1:]...)
 	}
-	bound := slices.Concat(partsOf(sources[0]), sources[1:])
-	bound[0] = bound[0].WithVariables(values)
-	return bound
-}
-
-// partsOf returns the configs in a MIME document, or else the source itself.
-func partsOf(source decode.Source) []decode.Source {
-	parts, err := userdata.Sources(source.Data)
-	if err != nil || bytes.Equal(parts[0].Data, source.Data) {
-		return []decode.Source{source}
-	}
-	for i, part := range parts {
-		parts[i].Name, parts[i].Dir = strings.Replace(part.Name, "user data", source.Name, 1), source.Dir
-	}
-	return parts
+	return decode.Load(sources...)
 }

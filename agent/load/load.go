@@ -1,9 +1,11 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/sirupsen/logrus"
@@ -47,19 +49,19 @@ type Loaded struct {
 
 	host host.View
 	boot string
-	// document is Config with its inline secrets, and with every reference as it was written.
-	document *document
+	// revision and inline are a valid Config, split.
+	revision Revision
+	inline   []gap
 }
 
 // Load merges the request's sources. The error is for sources that cannot be read; Request and
 // Inputs are set even then.
 func (l Loader) Load(ctx context.Context, request Request) (Loaded, error) {
-	r := l.begin(request)
-	err := r.readInstance()
+	r, err := l.begin(request)
 	if err == nil {
 		err = r.readConfig(ctx)
 	}
-	return r.finish(), err
+	return r.Loaded, err
 }
 
 // reading is one load. Its Request starts as the given one, and gains what is read.
@@ -67,112 +69,85 @@ type reading struct {
 	Loader
 	Loaded
 	given Request
+	// known has the given request's copies, and the new ones.
+	known kept
 }
 
-func (l Loader) begin(request Request) *reading {
-	r := &reading{Loader: l, given: request, Loaded: Loaded{Request: request, host: l.Host, boot: l.Host.BootID()}}
-	r.Request.Configs, r.Request.IMDSFile = nil, absolute(request.IMDSFile)
-	for _, name := range request.Configs {
-		r.Request.Configs = append(r.Request.Configs, absolute(name))
+func (l Loader) begin(given Request) (*reading, error) {
+	request := Request{
+		IMDSFile: absolute(given.IMDSFile), ByDaemon: given.ByDaemon,
+		Repeat: true, Environment: given.Environment, Kept: kept{},
 	}
-	r.Request.Kept = request.Kept.clone()
-	if !request.Kept.Repeat {
-		r.Request.Environment, r.Request.Kept.Repeat = networkEnvironment(), true
-		if request.Join.File != "" {
-			r.Request.Kept.Dir = absolute(".")
-		}
+	for _, name := range given.Configs {
+		request.Configs = append(request.Configs, absolute(name))
 	}
-	return r
-}
+	if !given.Repeat {
+		request.Environment = networkEnvironment()
+	}
+	r := &reading{Loader: l, given: given, known: kept{}}
+	r.Request, r.host, r.boot = request, l.Host, cmp.Or(l.Host.BootID(), "unknown")
+	maps.Copy(r.known, given.Kept)
 
-func (r *reading) finish() Loaded {
-	sources := append(slices.Clone(r.Request.Configs), r.Request.IMDSFile)
-	if len(r.Request.Configs) == 0 {
-		sources = append(sources, r.Host.Files.Locate(r.Host.Paths.ConfigFile), r.Host.Files.Locate(r.Host.Paths.ConfigDir))
+	names := slices.Clone(request.Configs)
+	if len(names) == 0 {
+		names = []string{l.Host.Files.Locate(l.Host.Paths.ConfigDir), l.Host.Files.Locate(l.Host.Paths.ConfigFile)}
 	}
-	for _, name := range sources {
-		if name != "" && name != UserData && !r.Request.Kept.Configs[name].Once && !r.Request.Kept.Files[name].Once {
-			r.Inputs = append(r.Inputs, name)
-		}
-	}
-	slices.Sort(r.Inputs)
-	r.Inputs = slices.Compact(r.Inputs)
-	r.Request = r.Request.withhold()
-	return r.Loaded
+	isNoFile := func(name string) bool { return name == "" || name == UserData || isPipe(name) }
+	r.Inputs = slices.DeleteFunc(append(names, request.IMDSFile), isNoFile)
+	return r, r.readInstance()
 }
 
 func (r *reading) readConfig(ctx context.Context) error {
-	first, err := r.cseLayers(ctx)
-	if err != nil {
-		return fault.Default(fault.Usage, err)
-	}
-	sources, err := r.layersOver(ctx, first)
+	sources, err := r.layers(ctx)
 	if err != nil {
 		return fault.Default(fault.Usage, err)
 	}
 	if len(sources) == 0 {
 		return r.noConfig()
 	}
-	if err := r.merge(sources); err != nil {
-		return err
-	}
-	if err := r.keepCSE(first); err != nil || r.Findings.Err() != nil {
-		return err
-	}
-	// Only a valid config can say what is no longer needed.
-	r.Request.Kept.dropUnused(r.Request, r.Config)
-	r.Request.Kept.noteRevision(r.document.name())
+	r.merge(sources)
 	return nil
 }
 
 // merge decodes the layers, and keeps what their config refers to.
-func (r *reading) merge(sources []decode.Source) (err error) {
-	r.Config, r.Findings = decode.Load(r.Request.Kept.bind(sources)...)
-	r.keepReferenced(r.Config)
-	if r.Findings.Err() == nil {
-		if r.document, err = newDocument(r.Config); err != nil {
-			return err
-		}
+func (r *reading) merge(sources []decode.Source) {
+	r.Config, r.Findings = r.decode(sources)
+	r.keepFiles(r.Config)
+	r.keepVariables(r.Config)
+	if r.revision, r.inline = (Revision{}), nil; r.Findings.Err() == nil {
+		r.revision, r.inline = split(r.Config)
 	}
-	r.Request.Kept.markWithheld(r.Config)
+	r.known.markWithheld(r.Config)
 	if r.Validate != nil {
 		r.Findings = append(r.Findings, r.Validate(r.Loaded)...)
 	}
-	return nil
 }
 
-// layersOver returns first, then the configs, then the join flags.
-func (r *reading) layersOver(ctx context.Context, first []decode.Source) (_ []decode.Source, err error) {
+// layers returns aks-engine's, then the configs, then the join flags.
+func (r *reading) layers(ctx context.Context) ([]decode.Source, error) {
+	first, err := r.cseLayers(ctx)
 	names, read := r.given.Configs, r.readSource
 	if len(names) == 0 {
 		names, read = r.defaultNames(), decode.ReadSources
 	}
-	// A pipe is read even if a source before it fails, because there is no second chance.
-	groups, failures := make([][]decode.Source, len(names)), make([]error, len(names))
+	groups := make([][]decode.Source, len(names))
 	for i, name := range names {
-		if name != UserData {
-			groups[i], failures[i] = read(name)
+		if name != UserData && err == nil {
+			groups[i], err = read(name)
 		}
-	}
-	if i := slices.IndexFunc(failures, func(err error) bool { return err != nil }); i >= 0 {
-		return nil, failures[i]
 	}
 	all := func() []decode.Source { return slices.Concat(first, slices.Concat(groups...)) }
-
 	// User data is read last, because any other layer may say where IMDS is.
-	if i := slices.Index(names, UserData); i >= 0 {
-		if groups[i], err = r.readUserData(ctx, all()); err != nil {
-			return nil, err
-		}
+	if i := slices.Index(names, UserData); i >= 0 && err == nil {
+		groups[i], err = r.readUserData(ctx, all())
 	}
-	if !r.given.Join.given() {
-		return all(), nil
+	if err != nil {
+		return nil, err
 	}
-	below, _ := decode.Load(all()...)
-	last, err := r.given.Join.layers(below, r.Request.Kept.Dir)
+	last, err := r.joinLayers(all())
 	if len(last) > 0 && !slices.Contains(names, r.Host.Files.Locate(r.Host.Paths.ConfigFile)) {
 		// A join command is a whole config, so the files beside it may all be fragments.
-		first = append(slices.Clone(first), decode.Layer(commandLine, nil))
+		first = append(first, decode.Layer(joinKey, nil))
 	}
 	return append(all(), last...), err
 }

@@ -50,7 +50,7 @@ func TestAPipeAndItsVariablesAreRepeated(t *testing.T) {
 			t.Chdir(t.TempDir())
 			again := m.repeat(first, first.Request)
 			m.wantValue(again, again.Config.Discovery.BootstrapToken.Token, token)
-			if where := again.Config.Where(config.Field{"discovery"}); where != "standard input:3" {
+			if where := again.Config.Where(config.Field{"discovery"}); where != "standard input" {
 				t.Errorf("findings name %q", where)
 			}
 			if again.Request.Environment["HTTPS_PROXY"] != "http://proxy.test:1" || slices.Contains(again.Inputs, "-") {
@@ -149,7 +149,7 @@ func TestAksEnginesInputsAreKeptAsConverted(t *testing.T) {
 	m.wantValue(again, again.Config.CloudProvider.Config["aadClientSecret"].Value, "planted")
 
 	without := first.Request.WithoutCloudCredentials()
-	if m.repeat(first, without); m.holds(without, "planted") {
+	if m.repeat(first, without, Request.WithoutCloudCredentials); m.holds(without, "planted") {
 		t.Error("the client secret is kept")
 	}
 
@@ -175,6 +175,7 @@ func TestWithoutToken(t *testing.T) {
 		"inline":     pipe(joining(token) + "  tlsBootstrapToken: " + token + " # was " + token + "\n"),
 		"alias":      pipe(joining("&t "+token) + "  tlsBootstrapToken: *t\n"),
 		"overridden": pipe(joining(token) + "---\n" + joining("zzzzzz.0123456789abcdef")),
+		"merge key":  pipe(header + "<<: [{discovery: {tlsBootstrapToken: " + token + "}}]\n---\n" + joining(token)),
 		"gzip":       pipe(zipped.String()),
 		"kubeadm":    pipe(kubeadm),
 		"variable":   pipe(joining("{env: JOIN}")),
@@ -204,9 +205,9 @@ func TestWithoutToken(t *testing.T) {
 			if m.json(first.Request) != before {
 				t.Error("the first request has changed")
 			}
-			m.repeat(first, without)
+			m.repeat(first, without, Request.WithoutToken)
 			m.reboot()
-			again := m.repeat(first, without)
+			again := m.repeat(first, without, Request.WithoutToken)
 			if _, secrets := first.Revision(); m.holds(without, token) || len(secrets) > 0 {
 				t.Errorf("a token is kept in %s or %v", m.json(without), secrets)
 			}
@@ -226,7 +227,7 @@ func TestWithoutToken(t *testing.T) {
 func TestWithoutTokenLeavesWhatOnlyLooksLikeOne(t *testing.T) {
 	m := newMachine(t)
 	first := m.piped(joining(token) + "files: [{path: /a, mode: 0640, secret: " + token + "}]\nsysctls: {a: 1.30}")
-	again := m.repeat(first, first.Request.WithoutToken())
+	again := m.repeat(first, first.Request.WithoutToken(), Request.WithoutToken)
 	m.wantValue(again, again.Config.Files[0].Secret, token)
 }
 
@@ -237,7 +238,7 @@ cloudProvider: {config: {aadClientId: id, AADClientSecret: planted, myPassword: 
 containerd: {registries: {r.test: {username: id, password: pull}}}`)
 	first := m.valid(Request{Configs: []string{file}})
 	first.Request = first.Request.WithoutCloudCredentials()
-	m.repeat(first, first.Request)
+	m.repeat(first, first.Request, Request.WithoutCloudCredentials)
 	revision, secrets := first.Revision()
 	if m.holds(first.Request, "planted") || strings.Contains(fmt.Sprint(secrets), "planted") || len(secrets) != 2 {
 		t.Errorf("a credential is kept in %s or %v", m.json(first.Request), secrets)
@@ -273,5 +274,18 @@ func TestTheDaemonsFlagsCountOnlyIfTheRunNamedNoSource(t *testing.T) {
 	m.onNode(m.Host.Paths.ConfigFile, joining("{env: JOIN}"))
 	if m.holds(m.valid(Request{}.ForDaemon(nil, "")).Request, token) {
 		t.Error("the daemon's own variable is kept")
+	}
+}
+
+func TestAKeptLayerStillRemovesAndOverrides(t *testing.T) {
+	m := newMachine(t)
+	m.inTmp("base.yaml", joining(token))
+	first := m.piped("sysctls: {a: null}\ndaemon: {repairDrift: false}\nnode:\nkubelet: {flags: {--v: 2}}",
+		filepath.Join(m.tmp, "base.yaml"))
+	m.inTmp("base.yaml", joining(token)+"sysctls: {a: x, b: y}\ndaemon: {repairDrift: true}\nnode: {name: later}")
+	cfg := m.valid(m.stored(first.Request.WithoutToken())).Config
+	got := fmt.Sprint([]any{cfg.Sysctls, cfg.Daemon.RepairDrift, cfg.Node.Name, cfg.Kubelet.Flags})
+	if want := "[map[b:y] false later map[--v:2]]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 )
 
 // UserData is the name of the source that is the VM's user data.
@@ -19,21 +18,24 @@ type Request struct {
 	Configs []string `json:"configs,omitempty"`
 	// IMDSFile is a recorded answer to use in place of IMDS.
 	IMDSFile string `json:"imdsFile,omitempty"`
-	// CSE makes aks-engine's inputs the first layers.
-	CSE *CSE `json:"cse,omitempty"`
-	// Join makes the last layers.
-	Join Join `json:"join,omitzero"`
+	// CSE makes the first layers and Join the last. Both are stored as those layers.
+	CSE  *CSE `json:"-"`
+	Join Join `json:"-"`
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
 
+	// Repeat is set if this process's environment is not the run's.
+	Repeat bool `json:"repeat,omitempty"`
 	// Environment holds the run's proxy and SSL_CERT_* variables.
-	Environment map[string]string `json:"environment,omitempty"`
-	// Kept is this package's own.
-	Kept kept `json:"kept,omitzero"`
+	Environment        map[string]string `json:"environment,omitempty"`
+	Kept               kept              `json:"kept,omitempty"`
+	NoCloudCredentials bool              `json:"noCloudCredentials,omitempty"`
 }
 
 // IsDefault reports whether the config is the default files and nothing else.
-func (r Request) IsDefault() bool { return len(r.Configs) == 0 && r.CSE == nil && !r.Join.given() }
+func (r Request) IsDefault() bool {
+	return len(r.Configs) == 0 && r.CSE == nil && !r.Join.given() && !r.Kept[cseKey].Once && !r.Kept[joinKey].Once
+}
 
 // ForDaemon returns what a daemon with these flags loads, when r is the latest run's request or
 // the zero one. The daemon's configs count only if that run named no source. Nothing of the
@@ -45,36 +47,41 @@ func (r Request) ForDaemon(configs []string, imdsFile string) Request {
 	if imdsFile != "" {
 		r.IMDSFile = imdsFile
 	}
-	r.Kept.Repeat = true
+	r.Repeat = true
 	return r
 }
 
-// borrowed are the variables that this process has from a request.
-var borrowed sync.Map
+var (
+	networkVariables = []string{
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+	}
+	startedWith = networkEnvironment()
+)
 
-// SetEnvironment gives this process those of the run's variables that it does not have itself.
-func (r Request) SetEnvironment() {
-	for name := range borrowed.Range {
-		if _, still := r.Environment[name.(string)]; !still {
-			_ = os.Unsetenv(name.(string))
-			borrowed.Delete(name)
+func networkEnvironment() map[string]string {
+	variables := map[string]string{}
+	for _, name := range networkVariables {
+		if value, set := os.LookupEnv(name); set {
+			variables[name] = value
 		}
 	}
-	for name, value := range r.Environment {
-		_, set := os.LookupEnv(name)
-		if _, isBorrowed := borrowed.Load(name); isBorrowed || !set {
-			borrowed.Store(name, nil)
-			_ = os.Setenv(name, value)
+	return variables
+}
+
+// SetEnvironment gives this process those of the run's variables that it did not start with.
+func (r Request) SetEnvironment() {
+	for _, name := range networkVariables {
+		if _, own := startedWith[name]; !own && r.Environment[name] == "" {
+			_ = os.Unsetenv(name)
+		} else if !own {
+			_ = os.Setenv(name, r.Environment[name])
 		}
 	}
 }
 
 // absolute names a source from any working directory. If that is gone, the name stays as it is.
 func absolute(name string) string {
-	if name == "" || name == "-" || name == UserData {
-		return name
-	}
-	if whole, err := filepath.Abs(name); err == nil {
+	if whole, err := filepath.Abs(name); err == nil && name != "" && name != "-" && name != UserData {
 		return whole
 	}
 	return name

@@ -1,14 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"os"
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 )
@@ -25,35 +24,41 @@ type Revision struct {
 // and variables that it refers to. Only LoadRevision reads the values.
 type Secrets map[string]string
 
-// The keys of kept values start so.
-const (
-	fileKey     = "{file} "
-	variableKey = "{env} "
-)
+// doesWithout reports whether no revision is to have such a secret.
+func (r Request) doesWithout(purpose use) bool {
+	return purpose == forJoining || purpose == forCloud && r.NoCloudCredentials
+}
 
 // Revision splits a valid config. The secrets have no bootstrap token, and no cloud credential if
 // l.Request is WithoutCloudCredentials.
 func (l Loaded) Revision() (Revision, Secrets) {
-	if l.document == nil {
-		return Revision{}, nil
-	}
-	k, secrets := l.Request.Kept, Secrets{}
-	k.NoToken = true
-	for _, inline := range l.document.secrets {
-		if !k.withholds(useOf(inline.field)) {
+	secrets := Secrets{}
+	for _, inline := range l.inline {
+		if inline.value != "" && !l.Request.doesWithout(useOf(inline.field)) {
 			secrets[inline.key] = inline.value
 		}
 	}
-	add := func(prefix, name string, all map[string]saved) {
-		if one, ok := all[name]; ok && !one.Withheld && !k.withholds(one.For) {
-			secrets[prefix+name] = strconv.Quote(string(one.Content))
+	for key := range usesOf(l.Config) {
+		if one, ok := l.Request.Kept[key]; ok && !one.Withheld && !l.Request.doesWithout(one.For) {
+			secrets[key] = strconv.Quote(string(one.Content))
 		}
 	}
-	for source := range usesOf(l.Config) {
-		add(fileKey, source.File, k.Files)
-		add(variableKey, source.Env, k.Variables)
+	return l.revision, secrets
+}
+
+// Tokens returns the bootstrap tokens that are at hand, by field.
+func (l Loaded) Tokens() Secrets {
+	tokens := Secrets{}
+	resolver := config.Resolver{ReadFile: func(path string) ([]byte, error) { return l.ReadFile(l.host, path) }}
+	for _, reference := range l.Config.References() {
+		if useOf(reference.Field) != forJoining || reference.Value.File != "" && isPipe(l.locate(reference.Value.File)) {
+			continue
+		}
+		if token, err := resolver.Secret(context.Background(), reference.Value); err == nil {
+			tokens[reference.Field.String()] = token.Reveal()
+		}
 	}
-	return Revision{Name: l.document.name(), Config: l.document.text}, secrets
+	return tokens
 }
 
 // LoadRevision gives an earlier config with today's secrets: those that the request yields, else
@@ -61,66 +66,43 @@ func (l Loaded) Revision() (Revision, Secrets) {
 func (l Loader) LoadRevision(
 	ctx context.Context, request Request, revision Revision, fallback Secrets,
 ) (Loaded, error) {
-	r := l.begin(request)
-	if err := r.readInstance(); err != nil {
-		return r.finish(), err
+	r, err := l.begin(request)
+	if err != nil {
+		return r.Loaded, err
 	}
-	secrets := Secrets{}
-	maps.Copy(secrets, fallback)
+	today := Secrets{}
 	if r.readConfig(ctx) == nil && r.Findings.Err() == nil {
-		for _, inline := range r.document.secrets {
-			secrets[inline.key] = inline.value
+		for _, inline := range r.inline {
+			today[inline.key] = inline.value
 		}
 	}
-	r.Config, r.Findings, r.document = nil, nil, nil
-	text, err := fill(revision, secrets, request.Kept.NoCloudCredentials)
-	if err != nil {
-		return r.finish(), err
-	}
-	r.Request.Kept.NoCloudCredentials = request.Kept.NoCloudCredentials
-	r.revive(fallback)
-	err = r.merge([]decode.Source{{Name: "revision " + revision.Name, Data: text}})
-	return r.finish(), err
-}
-
-// fill puts the secrets into a revision's gaps.
-func fill(revision Revision, secrets Secrets, noCloudCredentials bool) ([]byte, error) {
-	root, err := parse([]byte(revision.Config))
-	if err != nil {
-		return nil, fault.New(fault.Usage, "revision %s is damaged: %w", revision.Name, err)
-	}
-	optional := kept{NoToken: true, NoCloudCredentials: noCloudCredentials}
 	var missing []string
+	root := parse(revision.Config)
 	for _, gap := range gapsIn(root) {
-		value, known := secrets[gap.key]
-		if n, err := parse([]byte(value)); known && err == nil {
-			*gap.node = *n
-		} else if !optional.withholds(useOf(gap.field)) {
+		if value := cmp.Or(today[gap.key], fallback[gap.key]); value != "" {
+			*gap.node = *parse(value)
+		} else if !request.doesWithout(useOf(gap.field)) {
 			missing = append(missing, gap.field.String())
 		}
 	}
 	if len(missing) > 0 {
-		return nil, fault.New(fault.Usage, "revision %s needs %s, which today's config does not have and which was not kept",
+		return r.Loaded, fault.New(fault.Usage,
+			"revision %s needs %s, which today's config does not have and which was not kept",
 			revision.Name, strings.Join(missing, ", ")).Fix("write that config again, with its secrets, and run `agent run`")
 	}
-	return yaml.Marshal(root)
+	r.revive(fallback)
+	r.merge([]decode.Source{{Name: "revision " + revision.Name, Built: root}})
+	return r.Loaded, nil
 }
 
 // revive takes from fallback the files and variables that nothing else has now.
 func (r *reading) revive(fallback Secrets) {
-	k := r.Request.Kept
-	for key, encoded := range fallback {
-		text, err := strconv.Unquote(encoded)
-		content := []byte(text)
-		if err != nil {
-			continue
-		}
-		if path, ok := strings.CutPrefix(key, fileKey); ok && k.Files[path].Content == nil {
-			k.Files[path] = saved{Content: content, Boot: "an earlier one"}
-		}
-		name, ok := strings.CutPrefix(key, variableKey)
-		if _, set := os.LookupEnv(name); ok && !set && k.Variables[name].Content == nil {
-			k.Variables[name] = saved{Content: content}
+	for key, quoted := range fallback {
+		name, isVariable := strings.CutPrefix(key, variableKey)
+		_, isSet := os.LookupEnv(name)
+		text, err := strconv.Unquote(quoted)
+		if err == nil && r.known[key].Content == nil && (isVariable && !isSet || strings.HasPrefix(key, fileKey)) {
+			r.known[key] = saved{Content: []byte(text), Boot: "an earlier one"}
 		}
 	}
 }

@@ -117,6 +117,7 @@ func TestRevisionsOfDrawnConfigs(t *testing.T) {
 		}
 		names[revision.Name] = template
 		m.wantSame(m.revision(first.Request, revision, nil), first)
+		m.wantSame(m.repeat(first, m.piped(text).Request), first)
 
 		// The same settings with new secrets, in another order and in layers.
 		random.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
@@ -208,4 +209,19 @@ func TestARevisionOutlivesTheRunThatGaveItsValues(t *testing.T) {
 	}
 	m.inTmp("secret", "rotated")
 	m.wantValue(m.revision(back.Request, revision, secrets), back.Config.Files[1].Secret, "rotated")
+}
+
+// Nodes of one pool run different versions of the agent, and must agree on the name.
+func TestRevisionNamesAreFixed(t *testing.T) {
+	m := newMachine(t)
+	for template, want := range map[string]string{
+		waysIn[0]: "cdaa639a23",
+		waysIn[1] + "\n" + strings.Join(sections[:3], "\n"): "ab931e1fa8",
+		waysIn[3] + "\n" + strings.Join(sections[3:], "\n"): "64ea97fd47",
+	} {
+		text, _ := plant(rand.New(rand.NewPCG(1, 0)), header+template)
+		if got := revisionOf(m.defaults(text)).Name; got != want {
+			t.Errorf("the name is %s, want %s", got, want)
+		}
+	}
 }

@@ -80,14 +80,14 @@ func (m *machine) inTmp(name, content string) string {
 }
 
 // piped loads content from standard input, which is then used up.
-func (m *machine) piped(content string) Loaded {
+func (m *machine) piped(content string, below ...string) Loaded {
 	m.t.Helper()
 	input, err := os.Open(m.write(filepath.Join(m.t.TempDir(), "input"), content))
 	m.check(err)
 	earlier := os.Stdin
 	os.Stdin = input
 	m.t.Cleanup(func() { os.Stdin, _ = earlier, input.Close() })
-	return m.valid(Request{Configs: []string{"-"}})
+	return m.valid(Request{Configs: append(below, "-")})
 }
 
 func (m *machine) valid(request Request) Loaded {
@@ -109,29 +109,29 @@ func (m *machine) stored(request Request) (read Request) {
 	return read
 }
 
-// repeat loads the stored form of request, and requires the revision of first and the same request.
-func (m *machine) repeat(first Loaded, request Request) Loaded {
+// repeat loads the stored form of request, and requires the revision of first and the same request,
+// once that too is without what the given one was.
+func (m *machine) repeat(first Loaded, request Request, without ...func(Request) Request) Loaded {
 	m.t.Helper()
 	again := m.valid(m.stored(request))
 	if got, want := revisionOf(again), revisionOf(first); got != want {
 		m.t.Errorf("the revision became %v, want %v", got, want)
 	}
-	if got, want := m.json(again.Request), m.json(request); got != want {
+	latest := again.Request
+	for _, withhold := range without {
+		latest = withhold(latest)
+	}
+	if got, want := m.json(latest), m.json(request); got != want {
 		m.t.Errorf("the request became\n%s\nwant\n%s", got, want)
 	}
 	return again
 }
 
-// holds reports whether text is anywhere in the request, whose bytes JSON spells as base64.
+// holds reports whether text is anywhere in the request.
 func (m *machine) holds(request Request, text string) bool {
-	all, layers := m.json(request), request.Kept.CSE
-	for _, group := range []map[string]saved{request.Kept.Configs, request.Kept.Files, request.Kept.Variables} {
-		for _, one := range group {
-			all, layers = all+string(one.Content), append(layers, one.Layers...)
-		}
-	}
-	for _, l := range layers {
-		all += string(l.Data)
+	all := m.json(request)
+	for _, one := range request.Kept {
+		all += string(one.Content)
 	}
 	return strings.Contains(all, text)
 }
