@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"azure-node-agent/agent"
@@ -26,24 +26,21 @@ const (
 )
 
 func (d *daemon) followConfig(ctx context.Context) {
-	retry, always := firstRetry, true
-	for {
+	for backoff, always := firstRetry, true; ctx.Err() == nil; {
+		d.awaitWriters(ctx)
 		var result synced
-		d.bounded(ctx, &d.configLoop, func(ctx context.Context) { result = d.syncUnlessOutdated(ctx, always) })
+		d.bounded(ctx, &d.configDue, func(ctx context.Context) { result = d.syncUnlessOutdated(ctx, always) })
 		d.Engine.Log.Debug("config checked")
-		debug.FreeOSMemory()
 		pause := cmp.Or(result.resync, defaultResync)
 		switch {
 		case result.again:
 			pause = inputQuiet
 		case result.failed:
-			pause, retry = min(pause, retry), min(pause, 2*retry)
+			pause, backoff = min(pause, backoff), min(pause, 2*backoff)
 		default:
-			always, retry = false, firstRetry
+			always, backoff = false, firstRetry
 		}
-		if !d.awaitNews(ctx, time.After(time.Duration(float64(pause)*(0.8+0.4*rand.Float64())))) && ctx.Err() != nil {
-			return
-		}
+		d.awaitNews(ctx, time.After(time.Duration(float64(pause)*(0.8+0.4*rand.Float64()))))
 	}
 }
 
@@ -59,7 +56,25 @@ func (d *daemon) awaitNews(ctx context.Context, timer <-chan time.Time) bool {
 	case <-d.inputs.changed:
 		settle(ctx, d.inputs.changed, inputQuiet, 20*inputQuiet)
 	}
-	return ctx.Err() == nil
+	return true
+}
+
+// awaitWriters polls, because no event tells that a file was closed.
+func (d *daemon) awaitWriters(ctx context.Context) {
+	_ = retry.Do(d.showingWaits(ctx), retry.Schedule{First: inputQuiet, Longest: time.Second, Timeout: time.Minute},
+		func(context.Context) error { return checkWriters(d.inputs.watched()) })
+	d.update(func() { d.notes.Waiting = "" })
+}
+
+// showingWaits has the cause of each retry under the context shown in the status.
+func (d *daemon) showingWaits(ctx context.Context) context.Context {
+	return retry.Notify(ctx, func(cause error) {
+		d.update(func() {
+			if ctx.Err() == nil {
+				d.notes.Waiting = secret.Redact(cause.Error())
+			}
+		})
+	})
 }
 
 // synced is how one reading of the config ended.
@@ -84,7 +99,7 @@ func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
 		for syncing.Err() == nil && d.awaitNews(syncing, nil) {
 			news = true
 			abandon()
-			go agent.AwaitTurn(syncing, d.engine(new(reading)))
+			go agent.AwaitTurn(syncing, d.engine(func(error) {}))
 		}
 		outdated <- news
 	}()
@@ -97,25 +112,14 @@ func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
 // sync applies the config if it is new.
 func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	defer d.managed.signal()
-	record, err := store.Read(d.Engine.Host)
-	last, _ := report.Last(d.Engine.Host.View())
-	if err != nil {
-		d.update(func() { d.notes.Problem = err.Error() })
-		return synced{}
-	}
-	d.update(func() {
-		if d.followed = record.Source; last.Result != report.ResultRunning {
-			d.lastRun = last.StartedAt
-		}
-	})
-	preparing = retry.Notify(preparing, func(cause error) {
-		d.update(func() { d.notes.Waiting = secret.Redact(cause.Error()) })
-	})
-	var read reading
-	outcome := agent.Follow(ctx, preparing, d.engine(&read), always)
-	result, unread := outcome.Report, read.failure()
+	d.noteLatestRun()
+	var loadErr atomic.Pointer[error]
+	engine := d.engine(func(err error) { loadErr.Store(&err) })
+	outcome := agent.Follow(ctx, d.showingWaits(preparing), engine, always)
+	result, unread := outcome.Report, *cmp.Or(loadErr.Load(), new(error))
 	d.update(func() { d.notes.Waiting = "" })
-	if ctx.Err() == context.Canceled || !outcome.Applied && (outcome.Stale || preparing.Err() == context.Canceled) {
+	changing := outcome.Stale || preparing.Err() == context.Canceled || errors.Is(unread, errBeingWritten)
+	if ctx.Err() == context.Canceled || !outcome.Applied && changing {
 		return synced{again: true}
 	}
 
@@ -125,9 +129,6 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 		problem = "the config is not in effect; it " + result.Outcome()
 	case errors.Is(unread, errNoConfig) || errors.Is(unread, errLost):
 		idle = unread.Error()
-	case errors.Is(unread, errBeingWritten):
-		d.update(func() { d.notes.Waiting = unread.Error() })
-		return synced{again: true}
 	case result.Result == report.ResultFailed && !outcome.Applied:
 		problem = "the node is left as it is; the config " + result.Outcome()
 	}
@@ -135,22 +136,27 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 		// The text of a step's failure may quote a log, with times that differ at each retry.
 		failure = fmt.Sprint(result.ExitCode, cmp.Or(result.FailedStep, result.Error))
 	}
-	if after, err := store.Read(d.Engine.Host); err == nil {
-		record = after
+	if outcome.Applied {
+		d.noteLatestRun()
 	}
-	last, _ = report.Last(d.Engine.Host.View())
-	var isNews bool
-	d.update(func() {
-		isNews = failure != d.announced && failure != "" ||
-			outcome.Applied && (result.RolledBack || failure == "" && result.Changed)
-		d.announced, d.notes.Problem, d.idle = failure, problem, idle
-		if outcome.Applied {
-			d.followed, d.lastRun = record.Source, last.StartedAt
-		}
-	})
+	isNews := failure != d.announced && failure != "" ||
+		outcome.Applied && (result.RolledBack || failure == "" && result.Changed)
+	d.update(func() { d.announced, d.notes.Problem, d.idle = failure, problem, idle })
 	if isNews {
 		d.Announce(context.WithoutCancel(ctx), result)
 	}
+	record, _ := store.Read(d.Engine.Host)
 	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)
 	return synced{resync: time.Duration(record.DaemonSettings().Resync), failed: result.ExitCode > fault.Usage && !refused}
+}
+
+// noteLatestRun lets the drift loop tell someone else's run from those that the config loop knows of.
+func (d *daemon) noteLatestRun() {
+	record, _ := store.Read(d.Engine.Host)
+	last, _ := report.Last(d.Engine.Host.View())
+	d.update(func() {
+		if d.followed = record.Source; last.Result != report.ResultRunning {
+			d.lastRun = last.StartedAt
+		}
+	})
 }

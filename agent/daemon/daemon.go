@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,8 +39,11 @@ type Options struct {
 
 type daemon struct {
 	Options
-	inputs, managed       *watcher
-	configLoop, driftLoop loop
+	inputs, managed *watcher
+	// Each loop's present work, if it has any, must have ended by then.
+	configDue, driftDue atomic.Pointer[time.Time]
+	// shrink gives memory back once the work has paused.
+	shrink *time.Timer
 
 	mu       sync.Mutex
 	followed store.Source
@@ -53,19 +57,11 @@ type daemon struct {
 	announced string
 }
 
-// loop knows when its present work, if it has any, must have ended.
-type loop struct{ overdue atomic.Pointer[time.Time] }
-
-func (l *loop) isStuck() bool {
-	at := l.overdue.Load()
-	return at != nil && time.Now().After(*at)
-}
-
 // Run works until the context ends.
 func Run(ctx context.Context, options Options) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	d := &daemon{Options: options}
+	d := &daemon{Options: options, shrink: time.AfterFunc(time.Second, debug.FreeOSMemory)}
 	if d.inputs, err = newWatcher(ctx, options.Engine.Log); err == nil {
 		d.inputs.withContents = true
 		d.managed, err = newWatcher(ctx, options.Engine.Log)
@@ -83,25 +79,27 @@ func Run(ctx context.Context, options Options) (err error) {
 }
 
 func (d *daemon) beat(ctx context.Context) {
+	inTime := func(due *time.Time) bool { return due == nil || time.Now().Before(*due) }
 	for beats := time.Tick(d.Heartbeat); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-beats:
 		}
-		if !d.configLoop.isStuck() && !d.driftLoop.isStuck() {
+		if inTime(d.configDue.Load()) && inTime(d.driftDue.Load()) {
 			d.Alive()
 		}
 	}
 }
 
 // bounded runs one loop's work under the deadline. The margin is for a rollback.
-func (d *daemon) bounded(ctx context.Context, l *loop, work func(context.Context)) {
+func (d *daemon) bounded(ctx context.Context, due *atomic.Pointer[time.Time], work func(context.Context)) {
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	l.overdue.Store(new(time.Now().Add(d.Timeout + 5*time.Minute)))
-	defer l.overdue.Store(nil)
+	due.Store(new(time.Now().Add(d.Timeout + 5*time.Minute)))
+	defer due.Store(nil)
 	work(ctx)
+	d.shrink.Reset(time.Second)
 }
 
 // update changes what the daemon knows, and passes on what is new.

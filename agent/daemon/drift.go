@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -19,39 +18,35 @@ const (
 	driftPause = 50 * time.Millisecond
 	// A service restarts at most this often for drift that keeps coming back.
 	restartPause = 2 * time.Second
+	runPoll      = 250 * time.Millisecond
 )
 
 func (d *daemon) watchDrift(ctx context.Context) {
-	for {
-		pause := driftPause
-		d.bounded(ctx, &d.driftLoop, func(ctx context.Context) {
-			if d.checkDrift(ctx) {
-				pause = restartPause
-			}
-		})
+	for ctx.Err() == nil {
+		var pause time.Duration
+		d.bounded(ctx, &d.driftDue, func(ctx context.Context) { pause = d.checkDrift(ctx) })
 		rested := time.After(pause)
 		select {
 		case <-d.managed.changed:
-		case <-time.After(time.Second):
-			debug.FreeOSMemory()
-			select {
-			case <-d.managed.changed:
-			case <-ctx.Done():
-			}
+		case <-ctx.Done():
 		}
 		select {
-		case <-ctx.Done():
-			return
 		case <-rested:
 			settle(ctx, d.managed.changed, driftQuiet, 5*driftQuiet)
+		case <-ctx.Done():
 		}
 	}
 }
 
-// checkDrift reports whether it restarted a service.
-func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
+// checkDrift returns how long the next check must wait.
+func (d *daemon) checkDrift(ctx context.Context) time.Duration {
 	node := d.Engine.Host.View()
-	record, err := store.Read(d.Engine.Host)
+	// What a run has yet to write is not drift. It may be killed, so its end is polled for.
+	if store.Busy(node) {
+		d.managed.signal()
+		return runPoll
+	}
+	record, _ := store.Read(d.Engine.Host)
 	managed := record.Desired().Paths()
 	paths := slices.Concat(managed, store.Paths(node.Layout), []string{report.Path(node.Layout)})
 	for i, path := range paths {
@@ -61,23 +56,13 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 		defer d.managed.signal()
 	}
 	d.managed.watch(paths)
-	if err != nil {
-		return false
-	}
 
 	options := d.Engine
 	options.DryRun = !record.DaemonSettings().RepairDrift || len(managed) == 0
-	var changes []report.Change
-	if !store.Busy(node) {
-		changes, err = agent.Drift(ctx, options)
-	}
-	if store.Busy(node) {
-		// What a run has yet to write is not drift. It may be killed, so its end is polled for.
-		time.AfterFunc(5*driftPause, d.managed.signal)
-		return false
-	}
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return false
+	changes, err := agent.Drift(ctx, options)
+	if options.DryRun && store.Busy(node) || errors.Is(ctx.Err(), context.Canceled) {
+		d.managed.signal()
+		return runPoll
 	}
 	last, _ := report.Last(node)
 	d.update(func() {
@@ -94,7 +79,10 @@ func (d *daemon) checkDrift(ctx context.Context) (restarted bool) {
 	d.publishMetrics(record.DaemonSettings())
 	d.Engine.Log.Debug("drift checked")
 	isService := func(change report.Change) bool { return change.Kind == report.KindService }
-	return !options.DryRun && slices.ContainsFunc(changes, isService)
+	if !options.DryRun && slices.ContainsFunc(changes, isService) {
+		return restartPause
+	}
+	return driftPause
 }
 
 func (d *daemon) noteDrift(changes []report.Change, repaired bool) {

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
-	"sync"
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
@@ -22,26 +21,14 @@ var (
 	errBeingWritten = errors.New("is open for writing")
 )
 
-// reading holds the outcome of a sync's latest load.
-type reading struct {
-	mu  sync.Mutex
-	err error
-}
+var configName = regexp.MustCompile(`(?i)^[^.#~].*\.(ya?ml|json)(\.gz)?$`)
 
-func (r *reading) failure() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.err
-}
-
-// engine has the engine repeat the latest run, and watches all that it reads.
-func (d *daemon) engine(read *reading) agent.Options {
+// engine has the engine repeat the latest run, and watches all that it reads. loaded gets each outcome.
+func (d *daemon) engine(loaded func(error)) agent.Options {
 	options := d.Engine
 	options.Load = func(ctx context.Context, node host.View, latest store.Source) (agent.Graph, error) {
 		graph, err := d.load(ctx, node, latest)
-		read.mu.Lock()
-		defer read.mu.Unlock()
-		read.err = err
+		loaded(err)
 		return graph, err
 	}
 	options.LoadRevision = func(
@@ -69,8 +56,8 @@ func (d *daemon) load(ctx context.Context, node host.View, latest store.Source) 
 		defer d.inputs.signal()
 	}
 	d.inputs.watch(graph.Inputs)
-	if path := beingWritten(graph.Inputs); path != "" {
-		return graph, fmt.Errorf("%s %w", path, errBeingWritten)
+	if err := checkWriters(graph.Inputs); err != nil {
+		return graph, err
 	}
 	// Fragments in config.d may be all that an image has until cloud-init calls `agent run`.
 	if err != nil && latest.Request.IsDefault() && len(node.Managed) == 0 && !node.Exists(node.Paths.ConfigFile) {
@@ -79,23 +66,22 @@ func (d *daemon) load(ctx context.Context, node host.View, latest store.Source) 
 	return graph, err
 }
 
-// beingWritten returns an input that some program has open for writing. Part of a config may well be valid.
-func beingWritten(inputs []string) string {
+// checkWriters names an input that some program has open for writing. Part of a config may well be valid.
+func checkWriters(inputs []string) error {
 	for _, input := range inputs {
 		paths := []string{input}
 		entries, _ := os.ReadDir(input)
 		for _, entry := range entries {
 			// An editor keeps its own files open beside the config.
-			name := entry.Name()
-			if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) && name[0] != '.' {
-				paths = append(paths, filepath.Join(input, name))
+			if configName.MatchString(entry.Name()) {
+				paths = append(paths, filepath.Join(input, entry.Name()))
 			}
 		}
 		for _, path := range paths {
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && hasWriter(path) {
-				return path
+				return fmt.Errorf("%s %w", path, errBeingWritten)
 			}
 		}
 	}
-	return ""
+	return nil
 }

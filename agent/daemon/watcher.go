@@ -10,10 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/fsnotify/fsnotify"
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"azure-node-agent/agent/host"
 )
@@ -124,7 +123,7 @@ func (w *watcher) watch(paths []string) {
 		}
 	}
 	for _, name := range folders {
-		if !isFolder(name) {
+		if info, err := os.Stat(name); err != nil || !info.IsDir() {
 			continue
 		}
 		err := w.events.Add(name)
@@ -141,12 +140,4 @@ func (w *watcher) watched() []string {
 }
 
 // watches reports whether all the paths are in the set already.
-func (w *watcher) watches(paths []string) bool {
-	watched := sets.New(w.watched()...)
-	return watched.HasAll(paths...)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
+func (w *watcher) watches(paths []string) bool { return sets.New(w.watched()...).HasAll(paths...) }
