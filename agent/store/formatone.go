@@ -142,8 +142,12 @@ func (s stateOne) desired() (desired Desired) {
 		for _, dir := range old.Directories {
 			step.Resources = append(step.Resources, Resource{Directory: &dir})
 		}
-		for _, file := range old.Files {
+		for i, file := range old.Files {
 			file.Content = slices.Concat(file.Binary, []byte(file.Text))
+			// Containerd's merged config follows the copy of the image's. A package may replace it.
+			if i > 0 && old.Files[i-1].Path == file.Path+".image" {
+				file.Mark = host.Banner
+			}
 			step.Resources = append(step.Resources, Resource{File: &file.File})
 		}
 		for _, name := range old.Modules {
@@ -197,7 +201,9 @@ func (r *Record) migrateIndex(old indexOne) (err error) {
 	wanted := r.Desired().ByPath()
 	for path, file := range old.Files {
 		r.Files[path] = &File{Step: file.Step, Path: path, Restarts: file.Restarts, Digests: file.SHA256}
-		r.Files[path].Secret = wanted[path] != nil && wanted[path].IsSecret()
+		if now := wanted[path]; now != nil {
+			r.Files[path].Secret, r.Files[path].Mark = now.IsSecret(), now.Mark
+		}
 		backup := r.Original(path)
 		switch content, unread := r.node.Files.ReadFile(backup); {
 		case file.Original == nil:
@@ -218,6 +224,12 @@ func (r *Record) migrateIndex(old indexOne) (err error) {
 	for _, dir := range old.Directories {
 		r.Directories[dir] = Directory{}
 	}
+	// Only those made for a file were listed. Any other that is in one of them is the agent's too.
+	for _, path := range r.Desired().Paths() {
+		if wanted[path] == nil && slices.Contains(old.Directories, r.node.Dir(path)) {
+			r.Directories[path] = Directory{}
+		}
+	}
 	maps.Copy(r.OwedRestarts, old.OwedRestarts)
 	for action, digest := range old.Actions {
 		err = errors.Join(err, r.markRun(action, digest))
@@ -225,11 +237,11 @@ func (r *Record) migrateIndex(old indexOne) (err error) {
 	return err
 }
 
-// migrateEdits moves each file's one edit to where it is among several.
+// migrateEdits moves each file's one edit to where it is among several. It is not listed, so no later one evicts it.
 func (r *Record) migrateEdits() error {
 	for path, file := range r.Files {
 		if old := r.ifExists(r.copyOf(edits, path)); old != "" {
-			if _, err := r.KeepEdit(file, old); err != nil {
+			if _, err := r.KeepEdit(&File{Path: file.Path}, old); err != nil {
 				return err
 			}
 			if err := r.node.Files.Remove(old); err != nil {
