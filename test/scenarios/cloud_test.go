@@ -43,7 +43,8 @@ func newCloudFolder(t *testing.T, agent string, more map[string]string) cloudFol
 
 func (f cloudFolder) run(t *testing.T, root, layer string, flags ...string) (output string, code int) {
 	t.Helper()
-	command := exec.Command(f.agent, append([]string{"run", "--root", root, "--config", "base.yaml", "--config", "-", "--log-level", "trace"}, flags...)...)
+	always := strings.Fields("run --config base.yaml --config - --log-level trace --root " + root)
+	command := exec.Command(f.agent, append(always, flags...)...)
 	command.Dir, command.Stdin, command.Env = f.dir, strings.NewReader(layer), []string{}
 	out, err := command.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
@@ -104,16 +105,19 @@ func testCloudFlags(t *testing.T, agent, version, provider string) {
 			t.Fatal(err)
 		}
 		root := fmt.Sprint("node", combination)
-		folder.mustRun(t, root, fmt.Sprintf("kubelet: {version: %s, flags: %s}\ncloudProvider: {config: {aadClientSecret: planted}}", version, encoded), "--imds-file", "imds.json")
+		layer := fmt.Sprintf("kubelet: {version: %s, flags: %s}\n", version, encoded)
+		folder.mustRun(t, root, layer+"cloudProvider: {config: {aadClientSecret: planted}}", "--imds-file", "imds.json")
 
-		if got, want := strings.Contains(folder.read(t, root+"/etc/kubernetes/azure.json"), "planted"), empty < 3; got != want {
+		written := folder.read(t, root+"/etc/kubernetes/azure.json")
+		if got, want := strings.Contains(written, "planted"), empty < 3; got != want {
 			t.Errorf("%s: azure.json with the secret: %t, want %t", encoded, got, want)
 		}
 		// The registry flag defaults to --cloud-config, or to the in-tree file if that is empty.
 		file, statesFile := flags["--cloud-config"]
 		_, statesRegistry := flags["--azure-container-registry-config"]
 		usesDefault := !statesFile || file == "" && !statesRegistry
-		if got, want := folder.read(t, root+"/etc/kubernetes/in-tree-azure.json") != "", flags["--cloud-provider"] == "azure" && usesDefault; got != want {
+		inTree := folder.read(t, root+"/etc/kubernetes/in-tree-azure.json")
+		if got, want := inTree != "", flags["--cloud-provider"] == "azure" && usesDefault; got != want {
 			t.Errorf("%s: in-tree-azure.json: %t, want %t", encoded, got, want)
 		}
 		var state struct{ OwedRestarts map[string][]string }
@@ -207,17 +211,19 @@ cloudProvider:
 `, imdsServer.URL, tunnelTo(t, server.Listener.Addr().String(), "planted-password"))})
 
 	folder.mustRun(t, "node", "", "--config", "vault.yaml")
-	if got := folder.read(t, "node/etc/kubernetes/azure.json"); strings.Count(got, `"planted\"secret\n"`) != 2 || !strings.Contains(got, `"my-tenant"`) || asked.Load() != 2 {
+	got := folder.read(t, azureJSON)
+	if strings.Count(got, `"planted\"secret\n"`) != 2 || !strings.Contains(got, `"my-tenant"`) || asked.Load() != 2 {
 		t.Errorf("after %d reads of 2 secrets, azure.json is %s", asked.Load(), got)
 	}
 
 	vault.SetForbidden("client", true)
-	if output, code := folder.run(t, "node", "", "--config", "vault.yaml"); code != 66 || !strings.Contains(output, "Key Vault Secrets User") {
+	output, code := folder.run(t, "node", "", "--config", "vault.yaml")
+	if code != 66 || !strings.Contains(output, "Key Vault Secrets User") {
 		t.Errorf("a forbidden secret gives exit %d:\n%s", code, output)
 	}
 	folder.mustRun(t, "node", "cloudProvider: {write: withoutCredentials}", "--config", "vault.yaml")
 	before := len(vault.Requests())
-	folder.mustRun(t, "node", `kubelet: {flags: {--cloud-provider: "", --cloud-config: "", --azure-container-registry-config: ""}}`, "--config", "vault.yaml")
+	folder.mustRun(t, "node", noCloudLayer, "--config", "vault.yaml")
 	if after := len(vault.Requests()); after != before {
 		t.Errorf("a pool with no azure.json sent the vault %d requests", after-before)
 	}
@@ -232,8 +238,10 @@ func testStackHubIMDS(t *testing.T, agent string) {
 	server := httptest.NewServer(imds)
 	t.Cleanup(server.Close)
 	folder := newCloudFolder(t, agent, nil)
-	folder.mustRun(t, "node", fmt.Sprintf("imds: {endpoint: %q, timeout: 20s}\ncloudProvider: {config: {resourceManagerEndpoint: https://management.invalid/}}", server.URL))
-	if got := folder.read(t, "node/etc/kubernetes/azure.json"); !strings.Contains(got, `"cloud": "AzureStackCloud"`) || !strings.Contains(got, vm.SubscriptionID) {
+	folder.mustRun(t, "node", fmt.Sprintf("imds: {endpoint: %q, timeout: 20s}\n"+
+		"cloudProvider: {config: {resourceManagerEndpoint: https://management.invalid/}}", server.URL))
+	got := folder.read(t, azureJSON)
+	if !strings.Contains(got, `"cloud": "AzureStackCloud"`) || !strings.Contains(got, vm.SubscriptionID) {
 		t.Errorf("azure.json is %s", got)
 	}
 }
@@ -248,7 +256,8 @@ func testSecretOutOfReach(t *testing.T, agent string) {
 	t.Cleanup(server.Close)
 	folder := newCloudFolder(t, agent, nil)
 	holdsSecret := func(readSecret bool) bool {
-		folder.mustRun(t, "node", fmt.Sprintf("cluster: {apiServer: %q}\ncloudProvider: {readSecret: %t, config: {aadClientSecret: planted}}", server.URL, readSecret),
+		folder.mustRun(t, "node", fmt.Sprintf("cluster: {apiServer: %q}\n"+
+			"cloudProvider: {readSecret: %t, config: {aadClientSecret: planted}}", server.URL, readSecret),
 			"--imds-file", "imds.json", "--only", "azure-json")
 		content := folder.read(t, "node/etc/kubernetes/azure.json")
 		if !strings.Contains(content, "vmType") {
@@ -256,7 +265,8 @@ func testSecretOutOfReach(t *testing.T, agent string) {
 		}
 		return strings.Contains(content, "planted")
 	}
-	if got := []bool{holdsSecret(true), holdsSecret(false), holdsSecret(true)}; !slices.Equal(got, []bool{false, true, true}) {
+	got := []bool{holdsSecret(true), holdsSecret(false), holdsSecret(true)}
+	if !slices.Equal(got, []bool{false, true, true}) {
 		t.Errorf("azure.json holds the credential: %v", got)
 	}
 }

@@ -70,7 +70,8 @@ func reportOf(t *testing.T, command *exec.Cmd, wantCode int) (outcome report.Run
 	t.Helper()
 	command.Args = append(command.Args, "--output", "json")
 	stdout, stderr, code := finish(t, command)
-	if err := json.Unmarshal([]byte(stdout), &outcome); err != nil || code != wantCode || int(outcome.ExitCode) != wantCode {
+	err := json.Unmarshal([]byte(stdout), &outcome)
+	if err != nil || code != wantCode || int(outcome.ExitCode) != wantCode {
 		t.Fatalf("%s: exit %d, want %d (%v)\n%s%s", command, code, wantCode, err, stdout, stderr)
 	}
 	return outcome
@@ -79,7 +80,8 @@ func reportOf(t *testing.T, command *exec.Cmd, wantCode int) (outcome report.Run
 func badConfigLeavesAReport(t *testing.T, f cloudFolder) {
 	reportOf(t, f.onNode("run", "role: boss\nkubelett: {}"), 2)
 	saved := reportOf(t, f.command("status", "--root", "node"), 2)
-	if saved.Result != report.ResultFailed || len(saved.Findings) != 2 || !strings.Contains(saved.Error, "did you mean kubelet?") {
+	if saved.Result != report.ResultFailed || len(saved.Findings) != 2 ||
+		!strings.Contains(saved.Error, "did you mean kubelet?") {
 		t.Errorf("the saved report is %+v", saved)
 	}
 	if _, err := os.Stat(filepath.Join(f.dir, "node/etc")); err == nil {
@@ -128,7 +130,8 @@ func helpHasAnExample(t *testing.T, f cloudFolder) {
 	paths := []string{""}
 	for i := 0; i < len(paths); i++ {
 		help, _, code := finish(t, f.command(strings.Fields(paths[i]+" --help")...))
-		if code != 0 || !regexp.MustCompile(`(?s)\nExamples:\n.*agent`+paths[i]+`\b.*\n\n(Global )?Flags:`).MatchString(help) {
+		example := regexp.MustCompile(`(?s)\nExamples:\n.*agent` + paths[i] + `\b.*\n\n(Global )?Flags:`)
+		if code != 0 || !example.MatchString(help) {
 			t.Errorf("agent%s --help exits %d, or has no example:\n%s", paths[i], code, help)
 		}
 		if children := listed.FindStringSubmatch(help); children != nil {

@@ -36,7 +36,6 @@ type daemonFolder struct {
 }
 
 func TestDaemon(t *testing.T) {
-	agent := buildAgent(t)
 	for name, test := range map[string]func(*daemonFolder){
 		"reports drift":              (*daemonFolder).testReportsDrift,
 		"repairs drift":              (*daemonFolder).testRepairsDrift,
@@ -50,7 +49,7 @@ func TestDaemon(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(&daemonFolder{cloudFolder: newCloudFolder(t, agent, map[string]string{"secret": "planted-1"}), t: t})
+			test(newFolder(t))
 		})
 	}
 }
@@ -96,8 +95,7 @@ func (f *daemonFolder) provision(args ...string) *exec.Cmd {
 	return f.command(append([]string{"run", "--imds-file", "imds.json"}, args...)...)
 }
 
-// start returns once the daemon has been through its config and looked for drift.
-func (f *daemonFolder) start(environment ...string) {
+func (f *daemonFolder) launch(environment ...string) {
 	f.t.Helper()
 	log, err := os.Create(f.path(daemonLog))
 	f.must(err)
@@ -106,6 +104,12 @@ func (f *daemonFolder) start(environment ...string) {
 	f.must(f.daemon.Start())
 	f.must(log.Close())
 	f.t.Cleanup(f.stop)
+}
+
+// start returns once the daemon has been through its config and looked for drift.
+func (f *daemonFolder) start(environment ...string) {
+	f.t.Helper()
+	f.launch(environment...)
 	f.untilHolds(daemonLog, "config checked")
 	f.untilHolds(daemonLog, "drift checked")
 	// The config is read once more when its files are first watched.
@@ -175,8 +179,10 @@ func (f *daemonFolder) status() string {
 func (f *daemonFolder) testReportsDrift() {
 	f.save(defaultConfig, f.config(31, false))
 	f.start()
-	for _, line := range []string{"run_success 1\n", "config_applied 1\n", "drift 0\n", `step_duration_seconds{step="azure-json"} `,
-		`certificate_expiry_timestamp_seconds{path="/etc/kubernetes/certs/client.crt"} `} {
+	for _, line := range []string{
+		"run_success 1\n", "config_applied 1\n", "drift 0\n", `step_duration_seconds{step="azure-json"} `,
+		`certificate_expiry_timestamp_seconds{path="/etc/kubernetes/certs/client.crt"} `,
+	} {
 		f.untilHolds(metricsFile, "\nazure_node_agent_"+line)
 	}
 	f.must(os.Remove(f.path(azureJSON)))
@@ -280,7 +286,8 @@ func (f *daemonFolder) testWaitsForConfig() {
 	f.untilQuiet()
 	log := f.read(f.t, daemonLog)
 	f.expect(log, "waiting for a config")
-	if entries, _ := os.ReadDir(f.path("node")); len(entries) > 0 || strings.Contains(log, "warn") || strings.Contains(log, "error") {
+	entries, _ := os.ReadDir(f.path("node"))
+	if len(entries) > 0 || strings.Contains(log, "warn") || strings.Contains(log, "error") {
 		f.t.Errorf("with no config the daemon wrote %v, and logged:\n%s", entries, log)
 	}
 	f.save(defaultConfig, f.config(31, false))
@@ -344,7 +351,7 @@ func (f *daemonFolder) testKeepsEnvironment() {
 	}
 }
 
-func (f *daemonFolder) testKeepsCSE() {
+func (f *daemonFolder) layOutCSE() {
 	archive, err := txtar.ParseFile("testdata/cse-worker.txtar")
 	f.must(err)
 	for _, file := range archive.Files {
@@ -353,6 +360,10 @@ func (f *daemonFolder) testKeepsCSE() {
 	layOut := exec.Command("sh", "lay-out.sh", "node")
 	layOut.Dir = f.dir
 	f.succeed(layOut)
+}
+
+func (f *daemonFolder) testKeepsCSE() {
+	f.layOutCSE()
 	f.succeed(f.provision("--cse-env", "command"))
 	want := f.read(f.t, azureJSON)
 	f.expect(want, "p4ss")

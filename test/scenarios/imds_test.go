@@ -36,16 +36,20 @@ func scaleSetInstanceHasOneName(t *testing.T, f cloudFolder) {
 	vm.ScaleSet, vm.ComputerName, vm.ResourceGroup = "Pool", "pool00000A", "_Team-East"+strings.Repeat("x", 60)
 	layer, _ := imdsLayer(t, vm)
 	keys := keyFiles(t, "", "pool00000a")
-	layer += fmt.Sprintf("cluster: {ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}", keys["ca.crt"], keys["client.crt"], keys["client.key"])
+	layer += fmt.Sprintf("cluster: {ca: %q}\ncredentials: {clientCert: %q, clientKey: %q}",
+		keys["ca.crt"], keys["client.crt"], keys["client.key"])
 	output, code := f.run(t, "node", layer, "--dry-run")
-	if assertHoldsAll(t, output, "SANs: DNS:pool00000a, IP:10.240.0.4"); code != 0 || strings.Contains(output, "Node authoriser") {
+	assertHoldsAll(t, output, "SANs: DNS:pool00000a, IP:10.240.0.4")
+	if code != 0 || strings.Contains(output, "Node authoriser") {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 	f.mustRun(t, "node", layer)
 	flags := f.read(t, kubeletFlags)
 	assertHoldsAll(t, flags, " --hostname-override=pool00000a ",
-		"/resourceGroups/"+strings.ToLower(vm.ResourceGroup)+"/providers/Microsoft.Compute/virtualMachineScaleSets/Pool/virtualMachines/10")
-	if labels := regexp.MustCompile(`--node-labels=\S+`).FindString(flags); labels == "" || strings.Contains(strings.ToLower(labels), "_team") {
+		"/resourceGroups/"+strings.ToLower(vm.ResourceGroup)+
+			"/providers/Microsoft.Compute/virtualMachineScaleSets/Pool/virtualMachines/10")
+	labels := regexp.MustCompile(`--node-labels=\S+`).FindString(flags)
+	if labels == "" || strings.Contains(strings.ToLower(labels), "_team") {
 		t.Errorf("the labels are %q", labels)
 	}
 }
@@ -91,7 +95,8 @@ func imdsFaultsAreLoggedAndBlankNothing(t *testing.T, f cloudFolder) {
 	imds.Fail(standin.Fault{Hang: true, Times: standin.Forever})
 	stderr, code := run("{}", "--timeout", "1s")
 	saved := reportOf(t, f.command("status", "--root", "node"), code)
-	if saved.Result != report.ResultFailed || saved.FailedStep != "metadata" || !strings.Contains(stderr, "error: step metadata: ") {
+	if saved.Result != report.ResultFailed || saved.FailedStep != "metadata" ||
+		!strings.Contains(stderr, "error: step metadata: ") {
 		t.Errorf("at the deadline the report is %+v, and the log:\n%s", saved, stderr)
 	}
 	if touched := touchedFiles(before, f.tree(t)); len(touched) > 0 {

@@ -15,15 +15,17 @@ import (
 )
 
 // scriptFunctions are those of cse_config.sh, from aks-engine in 2020 to aks-engine-azurestack in 2026.
-const scriptFunctions = `systemctlEnableAndStart systemctlEtcd configureAdminUser configureEtcdUser configureSecrets configureEtcd
+const scriptFunctions = `
+	systemctlEnableAndStart systemctlEtcd configureAdminUser configureEtcdUser configureSecrets configureEtcd
 	configureChrony ensureChrony disableSystemdResolved ensureRPC ensureAuditD ensureCron generateAggregatedAPICerts
-	configureKubeletServerCert configureK8s installNetworkPlugin installCNI installAzureCNI configureCNI configureCNIIPTables
-	configureAzureCNI enableCRISystemdMonitor installContainerd ensureContainerd ensureNoBridgeDocker0 ensureDocker ensureKMS
-	ensureKMSKeyvaultKey ensureDHCPv6 ensureKubelet ensureAddons replaceAddonsInit ensureKubeAddonManager ensureLabelNodes ensureTaints
-	ensureJournal installKubeletAndKubectl ensureK8sControlPlane ensureLabelExclusionForAzurePolicyAddon ensureEtcd
-	createKubeManifestDir writeKubeConfig configClusterAutoscalerAddon configACIConnectorAddon configAzurePolicyAddon configAddons
-	installNvidiaDrivers configGPUDrivers ensureGPUDrivers installSGXDrivers cleanUpContainerImages cleanUpGPUDrivers
-	cleanUpContainerd removeEtcd exit_cse`
+	configureKubeletServerCert configureK8s installNetworkPlugin installCNI installAzureCNI configureCNI
+	configureCNIIPTables configureAzureCNI enableCRISystemdMonitor installContainerd ensureContainerd
+	ensureNoBridgeDocker0 ensureDocker ensureKMS ensureKMSKeyvaultKey ensureDHCPv6 ensureKubelet ensureAddons
+	replaceAddonsInit ensureKubeAddonManager ensureLabelNodes ensureTaints ensureJournal installKubeletAndKubectl
+	ensureK8sControlPlane ensureLabelExclusionForAzurePolicyAddon ensureEtcd createKubeManifestDir writeKubeConfig
+	configClusterAutoscalerAddon configACIConnectorAddon configAzurePolicyAddon configAddons installNvidiaDrivers
+	configGPUDrivers ensureGPUDrivers installSGXDrivers cleanUpContainerImages cleanUpGPUDrivers cleanUpContainerd
+	removeEtcd exit_cse`
 
 func TestTheMigrationPageMapsEveryFunctionToRealSteps(t *testing.T) {
 	page, err := os.ReadFile(lab.RepoPath(t, "docs/migrating-from-aks-engine.md"))

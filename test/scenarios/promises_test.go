@@ -26,7 +26,8 @@ files: [{path: /etc/pool/token, secret: planted-N-file}]
 proxy: {http: "http://user:planted-N-proxy@127.0.0.1:9"}
 `
 
-const noCloudLayer = `kubelet: {flags: {--cloud-provider: "", --cloud-config: "", --azure-container-registry-config: ""}}`
+const noCloudLayer = `kubelet: {flags: {--cloud-provider: "", --cloud-config: "",
+  --azure-container-registry-config: ""}}`
 
 func withSecrets(version string) string { return strings.ReplaceAll(secretLayer, "-N", "-"+version) }
 
@@ -142,7 +143,8 @@ func noOutputHoldsASecret(t *testing.T, f cloudFolder) {
 			check("status at "+level, stdout+stderr)
 		}
 	}
-	if written, err := os.ReadFile(filepath.Join(f.dir, "node/etc/kubernetes/azure.json")); !strings.Contains(string(written), "planted-trace") {
+	written, err := os.ReadFile(filepath.Join(f.dir, azureJSON))
+	if !strings.Contains(string(written), "planted-trace") {
 		t.Errorf("the secret never reached azure.json: %v", err)
 	}
 }

@@ -32,11 +32,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 	"azure-node-agent/test/standin"
 )
 
@@ -67,7 +69,8 @@ func TestScenarios(t *testing.T) {
 			return writeMissing(env.WorkDir, files)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "provision": provision, "perm": perm, "snapshot": snapshot, "holds": holds, "windowstree": windowsTree,
+			"exits": exits, "provision": provision, "perm": perm, "snapshot": snapshot, "holds": holds,
+			"windowstree": windowsTree,
 			"keys": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(writeMissing(ts.MkAbs("."), keyFiles(t, args[0], args[1])))
 			},
@@ -75,13 +78,24 @@ func TestScenarios(t *testing.T) {
 	})
 }
 
+var binDir string
+
+func TestMain(m *testing.M) {
+	binDir = must.Value(os.MkdirTemp("", "scenarios"))
+	defer func() { _ = os.RemoveAll(binDir) }()
+	m.Run()
+}
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-ldflags=-s -w", "-o", binDir, "azure-node-agent/cmd/agent").CombinedOutput()
+})
+
 func buildAgent(t *testing.T) string {
 	t.Helper()
-	bin := filepath.Join(t.TempDir(), "agent")
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "azure-node-agent/cmd/agent").CombinedOutput(); err != nil {
+	if output, err := build(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
-	return bin
+	return filepath.Join(binDir, "agent")
 }
 
 func keyFiles(t *testing.T, prefix, node string) map[string]string {
@@ -116,7 +130,8 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func provision(ts *testscript.TestScript, wantFailure bool, args []string) {
-	err := ts.Exec("agent", append([]string{"run", "--root", "node", "--imds-file", "imds.json", "--config", "base.yaml"}, args...)...)
+	always := strings.Fields("run --root node --imds-file imds.json --config base.yaml")
+	err := ts.Exec("agent", append(always, args...)...)
 	if (err != nil) != wantFailure {
 		ts.Fatalf("the run ended with %v", err)
 	}
