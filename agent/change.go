@@ -74,7 +74,10 @@ func (r *run) begin(graph Graph) error {
 	if before := r.record.InEffect(); before == nil || before.Name != graph.Revision.Name {
 		r.record.Underway = true
 	}
-	err := r.record.SaveHistory()
+	err := r.record.Establish()
+	if err == nil {
+		err = r.record.SaveHistory()
+	}
 	r.recorder.Update(func(run *report.Run) { run.Revision = graph.Revision.Name })
 	return err
 }

@@ -3,4 +3,4 @@ package agent
 import "time"
 
 // In the model, a service dies at once or never, and a step that waits does so for ever.
-func init() { settleTime, StuckAfter = 10*time.Millisecond, 50*time.Millisecond }
+func init() { SettleTime, StuckAfter = 10*time.Millisecond, 50*time.Millisecond }

@@ -13,8 +13,8 @@ import (
 	"azure-node-agent/agent/store"
 )
 
-// settleTime is how long a restored service must stay up to count as restored.
-var settleTime = 2 * time.Second
+// SettleTime is how long a restored service must stay up to count as restored.
+var SettleTime = 2 * time.Second
 
 // Drift returns how the node differs from what the latest runs asked for, and unless this is a dry
 // run repairs it. The error is for what it cannot compare or repair; the rest is done all the same.
@@ -83,9 +83,8 @@ func (r *run) staysUp(ctx context.Context, desired store.Desired) error {
 		return nil
 	}
 	first := map[string]time.Time{}
-	ticker := time.NewTicker(settleTime / 10)
-	defer ticker.Stop()
-	for end := time.Now().Add(settleTime); time.Now().Before(end); <-ticker.C {
+	for range 10 {
+		time.Sleep(SettleTime / 10)
 		for _, service := range desired.Services() {
 			if service.State != resource.Running {
 				continue

@@ -65,6 +65,8 @@ type run struct {
 	// plans holds those that got as far as being applied; restarting, the steps that restart a running service.
 	plans      map[string]resource.Plan
 	restarting map[string]bool
+	// wouldRun has the services that a dry run has started or stopped, for its later steps.
+	wouldRun map[string]bool
 	// unready are the services that read a file which could not be compared.
 	unready       []string
 	wantedSysctls map[string]bool
@@ -160,6 +162,7 @@ func newRun(options Options, purpose purpose) *run {
 	return &run{
 		Options: options, purpose: purpose, recorder: report.NewRecorder(options.DryRun, options.Observe),
 		plans: map[string]resource.Plan{}, restarting: map[string]bool{}, wantedSysctls: map[string]bool{},
+		wouldRun: map[string]bool{},
 	}
 }
 

@@ -25,6 +25,12 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 		step.Warnings = append(step.Warnings, "assuming that "+service.Name+" is stopped: "+err.Error())
 	}
 	r.mu.Lock()
+	if running, told := r.wouldRun[service.Name]; told {
+		now.Running, now.Starting, now.Retrying = running, false, false
+	}
+	if r.DryRun && service.State != resource.Refreshed {
+		r.wouldRun[service.Name] = service.State == resource.Running
+	}
 	changedFiles := slices.Clone(r.record.OwedRestarts[service.Name])
 	r.restarting[step.Name] = r.restarting[step.Name] || now.Running && len(changedFiles) > 0
 	unready := slices.Contains(r.unready, service.Name)

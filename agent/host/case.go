@@ -14,7 +14,8 @@ func spelledAsIn(root, path string) string {
 	for name := range strings.SplitSeq(filepath.Clean(string(filepath.Separator)+path), string(filepath.Separator)) {
 		if _, err := os.Lstat(filepath.Join(root, spelled, name)); err != nil {
 			entries, _ := os.ReadDir(filepath.Join(root, spelled))
-			if i := slices.IndexFunc(entries, func(entry os.DirEntry) bool { return strings.EqualFold(entry.Name(), name) }); i >= 0 {
+			matches := func(entry os.DirEntry) bool { return strings.EqualFold(entry.Name(), name) }
+			if i := slices.IndexFunc(entries, matches); i >= 0 {
 				name = entries[i].Name()
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"azure-node-agent/agent/fault"
@@ -33,6 +34,9 @@ func (d Disk) Locate(path string) string {
 	below := filepath.FromSlash(d.Layout.belowRoot(path))
 	if d.Layout.IgnoresCase() {
 		below = spelledAsIn(d.Root, below)
+	}
+	if plain := filepath.Join(d.Root, below); !strings.Contains(below, "..") && hasNoLink(plain) {
+		return plain
 	}
 	located, err := securejoin.SecureJoin(d.Root, below)
 	if err != nil {

@@ -62,6 +62,9 @@ func copyAttributes(from string, to *os.File) error {
 	}
 	err = errors.Join(permitted(to.Chown(owner.UID, owner.GID)), to.Chmod(stat.Mode()))
 
+	if length, _ := unix.Listxattr(from, nil); length <= 0 {
+		return err
+	}
 	const largest = 64 << 10
 	names, value := make([]byte, largest), make([]byte, largest)
 	length, _ := unix.Listxattr(from, names)

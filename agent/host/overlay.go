@@ -16,6 +16,8 @@ type Overlay struct {
 	mu sync.Mutex
 	// entries has the changes by real folder and name. A nil entry is a removed path.
 	entries map[string]map[string]*overlayEntry
+	// realDirs has the folders that have been resolved since a link last changed.
+	realDirs sync.Map
 }
 
 type overlayEntry struct {
@@ -39,10 +41,11 @@ func missing(operation, path string) error {
 
 // ReadFile implements FileReader.
 func (o *Overlay) ReadFile(path string) ([]byte, error) {
-	entry, changed := o.get(o.resolve(path))
+	resolved, _ := o.resolve(path)
+	entry, changed := o.get(resolved)
 	switch {
 	case !changed:
-		return o.below.ReadFile(o.belowLink(path))
+		return o.below.ReadFile(o.spelledBelow(path, resolved))
 	case entry == nil:
 		return nil, missing("open", path)
 	}
@@ -51,16 +54,17 @@ func (o *Overlay) ReadFile(path string) ([]byte, error) {
 
 // Stat implements FileReader.
 func (o *Overlay) Stat(path string) (info Info, err error) {
-	entry, changed := o.get(o.resolve(path))
+	resolved, link := o.resolve(path)
+	entry, changed := o.get(resolved)
 	switch {
 	case !changed:
-		info, err = o.below.Stat(o.belowLink(path))
+		info, err = o.below.Stat(o.spelledBelow(path, resolved))
 	case entry == nil:
 		err = missing("stat", path)
 	default:
 		info = entry.info
 	}
-	if info.Link = o.Readlink(path); info.Link != "" && IsMissing(err) {
+	if info.Link = link; link != "" && IsMissing(err) {
 		return info, nil
 	}
 	return info, err
@@ -76,7 +80,8 @@ func (o *Overlay) ReadDir(dir string) (names []string, err error) {
 			return nil, err
 		}
 	}
-	key := o.layout.Key(o.resolve(dir))
+	dir, _ = o.resolve(dir)
+	key := o.layout.Key(dir)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	names = slices.DeleteFunc(names, func(name string) bool {
@@ -137,27 +142,42 @@ func (o *Overlay) Copy(from, to string) error {
 }
 
 // Readlink implements Files.
-func (o *Overlay) Readlink(path string) string {
-	return o.readlink(o.layout.inside(o.resolve(o.layout.Dir(path)), path))
-}
+func (o *Overlay) Readlink(path string) string { return o.readlink(o.resolveParent(path)) }
 
 // Mkdir implements Files.
 func (o *Overlay) Mkdir(path string, attributes Attributes) error {
-	return o.set(o.resolve(path), &overlayEntry{info: Info{Attributes: o.Stored(attributes), IsDir: true}})
+	path, _ = o.resolve(path)
+	return o.set(path, &overlayEntry{info: Info{Attributes: o.Stored(attributes), IsDir: true}})
 }
 
 // Remove implements Files.
 func (o *Overlay) Remove(path string) error { return o.set(path, nil) }
 
-func (o *Overlay) resolve(path string) string {
-	links := mostLinks
-	return resolve(o.layout, o.readlink, o.layout.Join(path), &links)
+// resolve also returns the target of a link in the last element.
+func (o *Overlay) resolve(path string) (resolved, link string) {
+	resolved = o.resolveParent(path)
+	if link = o.readlink(resolved); link != "" {
+		resolved = resolve(o.layout, o.readlink, resolved, new(mostLinks))
+	}
+	return resolved, link
 }
 
-// belowLink is the path to ask below about. That knows nothing of a link that was made here.
-func (o *Overlay) belowLink(path string) string {
-	if o.Readlink(path) != o.below.Readlink(path) {
-		return o.resolve(path)
+func (o *Overlay) resolveParent(path string) string {
+	path = o.layout.Join(path)
+	dir := o.layout.Dir(path)
+	resolved, known := o.realDirs.Load(dir)
+	if !known {
+		resolved = resolve(o.layout, o.readlink, dir, new(mostLinks))
+		o.realDirs.Store(dir, resolved)
+	}
+	return o.layout.inside(resolved.(string), path)
+}
+
+// spelledBelow is the path to ask below about, which knows nothing of a link that was made here. Where it can,
+// it leaves a link to below: the targets of those in /proc are no paths.
+func (o *Overlay) spelledBelow(path, resolved string) string {
+	if _, changed := o.get(o.resolveParent(path)); changed {
+		return resolved
 	}
 	return path
 }
@@ -181,7 +201,11 @@ func (o *Overlay) get(path string) (entry *overlayEntry, changed bool) {
 }
 
 func (o *Overlay) set(path string, entry *overlayEntry) error {
-	dir, name := o.layout.Key(o.resolve(o.layout.Dir(path))), o.layout.base(path)
+	path = o.resolveParent(path)
+	if o.readlink(path) != "" || entry != nil && entry.info.Link != "" {
+		defer o.realDirs.Clear()
+	}
+	dir, name := o.layout.Key(o.layout.Dir(path)), o.layout.base(path)
 	if entry != nil {
 		entry.name = name
 	}

@@ -11,10 +11,7 @@ import (
 const mostLinks = 40
 
 // Resolve returns the path with no link in it. What does not exist is left as it is.
-func (h Host) Resolve(path string) string {
-	links := mostLinks
-	return resolve(h.Layout, h.Files.Readlink, path, &links)
-}
+func (h Host) Resolve(path string) string { return resolve(h.Layout, h.Files.Readlink, path, new(mostLinks)) }
 
 // ResolveParent is Resolve, except that a link in the last element stays.
 func (h Host) ResolveParent(path string) string { return h.inside(h.Resolve(h.Dir(path)), path) }

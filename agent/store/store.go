@@ -69,24 +69,34 @@ func (r *Record) read() error {
 	if err = errors.Join(historyErr, err); err != nil {
 		return err
 	}
-	switch history {
-	case mirrored:
+	switch {
+	case history == mirrored:
 		r.notice(r.history.path + " is corrupt, so its second copy is used")
-	case lost:
+	case history == lost || history == absent && len(r.Files) > 0:
 		r.notice(r.history.path + " is corrupt, so the earlier revisions are lost; the next run starts a new list")
-	}
-	if index == mirrored || index == lost {
-		if err := r.keepCorruptIndex(); err != nil {
-			return err
-		}
 	}
 	switch {
 	case index == mirrored:
 		r.notice(r.index.path + " is corrupt, so its second copy is used")
-	case index == lost || index == absent && (len(r.Revisions) > 0 || r.Pending != nil):
+	case index == lost || index == absent && (r.Current() != nil || r.exists(r.path(originals))):
 		r.rebuildIndex()
+	default:
+		return nil
 	}
-	return nil
+	return r.keepCorruptIndex()
+}
+
+// Establish comes before a node's first change. It makes the index and then the folder of originals, so that
+// a record whose documents have all been deleted does not pass for that of a new node.
+func (r *Record) Establish() error {
+	if r.exists(r.path(originals)) {
+		return nil
+	}
+	r.index.onDisk = nil
+	if err := r.SaveIndex(); err != nil {
+		return err
+	}
+	return host.DiskFault(r.node.MakeDirs(r.path(originals), 0o700))
 }
 
 // SaveIndex writes the index, if it has changed.
