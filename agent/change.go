@@ -2,12 +2,8 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
-	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/load"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/store"
@@ -42,7 +38,7 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 		}
 		return err
 	}
-	r.keepShown(last)
+	r.keepEarlierReport(last)
 
 	revision, finished := graph.Revision, false
 	revision.Steps, finished = r.execute(ctx, e)
@@ -52,7 +48,7 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 		r.record.Commit(revision)
 		return r.save()
 	case r.mustUndo(ctx, revision, interrupted):
-		r.blame(ctx, revision)
+		r.refuseToRepeat(ctx, revision)
 		r.undoFailure(ctx, interrupted)
 		return nil
 	}
@@ -89,9 +85,9 @@ func (r *run) keepSource(graph Graph) load.Secrets {
 	return secrets
 }
 
-// noteChange comes before each change to the node, since one within a revision is not known in advance.
-func (r *run) noteChange() error {
-	if r.record.Underway || r.purpose >= restoring {
+// markUnderway comes before each change to the node, since one within a revision is not known in advance.
+func (r *run) markUnderway() error {
+	if r.record.Underway || r.replays() {
 		return nil
 	}
 	r.record.Underway = true
@@ -100,13 +96,13 @@ func (r *run) noteChange() error {
 	return err
 }
 
-// keepShown keeps a run that changes nothing from hiding what the one before it did.
-func (r *run) keepShown(last report.Run) {
+// keepEarlierReport keeps a run that changes nothing from hiding what the one before it did.
+func (r *run) keepEarlierReport(last report.Run) {
 	now := r.recorder.Current()
 	lostRace := last.Result == report.ResultSucceeded && last.Changed && last.Revision == now.Revision &&
 		last.ByDaemon != now.ByDaemon && now.StartedAt.Sub(last.StartedAt).Abs() < raceWindow
 	if !r.DryRun && (lostRace || r.purpose == refreshing && last.RolledBack) {
-		r.shown = &last
+		r.earlierReport = &last
 	}
 }
 
@@ -115,47 +111,4 @@ func (r *run) save() error {
 		return err
 	}
 	return r.record.Tidy()
-}
-
-// mustUndo leaves a failure in place on a node that has never worked, when only the word of a server
-// that is away is missing, when no service can be restarted, and when no config changed and nothing broke.
-func (r *run) mustUndo(ctx context.Context, revision store.Revision, interrupted bool) bool {
-	before, failures := r.record.InEffect(), r.recorder.Failures()
-	applied := func(step string) bool { _, applied := r.plans[step]; return applied }
-	isFirst := func(step store.Step) bool { return step.Unplanned && applied(step.Name) }
-	isReal := func(failure report.Failure) bool { return !applied(failure.Step) || !r.isOutage(failure.Err) }
-	noManager := func(failure report.Failure) bool { return errors.Is(failure.Err, host.ErrManagerAway) }
-	if before == nil || slices.ContainsFunc(before.Steps, isFirst) ||
-		!slices.ContainsFunc(failures, isReal) || slices.ContainsFunc(failures, noManager) {
-		return false
-	}
-	if interrupted || before.Name != revision.Name || r.record.Current().Name != before.Name {
-		return true
-	}
-	return !before.Steps.Equal(revision.Steps) && slices.ContainsFunc(failures, func(failure report.Failure) bool {
-		return r.restarting[failure.Step] && ctx.Err() != context.Canceled
-	})
-}
-
-// isOutage reports whether the server is out of reach, and the change did not name another.
-func (r *run) isOutage(err error) bool {
-	codes := []fault.Code{fault.APIServerConnect, fault.APIServerDNS, fault.Clock}
-	return slices.Contains(codes, fault.CodeOf(err)) && !r.movedServer
-}
-
-// blame keeps the daemon from applying again what failed, unless trying again may help or costs nothing.
-func (r *run) blame(ctx context.Context, revision store.Revision) {
-	mayPass := func(failure report.Failure) bool {
-		return slices.Contains([]fault.Code{fault.Disk, fault.IMDS, fault.KeyVault}, fault.CodeOf(failure.Err)) ||
-			r.isOutage(failure.Err)
-	}
-	before, failures := r.record.InEffect(), r.recorder.Failures()
-	switch {
-	case ctx.Err() == context.Canceled || before.Steps.Equal(revision.Steps):
-	case !slices.ContainsFunc(failures, func(failure report.Failure) bool { return !mayPass(failure) }):
-	case before.Name != revision.Name:
-		r.record.Source.RolledBack = true
-	case slices.ContainsFunc(failures, func(failure report.Failure) bool { return r.restarting[failure.Step] }):
-		r.record.Source.BadFiles = revision.Steps.Differing(before.Steps)
-	}
 }

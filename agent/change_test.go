@@ -31,8 +31,9 @@ func secretFile(path, content string, restarts ...string) resource.File {
 // killAt lets a number of changes through, and fails all that follow.
 func (m *machine) killAt(moment int) (reached *bool) {
 	reached = new(bool)
-	m.before = func(_, target string) error {
-		if !strings.Contains(target, "report.json") {
+	m.before = func(operation, target string) error {
+		// A kill at a write or a sync leaves what one at the next call does.
+		if !strings.Contains(target, "report.json") && operation != "write" && operation != "sync" {
 			moment--
 		}
 		if *reached = moment < 0; *reached {

@@ -16,7 +16,8 @@ const stepCleanUp = "clean-up"
 // restarts owed to services that no step names, and dropped sysctls. It is reported only if it acts.
 func (r *run) cleanUp(ctx context.Context) (succeeded bool) {
 	plan := r.planCleanUp()
-	if len(r.paths.ofStep[stepCleanUp]) > 0 || r.Host.System != nil && len(plan.Resources)+len(r.record.OwedRestarts) > 0 {
+	onSystem := r.Host.System != nil && len(plan.Resources)+len(r.record.OwedRestarts) > 0
+	if onSystem || len(r.paths.ofStep[stepCleanUp]) > 0 {
 		step := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) { return plan, nil }}
 		r.recorder.List(step.Name)
 		if r.runStep(ctx, step) != "" {

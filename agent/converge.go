@@ -27,7 +27,7 @@ func (r *run) converge(ctx context.Context, plan resource.Plan, step *report.Ste
 	var failures error
 	goOn := func(err error) bool {
 		failures = errors.Join(failures, err)
-		return err == nil || r.purpose >= restoring
+		return err == nil || r.replays()
 	}
 	operations, ok := r.compareFiles(plan, step, goOn)
 	var leftAlone []string
@@ -51,7 +51,7 @@ func (r *run) converge(ctx context.Context, plan resource.Plan, step *report.Ste
 	} else {
 		all = append(all, r.compareRefreshers(step.Name)...)
 	}
-	if err := r.commitTo(plan, step.Name, all); err != nil {
+	if err := r.recordAhead(plan, step.Name, all); err != nil {
 		return cmp.Or(failures, err)
 	}
 	for _, op := range all {
@@ -86,7 +86,7 @@ func (r *run) compareFiles(plan resource.Plan, step *report.Step, goOn func(erro
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// An earlier step may have made a link.
-	clear(r.paths.realDirs)
+	r.paths.real = r.Host.ParentResolver()
 	for _, wanted := range plan.Resources {
 		if file, isFile := wanted.(resource.File); isFile && !goOn(r.paths.claim(file, step.Name)) {
 			return nil, false
@@ -106,7 +106,7 @@ func (r *run) compareFiles(plan resource.Plan, step *report.Step, goOn func(erro
 				operations[i], err = r.compareFile(wanted)
 			}
 			if err != nil {
-				r.unready = append(r.unready, wanted.Restarts...)
+				r.lackingFiles = append(r.lackingFiles, wanted.Restarts...)
 			}
 		}
 		if err != nil {
@@ -119,15 +119,14 @@ func (r *run) compareFiles(plan resource.Plan, step *report.Step, goOn func(erro
 	return operations, true
 }
 
-// commitTo puts on the disk what must survive a crash during the operations.
-func (r *run) commitTo(plan resource.Plan, step string, operations []operation) error {
+// recordAhead puts on the disk what must survive a crash during the operations.
+func (r *run) recordAhead(plan resource.Plan, step string, operations []operation) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.plans[step] = plan
-	changes := slices.ContainsFunc(operations, func(op operation) bool { return op.change != nil })
 	inIndex := func(op operation) bool { return op.change != nil && op.change.Kind != report.KindAction }
-	if changes {
-		if err := r.noteChange(); err != nil {
+	if slices.ContainsFunc(operations, func(op operation) bool { return op.change != nil }) {
+		if err := r.markUnderway(); err != nil {
 			return err
 		}
 	}

@@ -5,11 +5,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"azure-node-agent/agent/report"
-
 	"github.com/aymanbagabas/go-udiff"
 
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/secret"
 )

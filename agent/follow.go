@@ -60,6 +60,7 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	}
 
 	result := open(ctx, options, askNever, func(ctx context.Context, r *run) error {
+		r.logNotices()
 		// The dry run held no lock, so a run or a rollback may have come since.
 		if outcome.Stale = !r.record.Source.Equal(record.Source) || r.record.At != record.At; outcome.Stale {
 			return nil
@@ -67,7 +68,7 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 		r.purpose = purpose
 		r.recorder.Update(func(run *report.Run) { run.ByDaemon = true })
 		if !usable {
-			return r.settle(ctx, graph, unnamed, &outcome)
+			return r.withoutConfig(ctx, graph, unnamed, &outcome)
 		}
 		again, _, err := loadToFollow(ctx, options, node, record)
 		if outcome.Stale = err != nil || again.source(node).Differs(graph.source(node)); outcome.Stale {
@@ -82,8 +83,8 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	return outcome
 }
 
-// settle does what is due although the config cannot be applied.
-func (r *run) settle(ctx context.Context, graph Graph, unnamed bool, outcome *Outcome) error {
+// withoutConfig does what is due although the config cannot be applied.
+func (r *run) withoutConfig(ctx context.Context, graph Graph, unnamed bool, outcome *Outcome) error {
 	if unnamed {
 		r.keepSource(graph)
 	}
@@ -122,6 +123,7 @@ func loadToFollow(ctx context.Context, options Options, node host.View, record *
 	return kept, refreshing, nil
 }
 
+// asksFor reports whether there are digests, and the files have them all.
 func asksFor(desired store.Desired, digests map[string]string) bool {
 	files := desired.ByPath()
 	for path, digest := range digests {
@@ -132,7 +134,10 @@ func asksFor(desired store.Desired, digests map[string]string) bool {
 	return len(digests) > 0
 }
 
-func isNew(record *store.Record, node host.View, graph Graph, purpose purpose, desired store.Desired, dry report.Run) bool {
+// isNew reports whether a run of the graph, which the dry run has rehearsed, would change the node or its record.
+func isNew(
+	record *store.Record, node host.View, graph Graph, purpose purpose, desired store.Desired, dry report.Run,
+) bool {
 	source, before := graph.source(node), record.InEffect()
 	source.RolledBack = purpose == refreshing
 	// A failure stays on show until a run succeeds, even if that run has nothing to change.

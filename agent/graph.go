@@ -79,3 +79,17 @@ func selectSteps(steps []resource.Step, selection store.Selection) (map[string]s
 	}
 	return leftOut, nil
 }
+
+// execution is a graph that is ready to run.
+type execution struct {
+	steps []resource.Step
+	// leftOut says why for each step that is.
+	leftOut map[string]string
+}
+
+func (r *run) prepare(graph Graph) (e execution, err error) {
+	if e.steps, err = Order(graph.Steps(r.view())); err == nil {
+		e.leftOut, err = selectSteps(e.steps, graph.Revision.Selection)
+	}
+	return e, err
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/store"
@@ -63,22 +62,12 @@ func (r *run) disown(file resource.File, now found, change *report.Change) error
 
 func (r *run) isNewOriginal(name string, now found) bool {
 	entry := r.record.Files[name]
-	return len(now.content) > 0 && !bytes.HasPrefix(now.content, []byte(entry.Mark)) && !r.isOriginal(name, now)
-}
-
-// isOriginal reports whether the file from before the agent is in its place.
-func (r *run) isOriginal(name string, now found) bool {
-	copied := r.record.Original(name)
-	if copied == "" || !now.exists || r.Host.Files.Readlink(copied) != now.Link {
-		return false
-	}
-	content, err := r.Host.Files.ReadFile(copied)
-	return now.Link != "" || err == nil && bytes.Equal(content, now.content)
+	return len(now.content) > 0 && !bytes.HasPrefix(now.content, []byte(entry.Mark)) && !r.record.IsOriginal(name)
 }
 
 // keepEdit keeps what is there if the agent did not write it, and says where.
 func (r *run) keepEdit(name string, entry *store.File, now found, change *report.Change) error {
-	if now.Link == "" && (len(now.content) == 0 || entry.Wrote(now.content)) || r.isOriginal(name, now) {
+	if now.Link == "" && (len(now.content) == 0 || entry.Wrote(now.content)) || r.record.IsOriginal(name) {
 		return nil
 	}
 	if r.paths.forgotten[r.paths.key(name)] {
@@ -125,100 +114,4 @@ func (r *run) owe(path, step string, restarts []string) {
 	if _, has := r.Refreshers[step]; has {
 		r.record.Owe(path, []string{refresherOf + step})
 	}
-}
-
-// removal is what it takes to give up a file.
-type removal struct {
-	name   string
-	change report.Change
-	// leave is set if what is at the path is not the agent's to touch.
-	leave bool
-}
-
-// prune takes back those of the named files that no step has asked for. It may be repeated after a crash.
-func (r *run) prune(names []string, step *report.Step) error {
-	var removals []removal
-	for _, name := range names {
-		if r.record.Files[name] != nil && !r.paths.isWanted(name) {
-			planned, err := r.planRemoval(name)
-			if err != nil {
-				return err
-			}
-			removals = append(removals, planned)
-		}
-	}
-	if len(removals) == 0 {
-		return nil
-	}
-	// One write records every owed restart ahead of the changes.
-	if err := r.noteChange(); err != nil {
-		return err
-	}
-	if err := r.record.SaveIndex(); err != nil {
-		return err
-	}
-	for _, planned := range removals {
-		if err := r.takeBack(planned); err != nil {
-			return host.DiskFault(err)
-		}
-		if planned.change.Action != "" {
-			step.Changes = append(step.Changes, planned.change)
-		}
-	}
-	for _, planned := range removals {
-		delete(r.record.Files, planned.name)
-		delete(r.paths.recorded, r.paths.key(planned.name))
-	}
-	// An entry must not outlast its original, or what was restored would pass for an edit.
-	err := r.record.SaveIndex()
-	for _, planned := range removals {
-		if err == nil {
-			err = r.record.DropOriginal(planned.name)
-		}
-	}
-	return err
-}
-
-func (r *run) planRemoval(name string) (removal, error) {
-	entry, original := r.record.Files[name], r.record.Original(name)
-	planned := removal{name: name, change: report.Change{Kind: report.KindFile, Target: entry.Path}}
-	change := &planned.change
-	now, err := r.look(name)
-	if err != nil {
-		return planned, err
-	}
-	// A file in the place of its folder keeps the original out just as well.
-	if now.obstacle() != "" || r.isNewOriginal(name, now) || original != "" && r.noteMissing(r.Host.Dir(name)) != nil {
-		if planned.leave = true; original != "" {
-			change.Action = "keep"
-		}
-		if now.obstacle() == "" {
-			r.owe(entry.Path, entry.Step, entry.Restarts)
-		}
-		return planned, r.keepOriginalAsEdit(name, change)
-	}
-	switch was, _ := r.Host.Files.Stat(original); {
-	case original == "" && now.exists:
-		change.Action = "delete"
-	case original != "" && (!r.isOriginal(name, now) || now.Link == "" && now.Attributes != was.Attributes):
-		change.Action = "restore"
-	default:
-		return planned, nil
-	}
-	r.owe(entry.Path, entry.Step, entry.Restarts)
-	return planned, r.keepEdit(name, entry, now, change)
-}
-
-func (r *run) takeBack(planned removal) error {
-	original := r.record.Original(planned.name)
-	switch {
-	case planned.leave:
-		return r.Host.Files.Remove(r.Host.Temporary(planned.name))
-	case original == "":
-		return r.Host.Files.Remove(planned.name)
-	}
-	if err := r.Host.MakeDirs(r.Host.Dir(planned.name), 0o755); err != nil {
-		return err
-	}
-	return r.Host.Files.Copy(original, planned.name)
 }

@@ -22,7 +22,8 @@ type paths struct {
 	claims   map[string]claim
 	// spared are not pruned, claimed or not; forgotten keep no copy; wantedDirs stay even when empty.
 	spared, forgotten, wantedDirs map[string]bool
-	realDirs                      map[string]string
+	// real gives a path with no link in its folder. A link at the path itself is replaced, not followed.
+	real func(path string) string
 }
 
 type claim struct{ step, spelling string }
@@ -30,7 +31,7 @@ type claim struct{ step, spelling string }
 func newPaths(node host.Host, record *store.Record) *paths {
 	p := &paths{
 		node: node, record: record, recorded: map[string]string{}, ofStep: map[string][]string{},
-		claims: map[string]claim{}, realDirs: map[string]string{},
+		claims: map[string]claim{}, real: node.ParentResolver(),
 		spared: map[string]bool{}, forgotten: map[string]bool{}, wantedDirs: map[string]bool{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(record.Files)) {
@@ -38,15 +39,6 @@ func newPaths(node host.Host, record *store.Record) *paths {
 		p.ofStep[record.Files[name].Step] = append(p.ofStep[record.Files[name].Step], name)
 	}
 	return p
-}
-
-// real has no link in its folder. A link at the path itself is replaced, not followed.
-func (p *paths) real(path string) string {
-	dir := p.node.Dir(path)
-	if p.realDirs[dir] == "" {
-		p.realDirs[dir] = p.node.Resolve(dir)
-	}
-	return p.node.Join(p.realDirs[dir], path[len(dir):])
 }
 
 func (p *paths) key(path string) string { return p.node.Key(p.real(path)) }

@@ -1,16 +1,12 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/store"
@@ -61,39 +57,6 @@ func rollbackTarget(history *store.History, name string) (int, error) {
 		return 0, fault.New(fault.Unclassified, "there is no earlier good state to return to")
 	}
 	return target, nil
-}
-
-// undoFailure puts back the revision in effect, and then gives it the secrets that came with the failed one.
-func (r *run) undoFailure(ctx context.Context, interrupted bool) {
-	cancelled := ctx.Err() == context.Canceled
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
-	defer cancel()
-	revision, at := *r.record.InEffect(), r.record.At
-	if !r.recorder.Current().Changed && !interrupted && r.record.Pending == nil {
-		r.record.Underway = false
-		_ = r.save()
-		return
-	}
-	err := r.asRollbackStep(revision.Name, func(step *report.Step) error {
-		// A full disk must not keep the undo from trying.
-		r.record.Pending, r.record.Underway = nil, true
-		_ = r.record.SaveHistory()
-		if err := r.restore(ctx, step, revision.Steps); err != nil {
-			return err
-		}
-		r.record.Underway = false
-		broughtSecrets := r.record.Source.Revision != revision.Name && r.purpose == applying
-		if err := cmp.Or(r.save(), r.staysUp(ctx, revision.Steps)); err != nil || cancelled || !broughtSecrets {
-			return err
-		}
-		if fresh, err := r.withTodaysSecrets(ctx, revision); err == nil && !fresh.Steps.Equal(revision.Steps) {
-			if err := r.switchTo(ctx, step, at, fresh, r.record.Source.RolledBack); err != nil {
-				step.Warnings = append(step.Warnings, "the latest secrets are not in place: "+err.Error())
-			}
-		}
-		return nil
-	})
-	r.recorder.Update(func(run *report.Run) { run.RolledBack = err == nil })
 }
 
 func (r *run) asRollbackStep(revision string, work func(*report.Step) error) error {
@@ -191,34 +154,4 @@ func (r *run) switchTo(ctx context.Context, step *report.Step, index int, revisi
 		step.Warnings = append(step.Warnings, "the node is back on revision "+history.Current().Name)
 	}
 	return err
-}
-
-// restore brings the node to stored resources, and puts back what an unfinished change did beside them.
-func (r *run) restore(ctx context.Context, step *report.Step, desired store.Desired) error {
-	err := r.restoreAside(step, desired)
-	stop, start := r.servicesToUndo(desired)
-	changes, replayErr := r.inner(restoring).replay(ctx, slices.Concat(store.Desired{stop}, desired, store.Desired{start}))
-	step.Changes = append(step.Changes, changes...)
-	return errors.Join(err, replayErr)
-}
-
-func (r *run) restoreAside(step *report.Step, desired store.Desired) error {
-	wanted := desired.ByPath()
-	for _, path := range slices.Sorted(maps.Keys(r.record.Undo.Files)) {
-		r.record.Owe(path, r.record.Undo.Files[path])
-	}
-	err := r.record.SaveIndex()
-	for _, path := range slices.Sorted(maps.Keys(r.record.Undo.Files)) {
-		change := report.Change{Kind: report.KindFile, Target: path, Action: "restore"}
-		// One that the revision asks for is written anew, and must not pass for an original then.
-		if copied := r.record.Aside(path); copied != "" && wanted[path] == nil {
-			err = errors.Join(err, r.Host.Files.Copy(copied, path))
-		} else if change.Action = "delete"; r.Host.View().Exists(path) && r.paths.entry(path) == nil {
-			err = errors.Join(err, r.Host.Files.Remove(path))
-		} else {
-			continue
-		}
-		step.Changes = append(step.Changes, change)
-	}
-	return host.DiskFault(err)
 }

@@ -6,57 +6,20 @@ import (
 	"context"
 	"sync"
 
-	"github.com/sirupsen/logrus"
-
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/load"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/store"
 )
-
-// Options describes one run.
-type Options struct {
-	Host host.Host
-	// Load reads the config. It gets what the latest run was given, which it may repeat. A failure
-	// is on record like any other.
-	Load func(ctx context.Context, node host.View, latest store.Source) (Graph, error)
-	// LoadRevision gives a revision of the history with today's secrets.
-	LoadRevision func(ctx context.Context, node host.View, latest store.Source, revision store.Revision) (Graph, error)
-	// Refreshers, by step, follow each change to the step's files and their removal, as a restart does.
-	Refreshers map[string]resource.Action
-	// DryRun reports the changes and writes nothing at all.
-	DryRun bool
-	Log    logrus.FieldLogger
-	// Observe, if set, gets the report each time it changes, one call at a time. It must not keep the steps.
-	Observe func(report.Run)
-}
-
-// Graph is a loaded config.
-type Graph struct {
-	// Warnings, and the files and folders that were read, are set even if loading failed.
-	Warnings, Inputs []string
-	// Revision has no resources yet. Its Selection limits the run; a step that is left out counts as done.
-	Revision store.Revision
-	// Steps returns steps that have fetched nothing so far.
-	Steps func(node host.View) []resource.Step
-	// Keep returns what to record of the config's sources. That may shrink as the run goes on.
-	Keep func(node host.View) (store.Source, load.Secrets)
-}
-
-func (g Graph) source(node host.View) store.Source {
-	source, _ := g.Keep(node)
-	return source
-}
 
 // run is one pass over a graph.
 type run struct {
 	Options
 	recorder *report.Recorder
 	purpose  purpose
-	// shown, if set, is an earlier report that stays on the disk if this run has nothing to change.
-	shown *report.Run
+	// earlierReport, if set, stays on the disk if this run has nothing to change.
+	earlierReport *report.Run
 
 	// mu guards the record and the fields below, and is held while files are compared or pruned.
 	mu     sync.Mutex
@@ -67,8 +30,8 @@ type run struct {
 	restarting map[string]bool
 	// wouldRun has the services that a dry run has started or stopped, for its later steps.
 	wouldRun map[string]bool
-	// unready are the services that read a file which could not be compared.
-	unready       []string
+	// lackingFiles are the services that read a file which could not be compared.
+	lackingFiles  []string
 	wantedSysctls map[string]bool
 	// movedServer is set once a file that names a server has changed.
 	movedServer bool
@@ -89,6 +52,9 @@ const (
 	// repairing is restoring that removes nothing.
 	repairing
 )
+
+// replays reports whether the pass applies stored resources, and not a config.
+func (r *run) replays() bool { return r.purpose == restoring || r.purpose == repairing }
 
 // Run brings the host to what the steps want. Whatever happens, it returns a finished report,
 // which is also on the disk unless this is a dry run or another run holds the lock.
@@ -111,7 +77,7 @@ func Run(ctx context.Context, options Options) report.Run {
 
 // open gives work the lock and the record, and turns its outcome into a report. A newer agent's
 // record is refused before work can write anything, a report included.
-func open(ctx context.Context, options Options, ask asking, work func(context.Context, *run) error) report.Run {
+func open(ctx context.Context, options Options, ask whileWaiting, work func(context.Context, *run) error) report.Run {
 	r := newRun(options, applying)
 	if options.DryRun {
 		r.Host.Files = host.NewOverlay(options.Host.Layout, options.Host.Files)
@@ -130,8 +96,8 @@ func open(ctx context.Context, options Options, ask asking, work func(context.Co
 	}
 	result := r.recorder.Finish(r.guard(func() (err error) {
 		if r.record, err = store.Open(r.Host); err == nil {
+			err = r.record.Recover()
 			r.recorder.Warn(r.record.Notices...)
-			err = r.record.Tidy()
 		}
 		if err != nil {
 			if fault.CodeOf(err) != fault.State {
@@ -143,8 +109,8 @@ func open(ctx context.Context, options Options, ask asking, work func(context.Co
 		defer r.nameRevision()
 		return work(ctx, r)
 	}))
-	if r.shown != nil && result.Result == report.ResultSucceeded && !result.Changed {
-		report.Save(r.Host, r.Log, *r.shown)
+	if r.earlierReport != nil && result.Result == report.ResultSucceeded && !result.Changed {
+		report.Save(r.Host, r.Log, *r.earlierReport)
 	}
 	return result
 }
@@ -179,47 +145,4 @@ func (r *run) view() host.View {
 	view := r.Host.View()
 	view.Managed = r.record.Managed()
 	return view
-}
-
-// execution is a graph that is ready to run.
-type execution struct {
-	steps []resource.Step
-	// leftOut says why for each step that is.
-	leftOut map[string]string
-}
-
-func (r *run) prepare(graph Graph) (e execution, err error) {
-	if e.steps, err = Order(graph.Steps(r.view())); err == nil {
-		e.leftOut, err = selectSteps(e.steps, graph.Revision.Selection)
-	}
-	return e, err
-}
-
-// execute returns all that the node is now asked to be. The failure of a step is in the report.
-func (r *run) execute(ctx context.Context, e execution) (desired store.Desired, finished bool) {
-	finished = r.schedule(ctx, e.steps, e.leftOut) && (len(e.leftOut) > 0 || r.cleanUp(ctx))
-	if finished && len(e.leftOut) == 0 {
-		r.record.Incomplete = false
-	}
-	return r.record.Desired().With(e.steps, r.plans), finished
-}
-
-// rehearse is a dry run of the graph on the node as it would be without drift, since plans read the disk.
-func rehearse(ctx context.Context, options Options, purpose purpose, graph Graph) (store.Desired, report.Run) {
-	var desired store.Desired
-	options.DryRun, options.Observe = true, nil
-	result := open(ctx, options, nil, func(ctx context.Context, r *run) error {
-		r.purpose = purpose
-		for _, file := range r.record.Desired().Files() {
-			if !file.Keep {
-				_ = r.write(*file, r.paths.real(file.Path))
-			}
-		}
-		e, err := r.prepare(graph)
-		if err == nil {
-			desired, _ = r.execute(ctx, e)
-		}
-		return err
-	})
-	return desired, result
 }

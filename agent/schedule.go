@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"azure-node-agent/agent/report"
-	"azure-node-agent/agent/retry"
-
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/retry"
+	"azure-node-agent/agent/store"
 )
 
 // ending is how a step ended, readable once done is closed.
@@ -85,4 +85,13 @@ func (r *run) runStep(ctx context.Context, step resource.Step) (blocker string) 
 		r.recorder.Update(func(run *report.Run) { run.Held = blocker })
 	}
 	return blocker
+}
+
+// execute returns all that the node is now asked to be. The failure of a step is in the report.
+func (r *run) execute(ctx context.Context, e execution) (desired store.Desired, finished bool) {
+	finished = r.schedule(ctx, e.steps, e.leftOut) && (len(e.leftOut) > 0 || r.cleanUp(ctx))
+	if finished && len(e.leftOut) == 0 {
+		r.record.Incomplete = false
+	}
+	return r.record.Desired().With(e.steps, r.plans), finished
 }

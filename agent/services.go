@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/report"
-
-	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 )
 
@@ -33,13 +32,13 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 	}
 	changedFiles := slices.Clone(r.record.OwedRestarts[service.Name])
 	r.restarting[step.Name] = r.restarting[step.Name] || now.Running && len(changedFiles) > 0
-	unready := slices.Contains(r.unready, service.Name)
+	lacksFile := slices.Contains(r.lackingFiles, service.Name)
 	r.mu.Unlock()
 	if service.Binary != "" && now.Running && replacedUnder(r.Host.Files, now.PID, service.Binary) {
 		changedFiles = slices.Compact(slices.Sorted(slices.Values(append(changedFiles, service.Binary))))
 	}
 	// A service that runs is not restarted onto a file that could not be put right.
-	owed, active := len(changedFiles) > 0 && (!unready || !now.Running), now.Running || now.Starting
+	owed, active := len(changedFiles) > 0 && (!lacksFile || !now.Running), now.Running || now.Starting
 
 	add := func(action, detail string, do func(context.Context, string) error) {
 		change := &report.Change{Kind: report.KindService, Target: service.Name, Action: action, Detail: detail}
@@ -72,7 +71,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 		add("start", "", manager.Start)
 	}
 	if owed {
-		operations = r.thenSettle(operations, service.Name, changedFiles)
+		operations = r.thenMarkRead(operations, service.Name, changedFiles)
 	}
 	switch {
 	case now.Static:
@@ -87,8 +86,8 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 	return operations, nil
 }
 
-// thenSettle has the last operation, if it succeeds, record that the service has read the files.
-func (r *run) thenSettle(operations []operation, service string, files []string) []operation {
+// thenMarkRead has the last operation, if it succeeds, record that the service has read the files.
+func (r *run) thenMarkRead(operations []operation, service string, files []string) []operation {
 	if len(operations) == 0 {
 		operations = []operation{{apply: func(context.Context) error { return nil }}}
 	}
@@ -111,7 +110,7 @@ func (r *run) noteService(name string, now host.ServiceStatus) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	undo := &r.record.Undo
-	if _, noted := undo.Services[name]; noted || r.purpose >= restoring || r.record.InEffect() == nil {
+	if _, noted := undo.Services[name]; noted || r.replays() || r.record.InEffect() == nil {
 		return
 	}
 	if undo.Services == nil {
@@ -138,7 +137,7 @@ func (r *run) compareRefreshers(steps ...string) (operations []operation) {
 		action, has := r.Refreshers[step]
 		if files := r.record.OwedRestarts[refresherOf+step]; has && len(files) > 0 && r.Host.System != nil {
 			op := r.live(&report.Change{Kind: report.KindAction, Target: action.Name, Action: "run"}, action.Run)
-			operations = append(operations, r.thenSettle([]operation{op}, refresherOf+step, slices.Clone(files))...)
+			operations = append(operations, r.thenMarkRead([]operation{op}, refresherOf+step, slices.Clone(files))...)
 		}
 	}
 	return operations

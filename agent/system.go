@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"azure-node-agent/agent/report"
-	"azure-node-agent/agent/store"
-
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/store"
 )
 
 // systemResourceName is empty for files and directories.

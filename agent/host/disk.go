@@ -7,11 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
-
-	"azure-node-agent/agent/fault"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -186,6 +182,8 @@ func (d Disk) Remove(path string) error {
 	return d.syncParent(located)
 }
 
+const temporarySuffix = ".agent-tmp"
+
 // temporaryName is fixed, so that crashes cannot pile files up; the run's lock makes that safe.
 // Kubelet, systemd and CNI all pass over a name like this.
 func temporaryName(path string) string {
@@ -193,12 +191,15 @@ func temporaryName(path string) string {
 }
 
 func temporaryBase(name string) string {
-	const suffix, longest = ".agent-tmp", 255
-	if len(name) >= longest-len(suffix) {
+	const longest = 255
+	if len(name) >= longest-len(temporarySuffix) {
 		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	}
-	return "." + name + suffix
+	return "." + name + temporarySuffix
 }
+
+// IsTemporary reports whether the path is that of a write which was cut short.
+func IsTemporary(path string) bool { return strings.HasSuffix(path, temporarySuffix) }
 
 // Temporary returns where a write of path that was cut short has left its content.
 func (l Layout) Temporary(path string) string {
@@ -271,32 +272,4 @@ func (d Disk) do(operation, path string, call func() error) error {
 		}
 	}
 	return call()
-}
-
-// IsMissing reports whether the error says that nothing is at a path, as when a file is in its parent's place.
-func IsMissing(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// DiskFault gives an error of the file system its exit code and remedy. It returns nil for nil.
-func DiskFault(err error) error {
-	if err == nil {
-		return nil
-	}
-	failure := fault.New(fault.Disk, "%w", err)
-	switch {
-	case fault.RemedyOf(err) != "":
-	case IsFull(err):
-		return failure.Fix("free some space and run again; no file was left half-written")
-	case errors.Is(err, syscall.EROFS):
-		return failure.Fix("mount that file system read-write and run again")
-	case errors.Is(err, fs.ErrPermission):
-		return failure.Fix("run as %s, or give --root a folder of your own", Superuser())
-	}
-	return failure
-}
-
-// IsFull reports whether the error says that a disk or a quota is full.
-func IsFull(err error) bool {
-	return slices.ContainsFunc(fullErrors, func(full error) bool { return errors.Is(err, full) })
 }

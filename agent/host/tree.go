@@ -11,10 +11,24 @@ import (
 const mostLinks = 40
 
 // Resolve returns the path with no link in it. What does not exist is left as it is.
-func (h Host) Resolve(path string) string { return resolve(h.Layout, h.Files.Readlink, path, new(mostLinks)) }
+func (h Host) Resolve(path string) string {
+	return resolve(h.Layout, h.Files.Readlink, path, new(mostLinks))
+}
 
 // ResolveParent is Resolve, except that a link in the last element stays.
-func (h Host) ResolveParent(path string) string { return h.inside(h.Resolve(h.Dir(path)), path) }
+func (h Host) ResolveParent(path string) string { return h.ParentResolver()(path) }
+
+// ParentResolver returns a ResolveParent for many paths, which looks at each folder only once.
+func (h Host) ParentResolver() func(path string) string {
+	realDirs := map[string]string{}
+	return func(path string) string {
+		dir := h.Dir(path)
+		if realDirs[dir] == "" {
+			realDirs[dir] = h.Resolve(dir)
+		}
+		return h.inside(realDirs[dir], path)
+	}
+}
 
 func resolve(layout Layout, readlink func(string) string, name string, linksLeft *int) string {
 	if layout.Dir(name) == name {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
+
+	"github.com/sirupsen/logrus"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
@@ -75,4 +78,37 @@ func asKilled(report Run) Run {
 		}
 	}
 	return report
+}
+
+// Save returns no error: a report that cannot be written is no reason to leave a node unprovisioned.
+func Save(node host.Host, log logrus.FieldLogger, report Run) {
+	path, private := Path(node.Layout), host.Attributes{Mode: 0o600}
+	if report.Result == ResultRunning {
+		// Progress is written often, so it is kept small and not synced.
+		for i := range report.Steps {
+			report.Steps[i].Changes = withoutDiffs(report.Steps[i].Changes)
+		}
+		_ = node.Files.WriteVolatile(path, encode(report), private)
+		return
+	}
+	if err := node.Files.WriteFile(path, encode(report), private); err != nil {
+		log.Warnf("cannot save the report: %v", err)
+		// An earlier run's must not pass for this one's. The room that it took is enough for one without steps.
+		if report.Steps = []Step{}; node.Files.Remove(path) == nil {
+			_ = node.Files.WriteFile(path, encode(report), private)
+		}
+	}
+}
+
+func encode(report Run) []byte {
+	content, _ := json.Marshal(report)
+	return append(content, '\n')
+}
+
+func withoutDiffs(changes []Change) []Change {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Diff = ""
+	}
+	return changes
 }

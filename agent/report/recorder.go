@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -228,39 +227,6 @@ func (r *Recorder) persist(version int) {
 		r.written = latest
 		save(r.Current())
 	}
-}
-
-// Save returns no error: a report that cannot be written is no reason to leave a node unprovisioned.
-func Save(node host.Host, log logrus.FieldLogger, report Run) {
-	path, private := Path(node.Layout), host.Attributes{Mode: 0o600}
-	if report.Result == ResultRunning {
-		// Progress is written often, so it is kept small and not synced.
-		for i := range report.Steps {
-			report.Steps[i].Changes = withoutDiffs(report.Steps[i].Changes)
-		}
-		_ = node.Files.WriteVolatile(path, encode(report), private)
-		return
-	}
-	if err := node.Files.WriteFile(path, encode(report), private); err != nil {
-		log.Warnf("cannot save the report: %v", err)
-		// An earlier run's must not pass for this one's. The room that it took is enough for one without steps.
-		if report.Steps = []Step{}; node.Files.Remove(path) == nil {
-			_ = node.Files.WriteFile(path, encode(report), private)
-		}
-	}
-}
-
-func encode(report Run) []byte {
-	content, _ := json.Marshal(report)
-	return append(content, '\n')
-}
-
-func withoutDiffs(changes []Change) []Change {
-	changes = slices.Clone(changes)
-	for i := range changes {
-		changes[i].Diff = ""
-	}
-	return changes
 }
 
 func redactAll(texts []string) (redacted []string) {

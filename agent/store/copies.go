@@ -1,16 +1,11 @@
 package store
 
 import (
-	"errors"
-	"slices"
+	"bytes"
 	"strings"
 
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/secret"
 )
-
-// A program that fights the agent over a file must not fill the disk.
-const editsPerFile = 100
 
 // copyOf puts a path of the node's below one of the record's folders.
 func (r *Record) copyOf(folder, path string) string {
@@ -44,6 +39,26 @@ func (r *Record) copy(folder, path string) error {
 
 // Original returns where the file that the agent replaced is kept, or "" if there was none.
 func (r *Record) Original(path string) string { return r.ifExists(r.copyOf(originals, path)) }
+
+// IsOriginal reports whether the file from before the agent is in its place.
+func (r *Record) IsOriginal(path string) bool {
+	copied, link := r.Original(path), r.node.Files.Readlink(path)
+	if copied == "" || r.node.Files.Readlink(copied) != link {
+		return false
+	}
+	kept, _ := r.readRegular(copied)
+	now, isFile := r.readRegular(path)
+	return link != "" || isFile && bytes.Equal(kept, now)
+}
+
+// readRegular does not wait on a pipe.
+func (r *Record) readRegular(path string) (content []byte, ok bool) {
+	if info, err := r.node.Files.Stat(path); err != nil || info.Special {
+		return nil, false
+	}
+	content, err := r.node.Files.ReadFile(path)
+	return content, err == nil
+}
 
 // KeepOriginal keeps what is at the path now as what was there before the agent.
 func (r *Record) KeepOriginal(path string) error { return r.copy(originals, path) }
@@ -81,85 +96,4 @@ func (r *Record) ifExists(path string) string {
 		return path
 	}
 	return ""
-}
-
-// KeepEdit keeps a version of the file that someone else wrote, which is now at from, and returns
-// where. The copy outlasts a reset, so the agent's own secrets are masked in it.
-func (r *Record) KeepEdit(file *File, from string) (string, error) {
-	var content []byte
-	link := r.node.Files.Readlink(from)
-	if link == "" {
-		var err error
-		if content, err = r.node.Files.ReadFile(from); err != nil {
-			return "", host.DiskFault(err)
-		}
-		content = r.withoutSecrets(file, content)
-	}
-	name := Digest(slices.Concat([]byte(file.Path+"\x00"+link), content))[:12]
-	to := r.copyOf(r.node.Join(edits, name), file.Path)
-	err := r.node.MakeDirs(r.node.Dir(to), 0o700)
-	if err == nil && link != "" {
-		err = r.node.Files.Symlink(to, link)
-	} else if err == nil {
-		err = r.node.Files.WriteFile(to, content, private)
-	}
-	file.Edits = append(slices.DeleteFunc(file.Edits, func(other string) bool { return other == name }), name)
-	if err == nil && len(file.Edits) > editsPerFile {
-		err = r.node.RemoveAll(r.path(edits, file.Edits[0]))
-		file.Edits = file.Edits[1:]
-	}
-	return to, host.DiskFault(err)
-}
-
-func (r *Record) withoutSecrets(file *File, content []byte) []byte {
-	secrets := slices.Clone(file.Writing)
-	for _, revision := range r.all() {
-		for _, wanted := range revision.Steps.Files() {
-			if wanted.Path == file.Path && wanted.IsSecret() {
-				secrets = append(secrets, string(wanted.Content))
-			}
-		}
-	}
-	return []byte(secret.Hide(string(content), secrets...))
-}
-
-// Forget removes every copy of a file that may hold a credential which the node has given up.
-func (r *Record) Forget(path, realPath string) error {
-	err := errors.Join(r.DropOriginal(path), r.DropOriginal(realPath))
-	names, _ := r.node.Files.ReadDir(r.path(edits))
-	for _, name := range names {
-		if r.ifExists(r.copyOf(r.node.Join(edits, name), path)) != "" {
-			err = errors.Join(err, host.DiskFault(r.node.RemoveAll(r.path(edits, name))))
-		}
-	}
-	return err
-}
-
-// Each action that has run has a small file, so that recording one costs the same however many there are.
-func (r *Record) actionPath(action string) string { return r.path(actions, Digest([]byte(action))) }
-
-// HasRun reports whether the action has succeeded with this definition.
-func (r *Record) HasRun(action, definition string) bool {
-	content, _ := r.node.Files.ReadFile(r.actionPath(action))
-	return string(content) == Digest([]byte(definition))
-}
-
-// MarkRun records an action's success.
-func (r *Record) MarkRun(action, definition string) error {
-	return host.DiskFault(r.markRun(action, Digest([]byte(definition))))
-}
-
-func (r *Record) markRun(action, digest string) error {
-	if err := r.node.MakeDirs(r.path(actions), 0o700); err != nil {
-		return err
-	}
-	return r.node.Files.WriteFile(r.actionPath(action), []byte(digest), private)
-}
-
-// ForgetMachine drops all that was true only of the VM that this disk came from.
-func (r *Record) ForgetMachine() error {
-	r.Revisions, r.At, r.Pending, r.Undo = nil, 0, nil, Undo{}
-	clear(r.Sysctls)
-	err := errors.Join(r.node.RemoveAll(r.path(actions)), r.node.RemoveAll(r.path(setAside)))
-	return errors.Join(host.DiskFault(err), r.SaveHistory())
 }

@@ -107,26 +107,29 @@ func (d Desired) FilledFrom(now Desired) Desired {
 	return now.With(steps, plans)
 }
 
-// Files yields each file with its step's name.
-func (d Desired) Files() iter.Seq2[string, *resource.File] {
-	return func(yield func(string, *resource.File) bool) {
-		for _, step := range d {
-			for _, r := range step.Resources {
-				if r.File != nil && !yield(step.Name, r.File) {
-					return
-				}
+// all yields each resource with its step's name.
+func (d Desired) all(yield func(string, Resource) bool) {
+	for _, step := range d {
+		for _, r := range step.Resources {
+			if !yield(step.Name, r) {
+				return
 			}
 		}
 	}
 }
 
+// Files yields each file with its step's name.
+func (d Desired) Files() iter.Seq2[string, *resource.File] {
+	return func(yield func(string, *resource.File) bool) {
+		d.all(func(step string, r Resource) bool { return r.File == nil || yield(step, r.File) })
+	}
+}
+
 // Services lists those that the steps name.
 func (d Desired) Services() (services []resource.Service) {
-	for _, step := range d {
-		for _, r := range step.Resources {
-			if r.Service != nil {
-				services = append(services, *r.Service)
-			}
+	for _, r := range d.all {
+		if r.Service != nil {
+			services = append(services, *r.Service)
 		}
 	}
 	return services
@@ -134,13 +137,11 @@ func (d Desired) Services() (services []resource.Service) {
 
 // Paths lists the files and directories.
 func (d Desired) Paths() (paths []string) {
-	for _, step := range d {
-		for _, r := range step.Resources {
-			if r.File != nil {
-				paths = append(paths, r.File.Path)
-			} else if r.Directory != nil {
-				paths = append(paths, r.Directory.Path)
-			}
+	for _, r := range d.all {
+		if r.File != nil {
+			paths = append(paths, r.File.Path)
+		} else if r.Directory != nil {
+			paths = append(paths, r.Directory.Path)
 		}
 	}
 	return paths
@@ -159,19 +160,17 @@ func (d Desired) ByPath() map[string]*resource.File {
 func (d Desired) Equal(other Desired) bool { return slices.Equal(d.outline(), other.outline()) }
 
 func (d Desired) outline() (parts []string) {
-	for _, step := range d {
-		for _, r := range step.Resources {
-			switch {
-			case r.File != nil:
-				r.File = &resource.File{Path: r.File.Path, Content: r.File.Content, Mode: r.File.Mode, Owner: r.File.Owner}
-			case r.Service != nil && r.Service.State != resource.Running:
-				continue
-			case r.Service != nil:
-				r.Service = &resource.Service{Name: r.Service.Name}
-			}
-			encoded, _ := json.Marshal(r)
-			parts = append(parts, string(encoded))
+	for _, r := range d.all {
+		switch {
+		case r.File != nil:
+			r.File = &resource.File{Path: r.File.Path, Content: r.File.Content, Mode: r.File.Mode, Owner: r.File.Owner}
+		case r.Service != nil && r.Service.State != resource.Running:
+			continue
+		case r.Service != nil:
+			r.Service = &resource.Service{Name: r.Service.Name}
 		}
+		encoded, _ := json.Marshal(r)
+		parts = append(parts, string(encoded))
 	}
 	slices.Sort(parts)
 	return parts

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/load"
 )
 
@@ -147,4 +149,12 @@ func (h *History) all() []Revision {
 		return h.Revisions
 	}
 	return append([]Revision{*h.Pending}, h.Revisions...)
+}
+
+// ForgetMachine drops all that was true only of the VM that this disk came from.
+func (r *Record) ForgetMachine() error {
+	r.Revisions, r.At, r.Pending, r.Undo = nil, 0, nil, Undo{}
+	clear(r.Sysctls)
+	err := errors.Join(r.node.RemoveAll(r.path(actions)), r.node.RemoveAll(r.path(setAside)))
+	return errors.Join(host.DiskFault(err), r.SaveHistory())
 }

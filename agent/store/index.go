@@ -2,9 +2,7 @@ package store
 
 import (
 	"bytes"
-	"maps"
 	"slices"
-	"strings"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -115,67 +113,3 @@ func (f *File) Describe(step string, wanted resource.File, onDisk []byte) {
 
 // Wrote reports whether the content is a version of the agent's.
 func (f *File) Wrote(content []byte) bool { return slices.Contains(f.Digests, Digest(content)) }
-
-// mergeAliases leaves one entry for a file that a link has given two names. The original is that
-// of the name which came first, since the other found the agent's own file there.
-func (r *Record) mergeAliases() error {
-	named, realDirs := map[string]string{}, map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(r.Files)) {
-		dir := r.node.Dir(name)
-		if realDirs[dir] == "" {
-			realDirs[dir] = r.node.Resolve(dir)
-		}
-		key := r.node.Key(r.node.Join(realDirs[dir], name[len(dir):]))
-		first := named[key]
-		if named[key] = name; first == "" {
-			continue
-		}
-		second := name
-		if content, err := r.node.Files.ReadFile(r.Original(first)); err == nil && r.Files[second].Wrote(content) {
-			first, second = second, first
-		}
-		if original := r.Original(second); original != "" {
-			if _, err := r.KeepEdit(r.Files[second], original); err != nil {
-				return err
-			}
-		}
-		r.Files[first].Digests, named[key] = append(r.Files[first].Digests, r.Files[second].Digests...), first
-		delete(r.Files, second)
-	}
-	return nil
-}
-
-// rebuildIndex goes by the history and the originals. Every restart may have been owed.
-func (r *Record) rebuildIndex() {
-	r.Index = newIndex()
-	r.Incomplete = r.Underway || r.Current() == nil
-	r.notice(r.index.path + " is corrupt, and is rebuilt; services restart once")
-	for _, copied := range r.node.Walk(r.path(originals)) {
-		if path := r.copiedFrom(originals, copied); !strings.HasSuffix(path, ".agent-tmp") {
-			r.Files[path] = &File{Path: path}
-		}
-	}
-	if r.Current() == nil {
-		return
-	}
-	for step, wanted := range r.Current().Steps.Files() {
-		path := wanted.Path
-		if r.Files[path] == nil {
-			path = r.node.ResolveParent(path)
-		}
-		if wanted.Keep && r.Files[path] == nil {
-			continue
-		}
-		r.Files[path] = &File{}
-		r.Files[path].Describe(step, *wanted, wanted.Content)
-		r.Owe(wanted.Path, wanted.Restarts)
-	}
-}
-
-// keepCorruptIndex makes a copy for whoever looks into the damage, unless that would keep a secret.
-func (r *Record) keepCorruptIndex() error {
-	if content, _ := r.node.Files.ReadFile(r.index.path); content != nil && !bytes.Contains(content, []byte(`"writing"`)) {
-		return r.node.Files.WriteFile(r.index.path+".corrupt", content, private)
-	}
-	return nil
-}

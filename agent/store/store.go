@@ -110,41 +110,6 @@ func Paths(layout host.Layout) []string {
 	return []string{layout.Join(layout.Paths.StateDir, indexName), layout.Join(layout.Paths.StateDir, historyName)}
 }
 
-// Tidy removes what only an unfinished change needs, and what a crash has left.
-func (r *Record) Tidy() error {
-	err := r.removeFormatOne()
-	if r.Underway {
-		for path := range r.Files {
-			err = errors.Join(err, r.node.Files.Remove(r.node.Temporary(path)))
-		}
-		return host.DiskFault(err)
-	}
-	for _, file := range r.Files {
-		file.Writing = nil
-	}
-	if r.Pending == nil {
-		r.Undo = Undo{}
-		err = errors.Join(err, r.node.RemoveAll(r.path(setAside)))
-	}
-	return errors.Join(host.DiskFault(err), r.SaveIndex())
-}
-
-// Erase removes the record. It spares the lock, which another run may be waiting for, and the edits.
-func (r *Record) Erase() error {
-	names, _ := r.node.Files.ReadDir(r.node.Paths.StateDir)
-	// The index goes last, and each mirror before its document, so that a crash brings nothing back.
-	order := append([]string{historyName + mirrorSuffix, historyName, indexName + mirrorSuffix}, names...)
-	for _, name := range order {
-		if name == lockName || name == edits || name == indexName {
-			continue
-		}
-		if err := r.node.RemoveAll(r.path(name)); err != nil {
-			return host.DiskFault(err)
-		}
-	}
-	return host.DiskFault(r.node.Files.Remove(r.index.path))
-}
-
 // MakeDir makes sure that the state folder exists, and that only root may enter it.
 func MakeDir(node host.Host) error {
 	dir, rootOnly := node.Paths.StateDir, host.Attributes{Mode: 0o700}

@@ -63,7 +63,7 @@ func (m *model) play(s step) (killed bool) {
 	m.checkNothingLost(before)
 	m.checkNothingLeaked(said + m.disk[stateDir+"/report.json"].Content)
 	if !result.killed {
-		m.checkEditsAreNamed(before, m.node.log.String()+string(must.Value(json.Marshal(result.Run))))
+		m.checkEditsAreNamed(before, string(must.Value(json.Marshal(result.Run))))
 	}
 	if predicted != nil {
 		m.checkPrediction(*predicted, result.Run)

@@ -173,7 +173,10 @@ func (m *model) mayBeInTheWay() bool {
 			return true
 		}
 	}
-	return len(m.byHand[fileOrFolder])+len(m.byHand[fileOrFolder+"/b"]) > 0
+	// Containerd's step refuses a link to nothing. Without the index, the agent cannot tell that a folder is its own.
+	dangles := func(e entry) bool { return strings.HasPrefix(e.Content, "../") }
+	return slices.ContainsFunc(m.byHand[containerdConfig], dangles) || m.lostIndex && m.disk[fileOrFolder].Mode.IsDir() ||
+		len(m.byHand[fileOrFolder])+len(m.byHand[fileOrFolder+"/b"]) > 0
 }
 
 // differences says how the node is not what the config asks for. It passes over what has drifted.
@@ -255,11 +258,16 @@ func (m *model) checkNothingLost(before tree) {
 	}
 }
 
+// checkEditsAreNamed is for those that the command has taken from their places.
 func (m *model) checkEditsAreNamed(before tree, said string) {
 	m.t.Helper()
-	for _, path := range m.disk.paths() {
-		if within(path, editsDir) && !m.disk[path].Mode.IsDir() && !before[path].exists() && !strings.Contains(said, path) {
-			m.t.Fatalf("nothing names the edit that is kept as %s", path)
+	isKept := func(path string) bool { return within(path, editsDir) }
+	isNamed := func(path string) bool { return strings.Contains(said, path) }
+	for mark, path := range m.marks {
+		now := m.disk.holders(func(content string) bool { return strings.Contains(content, mark) })
+		moved := strings.Contains(before[path].Content, mark) && len(now) > 0 && isKept(now[0]) && isKept(now[len(now)-1])
+		if moved && !slices.ContainsFunc(now, isNamed) {
+			m.t.Fatalf("nothing says that the edit of %s is kept as %v", path, now)
 		}
 	}
 }
@@ -314,7 +322,7 @@ func (m *model) checkReset() {
 		switch {
 		case path == stateDir || path == stateDir+"/lock" || within(path, editsDir) || m.isForeign(path):
 		case m.lostIndex && found.Mode.IsDir() && !within(path, stateDir):
-		case m.forgetful && !m.first[path].exists():
+		case m.forgetful && !within(path, stateDir):
 		default:
 			m.t.Fatalf("after the reset %s is %v, and at first it was %v", path, found, m.first[path])
 		}
@@ -335,7 +343,7 @@ type losses struct {
 	// Without the index, empty folders may outlast a reset. Without the history, there is no way back.
 	lostIndex, lostHistory bool
 	// forgetful is set if the index was lost when the history could not stand in. Files that no later config
-	// names may then stay, secrets included. No original and no edit is lost even so.
+	// names may then stay, secrets included, and an original may be kept as an edit. None is lost even so.
 	forgetful bool
 	// unannounced is set from a loss until the next command, which must tell of it.
 	unannounced bool

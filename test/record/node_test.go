@@ -87,9 +87,9 @@ type node struct {
 	*pool
 	*system
 	// inputs holds the config and its secret files. configs is empty if that is the default place.
-	inputs  string
-	configs []string
-	log     strings.Builder
+	inputs     string
+	configs    []string
+	log        strings.Builder
 	wholeGraph bool
 }
 

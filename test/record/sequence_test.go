@@ -24,7 +24,7 @@ var sequences = flag.Int("sequences", 100, "how many sequences to draw; -rapid.s
 type image struct {
 	// WholeGraph runs every step of a worker, which costs several times as much as the main ones.
 	WholeGraph, VolatileInputs bool
-	Files          []edit
+	Files                      []edit
 }
 
 // step is an event, a command, or one after the other.
@@ -121,19 +121,29 @@ func drawSettings(t *rapid.T) *settings {
 	}
 	for _, choices := range [][]string{filePaths[:1], filePaths[1:3], filePaths[3:5], filePaths[5:]} {
 		if oneOf(t, false, true) {
-			s.Files = append(s.Files, fileSetting{
+			file := fileSetting{
 				Path: oneOf(t, choices...), Content: oneOf(t, "one\n", "two\n"), Mode: oneOf(t, modes...),
 				Secret: oneOf(t, "", "", "", inline, fromFile, fromEnv),
-			})
+			}
+			if file.Mode&0o004 == 0 {
+				// The loader takes a change of this for a rotation, which no undo takes back.
+				file.Content = "private\n"
+			}
+			s.Files = append(s.Files, file)
 		}
 	}
 	return s
 }
 
 func drawEdit(t *rapid.T) edit {
-	return edit{Path: oneOf(t, editPaths...), Mode: oneOf(t, modes...), Kind: oneOf(t,
+	e := edit{Path: oneOf(t, editPaths...), Mode: oneOf(t, modes...), Kind: oneOf(t,
 		appendTo, appendTo, appendTo, appendTo, replace, replace, labelled, labelled, remove, remove,
 		linkToFile, linkToFile, danglingLink, oneOf(t, linkToFolder, folderInPlace))}
+	if e.Path == fileOrFolder && (e.Kind == linkToFolder || e.Kind == danglingLink) {
+		// The model knows the real paths only behind the image's own link.
+		e.Kind = folderInPlace
+	}
+	return e
 }
 
 func drawDamage(t *rapid.T) *damage {

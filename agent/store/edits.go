@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"slices"
+
+	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/secret"
+)
+
+// A program that fights the agent over a file must not fill the disk.
+const editsPerFile = 100
+
+// KeepEdit keeps a version of the file that someone else wrote, which is now at from, and returns
+// where. The copy outlasts a reset, so the agent's own secrets are masked in it.
+func (r *Record) KeepEdit(file *File, from string) (string, error) {
+	var content []byte
+	link := r.node.Files.Readlink(from)
+	if link == "" {
+		var err error
+		if content, err = r.node.Files.ReadFile(from); err != nil {
+			return "", host.DiskFault(err)
+		}
+		content = r.withoutSecrets(file, content)
+	}
+	name := Digest(slices.Concat([]byte(file.Path+"\x00"+link), content))[:12]
+	to := r.copyOf(r.node.Join(edits, name), file.Path)
+	err := r.node.MakeDirs(r.node.Dir(to), 0o700)
+	if err == nil && link != "" {
+		err = r.node.Files.Symlink(to, link)
+	} else if err == nil {
+		err = r.node.Files.WriteFile(to, content, private)
+	}
+	file.Edits = append(slices.DeleteFunc(file.Edits, func(other string) bool { return other == name }), name)
+	if err == nil && len(file.Edits) > editsPerFile {
+		err = r.node.RemoveAll(r.path(edits, file.Edits[0]))
+		file.Edits = file.Edits[1:]
+	}
+	return to, host.DiskFault(err)
+}
+
+func (r *Record) withoutSecrets(file *File, content []byte) []byte {
+	secrets := slices.Clone(file.Writing)
+	for _, revision := range r.all() {
+		for _, wanted := range revision.Steps.Files() {
+			if wanted.Path == file.Path && wanted.IsSecret() {
+				secrets = append(secrets, string(wanted.Content))
+			}
+		}
+	}
+	return []byte(secret.Hide(string(content), secrets...))
+}
+
+// Forget removes every copy of a file that may hold a credential which the node has given up.
+func (r *Record) Forget(path, realPath string) error {
+	err := errors.Join(r.DropOriginal(path), r.DropOriginal(realPath))
+	names, _ := r.node.Files.ReadDir(r.path(edits))
+	for _, name := range names {
+		if r.ifExists(r.copyOf(r.node.Join(edits, name), path)) != "" {
+			err = errors.Join(err, host.DiskFault(r.node.RemoveAll(r.path(edits, name))))
+		}
+	}
+	return err
+}
