@@ -125,7 +125,9 @@ func TestASignalUndoesTheChangeAndTheDaemonTriesAgain(t *testing.T) {
 		cancel(fault.New(143, "terminated"))
 		return ctx.Err()
 	}}
-	steps := []resource.Step{wants("a", nil, file("/etc/f", "new", "kubelet")), kubelet, wants("b", []string{"kubelet"}, signal)}
+	steps := []resource.Step{
+		wants("a", nil, file("/etc/f", "new", "kubelet")), kubelet, wants("b", []string{"kubelet"}, signal),
+	}
 	run := agent.Run(ctx, m.options(steps...))
 	equal(t, "outcome", []any{run.ExitCode, run.RolledBack, m.seen["kubelet"]["/etc/f"]}, []any{143, true, "0644 old"})
 	m.follow(t, steps...)

@@ -113,7 +113,9 @@ func TestLosingTheServiceManagerIsNotTheChangesFault(t *testing.T) {
 }
 
 func TestDiskFaultsSayWhatToDo(t *testing.T) {
-	for cause, remedy := range map[error]string{syscall.ENOSPC: "free some space", syscall.EROFS: "read-write", syscall.EACCES: "run as root"} {
+	for cause, remedy := range map[error]string{
+		syscall.ENOSPC: "free some space", syscall.EROFS: "read-write", syscall.EACCES: "run as root",
+	} {
 		m := newMachine(t.TempDir())
 		m.mustRun(t, wants("a", nil, file("/etc/f", "old")))
 		m.before = func(operation, path string) error {

@@ -26,7 +26,8 @@ import (
 var records = []string{"state.json", "revisions.json", "report.json", "daemon.json"}
 
 func version(content string, more ...resource.Resource) []resource.Step {
-	return []resource.Step{wants("a", nil, append(more, file("/etc/f0", content, "kubelet"), file("/etc/image", content))...), kubelet}
+	more = append(more, file("/etc/f0", content, "kubelet"), file("/etc/image", content))
+	return []resource.Step{wants("a", nil, more...), kubelet}
 }
 
 // damaged is a machine with two good states, whose disk is in memory from there on.
@@ -77,7 +78,8 @@ func (d *watchedDisk) Remove(path string) error {
 }
 
 // rightChanges are all that the agent may ever do to that machine.
-var rightChanges = regexp.MustCompile(`^(/etc/(f0|image|d0/f) -rw-r--r-- (v1|v2|v3)|/etc/image -rw-r----- the image's|` +
+var rightChanges = regexp.MustCompile(`^(/etc/(f0|image|d0/f) -rw-r--r-- (v1|v2|v3)|` +
+	`/etc/image -rw-r----- the image's|` +
 	`/etc/d0 directory|(/etc/f0|/etc/d0|/etc/d0/f|/var/lib/prometheus/node-exporter/azure-node-agent.prom) removed)$`)
 
 func provisioned(tb testing.TB) *machine {
@@ -118,13 +120,15 @@ func (d damaged) useEveryReader(t *testing.T) {
 	view := d.options().Host.View()
 	daemon.ReadNotes(view)
 	last, err := report.Last(view)
-	if err != nil && fault.CodeOf(err) != fault.State || err == nil && (last.Result == report.ResultSucceeded) != (uint8(last.ExitCode) == 0) {
+	if err != nil && fault.CodeOf(err) != fault.State ||
+		err == nil && (last.Result == report.ResultSucceeded) != (uint8(last.ExitCode) == 0) {
 		t.Errorf("the last report has result %q and code %d: %v", last.Result, last.ExitCode, err)
 	}
 	_, standingErr := store.Read(d.options().Host)
 	_, driftErr := agent.Drift(t.Context(), d.options())
 	rollback, run := agent.Rollback(t.Context(), d.options(), ""), agent.Run(t.Context(), d.options(version("v3")...))
-	if all := errors.Join(standingErr, driftErr, errors.New(rollback.Error+run.Error)); strings.Contains(all.Error(), "panic: ") {
+	all := errors.Join(standingErr, driftErr, errors.New(rollback.Error+run.Error))
+	if strings.Contains(all.Error(), "panic: ") {
 		t.Errorf("%v", all)
 	}
 	if run.ExitCode == fault.State && len(d.disk.changes) == 0 {
@@ -193,7 +197,9 @@ func FuzzRecordWithoutChecksum(f *testing.F) {
 		name := map[bool]string{false: "state.json", true: "history.json"}[isHistory]
 		_ = d.disk.WriteFile(stateDir+"/"+name, content, host.Attributes{Mode: 0o600})
 		_, _ = agent.Drift(t.Context(), d.options())
-		for _, outcome := range []report.Run{agent.Rollback(t.Context(), d.options(), ""), agent.Run(t.Context(), d.options(version("v3")...))} {
+		for _, outcome := range []report.Run{
+			agent.Rollback(t.Context(), d.options(), ""), agent.Run(t.Context(), d.options(version("v3")...)),
+		} {
 			if strings.Contains(outcome.Error, "panic: ") {
 				t.Error(outcome.Error)
 			}

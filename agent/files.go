@@ -75,7 +75,8 @@ func (r *run) compareFile(file resource.File) ([]operation, error) {
 			op.change = &report.Change{Kind: report.KindFile, Target: file.Path, Action: "delete"}
 		}
 	case !sameContent || now.Attributes != attributes || !ownerKnown:
-		op.change = fileChange(file, now, attributes, entry != nil && entry.Secret)
+		// What a lost record listed may have been a secret.
+		op.change = fileChange(file, now, attributes, entry == nil && r.record.Incomplete || entry != nil && entry.Secret)
 	}
 	step := r.paths.claims[r.paths.key(file.Path)].step
 	if op.change != nil && (file.Absent || !sameContent) || r.record.Incomplete && entry == nil && !file.Absent {

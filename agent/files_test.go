@@ -28,11 +28,23 @@ func TestAServiceRestartsOnlyWhenItsFilesChange(t *testing.T) {
 		files []resource.Resource
 		want  []string
 	}{
-		{[]resource.Resource{file("/etc/flags", "1", "kubelet"), file("/etc/ca", "1", "kubelet")}, []string{"create /etc/flags", "create /etc/ca", "start kubelet", "enable kubelet"}},
-		{[]resource.Resource{file("/etc/flags", "1", "kubelet"), file("/etc/ca", "1", "kubelet"), file("/etc/other", "1")}, []string{"create /etc/other"}},
-		{[]resource.Resource{file("/etc/flags", "2", "kubelet"), file("/etc/ca", "2", "kubelet")}, []string{"delete /etc/other", "update /etc/flags", "update /etc/ca", "restart kubelet"}},
+		{
+			[]resource.Resource{file("/etc/flags", "1", "kubelet"), file("/etc/ca", "1", "kubelet")},
+			[]string{"create /etc/flags", "create /etc/ca", "start kubelet", "enable kubelet"},
+		},
+		{
+			[]resource.Resource{file("/etc/flags", "1", "kubelet"), file("/etc/ca", "1", "kubelet"), file("/etc/other", "1")},
+			[]string{"create /etc/other"},
+		},
+		{
+			[]resource.Resource{file("/etc/flags", "2", "kubelet"), file("/etc/ca", "2", "kubelet")},
+			[]string{"delete /etc/other", "update /etc/flags", "update /etc/ca", "restart kubelet"},
+		},
 		{[]resource.Resource{file("/etc/flags", "2", "kubelet")}, []string{"delete /etc/ca", "restart kubelet"}},
-		{[]resource.Resource{resource.File{Path: "/etc/flags", Content: []byte("2"), Mode: 0o600, Restarts: []string{"kubelet"}}}, []string{"update /etc/flags"}},
+		{
+			[]resource.Resource{secretFile("/etc/flags", "2", "kubelet")},
+			[]string{"update /etc/flags"},
+		},
 		{[]resource.Resource{resource.File{Path: "/etc/flags", Keep: true}}, nil},
 	} {
 		equal(t, "changes", changes(m.mustRun(t, wants("a", nil, test.files...), kubelet)), test.want)
@@ -104,7 +116,8 @@ func TestAFileThatIsHandedOverOrAmended(t *testing.T) {
 	m.mustRun(t, wants("a", nil, token, file("/etc/f", "draft")),
 		wants("b", []string{"a"}, resource.File{Path: "/etc/f", Content: []byte("final"), Amends: true}))
 	equal(t, "second run", changes(m.mustRun(t, wants("a", nil, file("/etc/f", "final")), wants("b", nil))), nil)
-	equal(t, "third run", changes(m.mustRun(t, wants("a", nil, resource.File{Path: token.Path, Absent: true}))), []string{"delete /etc/f", "delete /etc/token"})
+	equal(t, "third run", changes(m.mustRun(t, wants("a", nil, resource.File{Path: token.Path, Absent: true}))),
+		[]string{"delete /etc/f", "delete /etc/token"})
 	equal(t, "holders", m.holders("t0ken"), nil)
 }
 
@@ -131,7 +144,10 @@ func TestAnySequenceOfPlansConvergesAndCanBeUndone(t *testing.T) {
 		for range rapid.IntRange(1, 3).Draw(r, "runs") {
 			var files []resource.Resource
 			for _, path := range rapid.SliceOfDistinct(rapid.SampledFrom(paths), rapid.ID).Draw(r, "files") {
-				files = append(files, resource.File{Path: path, Content: []byte(content.Draw(r, "content")), Mode: mode.Draw(r, "mode"), Restarts: []string{"kubelet"}})
+				files = append(files, resource.File{
+					Path: path, Content: []byte(content.Draw(r, "content")), Mode: mode.Draw(r, "mode"),
+					Restarts: []string{"kubelet"},
+				})
 			}
 			steps := []resource.Step{wants("a", nil, files...), kubelet}
 			dry, before := m.options(steps...), fmt.Sprint(m.tree())

@@ -26,7 +26,8 @@ func (r *run) own(file resource.File, step string, now found, change *report.Cha
 		}
 	case r.record.Incomplete:
 		// It may be the agent's own, so it must not come back at a reset.
-		if entry = (&store.File{Path: file.Path}); change != nil && !bytes.Equal(now.content, file.Content) {
+		entry = &store.File{Path: file.Path, Secret: true}
+		if change != nil && !bytes.Equal(now.content, file.Content) {
 			err = r.keepEdit(name, entry, now, change)
 		}
 	case r.paths.forgotten[r.paths.key(name)]:

@@ -98,11 +98,14 @@ func (r *run) withTodaysSecrets(ctx context.Context, revision store.Revision) (s
 // checkStored refuses resources that lack a secret file, unless an outage is the cause and the file is in place.
 func (r *run) checkStored(revision store.Revision, cause error) error {
 	var left []string
+	code := fault.CodeOf(cause)
 	for _, file := range revision.Steps.Files() {
 		if !file.Keep || file.Secrecy != resource.Secret {
 			continue
 		}
-		if left = append(left, file.Path); !r.Host.View().Exists(file.Path) || fault.CodeOf(cause) == fault.Usage {
+		// Once the agent has given the path up, what is there is someone else's.
+		inPlace := r.paths.entry(file.Path) != nil && r.Host.View().Exists(file.Path)
+		if left = append(left, file.Path); !inPlace || code == fault.Usage || code == fault.Disk {
 			return fault.New(fault.Unclassified, "revision %s needs a secret for %s that the node no longer holds%s",
 				revision.Name, file.Path, because(cause)).Fix("put that config back, and apply it with `agent run`")
 		}

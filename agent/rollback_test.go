@@ -144,10 +144,23 @@ func TestReleasedHistoryAndOriginAreRead(t *testing.T) {
 
 	_, err = agent.Drift(t.Context(), m.options())
 	equal(t, "error", err, nil)
-	equal(t, "files", m.nodeFiles(), map[string]string{"/etc": "0755 ", "/etc/dir": "0700 ", "/etc/f": "0644 new", "/etc/binary": "0644 \xff"})
+	equal(t, "files", m.nodeFiles(),
+		map[string]string{"/etc": "0755 ", "/etc/dir": "0700 ", "/etc/f": "0644 new", "/etc/binary": "0644 \xff"})
 	equal(t, "system", []any{m.modules, m.sysctls, m.starts}, []any{"map[overlay:true]", "map[vm.x:1]", "map[kubelet:1]"})
 
 	m.services["kubelet"] = m.services["other"]
 	equal(t, "rollback", agent.Rollback(t.Context(), m.options(), "").Error, "")
 	equal(t, "file", m.tree()["/etc/f"], "0644 old")
+}
+
+func TestARollbackDoesNotTakeAnOriginalForTheSecretThatItLacks(t *testing.T) {
+	m := newMachine(t.TempDir())
+	m.put(t, "/etc/key", "the image's", 0o600)
+	m.mustRun(t, wants("a", nil, secretFile("/etc/key", "the key")))
+	m.mustRun(t, wants("a", nil))
+	options := m.options()
+	options.LoadRevision = func(context.Context, host.View, store.Source, store.Revision) (agent.Graph, error) {
+		return agent.Graph{}, fault.New(fault.KeyVault, "the vault is away")
+	}
+	contains(t, agent.Rollback(t.Context(), options, "").Error, "needs a secret for /etc/key")
 }

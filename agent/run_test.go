@@ -31,7 +31,10 @@ func TestAStepWaitsOnlyForWhatItNeeds(t *testing.T) {
 		wants("last", []string{"slow"}),
 		plans("slow", nil, func(context.Context) (resource.Plan, error) { <-deep; return resource.Plan{}, nil }),
 		wants("quick", nil),
-		plans("deep", []string{"quick"}, func(context.Context) (resource.Plan, error) { close(deep); return resource.Skip("why"), nil }),
+		plans("deep", []string{"quick"}, func(context.Context) (resource.Plan, error) {
+			close(deep)
+			return resource.Skip("why"), nil
+		}),
 	)
 	equal(t, "steps", statuses(run), []string{"slow unchanged", "last unchanged", "quick unchanged", "deep skipped"})
 }
@@ -78,7 +81,8 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 			return fault.New(fault.IMDS, "%w", ctx.Err())
 		}, code: 143, says: "terminated"},
 		"a step that ignores the deadline": {
-			plan: func(context.Context, func()) error { <-hang; return nil }, timeout: 200 * time.Millisecond, code: fault.Deadline, says: "deadline",
+			plan:    func(context.Context, func()) error { <-hang; return nil },
+			timeout: 200 * time.Millisecond, code: fault.Deadline, says: "deadline",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,7 +179,8 @@ func TestSystemResourcesAreChangedOnce(t *testing.T) {
 	step := func(definition string) resource.Step {
 		return wants("a", nil,
 			resource.KernelModule{Name: "overlay"}, resource.Sysctl{Key: "net.range", Value: "1 2"},
-			resource.User{Name: "etcd", System: true}, resource.User{Name: "admin", Groups: []string{"docker"}, NeverExpires: true},
+			resource.User{Name: "etcd", System: true},
+			resource.User{Name: "admin", Groups: []string{"docker"}, NeverExpires: true},
 			resource.Service{Name: "kubelet"}, resource.Service{Name: "unwanted", State: resource.Disabled},
 			resource.Service{Name: "idle", State: resource.Refreshed},
 			resource.Action{Name: "hook", Once: definition, Run: func(context.Context) error { runs++; return nil }},
@@ -192,7 +197,8 @@ func TestSystemResourcesAreChangedOnce(t *testing.T) {
 
 	offline := m.options(step("v1"))
 	offline.Host.System = nil
-	contains(t, agent.Run(t.Context(), offline).Steps[0].Reason, "not touched under --root: module overlay, sysctl net.range")
+	contains(t, agent.Run(t.Context(), offline).Steps[0].Reason,
+		"not touched under --root: module overlay, sysctl net.range")
 	equal(t, "actions and checks so far", []int{runs, checks}, []int{0, 0})
 
 	equal(t, "first run", changes(m.mustRun(t, step("v1"))), want)

@@ -27,6 +27,7 @@ func TestASecretIsPrivateWhileEmptyAndSyncedBeforeItHasItsName(t *testing.T) {
 	}
 	m.mustRun(t, wants("a", nil, resource.File{Path: "/etc/secret", Content: []byte("secret"), Mode: 0o600}))
 	equal(t, "each call, with the mode and size that it found", calls, []string{
-		"create .secret.agent-tmp", "write .secret.agent-tmp 0600 0", "sync .secret.agent-tmp 0600 6", "rename secret 0644 3", "sync etc",
+		"create .secret.agent-tmp", "write .secret.agent-tmp 0600 0", "sync .secret.agent-tmp 0600 6",
+		"rename secret 0644 3", "sync etc",
 	})
 }

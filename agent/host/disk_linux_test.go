@@ -34,7 +34,8 @@ func TestAFailedWriteNamesItsTarget(t *testing.T) {
 			return nil
 		}}
 		err := disk.WriteFile(c.path, nil, Attributes{Mode: 0o600})
-		if !errors.Is(err, c.cause) || !strings.Contains(err.Error(), " "+root+c.named+": ") || strings.Count(err.Error(), root) != 1 {
+		if !errors.Is(err, c.cause) || !strings.Contains(err.Error(), " "+root+c.named+": ") ||
+			strings.Count(err.Error(), root) != 1 {
 			t.Errorf("writing %s, with a fault at %q, gives %v; want %s and %v", c.path, c.failAt, err, c.named, c.cause)
 		}
 	}

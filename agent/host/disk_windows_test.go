@@ -25,7 +25,10 @@ func swap[T any](t *testing.T, variable *T, value T) {
 // Wine does not keep a descriptor as it was given, so this looks at the calls.
 func TestPermissionsAreThereFromCreation(t *testing.T) {
 	var got []string
-	swap(t, &sysCreateFile, func(name *uint16, access, share uint32, security *windows.SecurityAttributes, disposition, flags uint32, template windows.Handle) (windows.Handle, error) {
+	swap(t, &sysCreateFile, func(
+		name *uint16, access, share uint32, security *windows.SecurityAttributes, disposition, flags uint32,
+		template windows.Handle,
+	) (windows.Handle, error) {
 		if disposition != windows.CREATE_NEW {
 			t.Error("a file that exists would keep its permissions")
 		}
@@ -39,8 +42,11 @@ func TestPermissionsAreThereFromCreation(t *testing.T) {
 		}
 		return err
 	})
-	swap(t, &sysSetSecurity, func(_ string, _ windows.SE_OBJECT_TYPE, parts windows.SECURITY_INFORMATION, owner, _ *windows.SID, list, _ *windows.ACL) error {
-		if parts != windows.OWNER_SECURITY_INFORMATION|windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION {
+	swap(t, &sysSetSecurity, func(
+		_ string, _ windows.SE_OBJECT_TYPE, parts windows.SECURITY_INFORMATION, owner, _ *windows.SID, list, _ *windows.ACL,
+	) error {
+		if parts != windows.OWNER_SECURITY_INFORMATION|windows.DACL_SECURITY_INFORMATION|
+			windows.PROTECTED_DACL_SECURITY_INFORMATION {
 			t.Errorf("it sets the parts %#x", parts)
 		}
 		descriptor, err := windows.NewSecurityDescriptor()
@@ -55,8 +61,12 @@ func TestPermissionsAreThereFromCreation(t *testing.T) {
 	must.Succeed(t, disk.Mkdir(dir+`\shared`, Attributes{Mode: 0o755}))
 	must.Succeed(t, disk.Mkdir(dir, Attributes{Mode: 0o700}))
 
-	const file, folder, everyoneReads = "(A;;FA;;;SY)(A;;FA;;;BA)", "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)", "(A;;0x1200a9;;;WD)"
-	want := []string{"O:BAD:P" + file, "O:BAD:P" + file + everyoneReads, "O:BAD:P" + folder, "O:BAD:P" + folder + everyoneReads, "O:BAD:" + folder}
+	const file, folder = "(A;;FA;;;SY)(A;;FA;;;BA)", "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"
+	const everyoneReads = "(A;;0x1200a9;;;WD)"
+	want := []string{
+		"O:BAD:P" + file, "O:BAD:P" + file + everyoneReads,
+		"O:BAD:P" + folder, "O:BAD:P" + folder + everyoneReads, "O:BAD:" + folder,
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
@@ -91,7 +101,8 @@ func TestLoosenedPermissionsShow(t *testing.T) {
 	must.Succeed(t, err)
 	list, _, err := loose.DACL()
 	must.Succeed(t, err)
-	must.Succeed(t, windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, list, nil))
+	must.Succeed(t,
+		windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, list, nil))
 	if info, err := disk.Stat(path); err != nil || info.Mode != 0o666 {
 		t.Errorf("got %o, %v", info.Mode, err)
 	}
@@ -99,7 +110,8 @@ func TestLoosenedPermissionsShow(t *testing.T) {
 
 func hold(t *testing.T, path string) (release func()) {
 	must.Succeed(t, os.WriteFile(path, []byte("old"), 0o600))
-	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, 0, 0)
+	handle, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, 0, nil,
+		windows.OPEN_EXISTING, 0, 0)
 	must.Succeed(t, err)
 	return func() { _ = windows.CloseHandle(handle) }
 }

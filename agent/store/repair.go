@@ -46,7 +46,8 @@ func (r *Record) rebuildIndex() {
 	r.notice(r.index.path + " is corrupt, and is rebuilt; services restart once")
 	for _, copied := range r.node.Walk(r.path(originals)) {
 		if path := r.copiedFrom(originals, copied); !host.IsTemporary(path) {
-			r.Files[path] = &File{Path: path}
+			// Unless the history knows better, the file may hold a secret.
+			r.Files[path] = &File{Path: path, Secret: true}
 		}
 	}
 	realPath := r.node.ParentResolver()

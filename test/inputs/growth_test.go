@@ -15,15 +15,16 @@ import (
 	"azure-node-agent/test/must"
 )
 
-// sized has 10 labels, 40 flags and 10 files of 1 KiB at scale 1. Every fifth file is a secret.
+// sized has 10 labels, 40 flags, 10 hooks and 10 files of 1 KiB at scale 1. Every fifth file is a secret.
 // Only a kubelet newer than the agent knows can be given that many flags.
 func sized(scale int, version string) decode.Source {
-	labels, flags, files := object{}, object{}, []object{}
+	labels, flags, files, hooks := object{}, object{}, []object{}, []object{}
 	for i := range 40 * scale {
 		flags[fmt.Sprint("--flag-", i)] = version
 	}
 	for i := range 10 * scale {
 		labels[fmt.Sprint("example.com/label-", i)] = version
+		hooks = append(hooks, object{"name": fmt.Sprint("hook-", i), "command": []string{"/bin/true", version}})
 		field := "content"
 		if i%5 == 0 {
 			field = "secret"
@@ -33,7 +34,10 @@ func sized(scale int, version string) decode.Source {
 			field: strings.Repeat(fmt.Sprintf("%-31s\n", fmt.Sprint(version, " ", i)), 32),
 		})
 	}
-	return layer(object{"node": object{"labels": labels}, "kubelet": object{"version": "1.99.0", "flags": flags}, "files": files})
+	return layer(object{
+		"node": object{"labels": labels}, "kubelet": object{"version": "1.99.0", "flags": flags},
+		"files": files, "hooks": hooks,
+	})
 }
 
 // workloads lead up to a run, and return it.

@@ -31,7 +31,9 @@ var (
 
 	configLanguages = []string{"yaml", "yml", "json", "mime"}
 	// otherLanguages also name the kinds of file in examples.
-	otherLanguages = []string{"", "text", "console", "sh", "powershell", "ps1", "go", "hcl", "bicep", "toml", "ini", "mermaid", "diff"}
+	otherLanguages = []string{
+		"", "text", "console", "sh", "powershell", "ps1", "go", "hcl", "bicep", "toml", "ini", "mermaid", "diff",
+	}
 )
 
 const header = "apiVersion: azure-node-agent/v1\nkind: NodeConfig\n"
@@ -63,7 +65,8 @@ func judge(b block, emptyDir string) (isConfig bool, err error) {
 	cfg, findings := decode.Load(sources...)
 	node := host.Host{Layout: layout, Files: host.Disk{Layout: layout, Root: emptyDir}}
 	if err := append(findings, steps.Validate(steps.Options{Config: cfg, Host: node.View()})...).Err(); err != nil {
-		return true, fmt.Errorf("%w\n(other YAML starts with \"# Not a config: WHAT\", and other JSON is fenced as text)", err)
+		return true, fmt.Errorf(
+			"%w\n(other YAML starts with \"# Not a config: WHAT\", and other JSON is fenced as text)", err)
 	}
 	return true, nil
 }
@@ -100,7 +103,8 @@ func TestEveryConfigInTheManualIsValid(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d configs in pages, and %d examples", configs[true], configs[false]); configs[true] == 0 || configs[false] == 0 {
+	t.Logf("%d configs in pages, and %d examples", configs[true], configs[false])
+	if configs[true] == 0 || configs[false] == 0 {
 		t.Error("found too few")
 	}
 }

@@ -24,7 +24,10 @@ import (
 )
 
 var awkwardText = rapid.Custom(func(t *rapid.T) string {
-	awkward := rapid.SampledFrom([]string{`"`, `\`, `\/`, "$A", "&<", " #", ": ", "\n", "\r", "\t", " ", "\x00", "\u0085", "\u2028", "\ufeff", "010", "null", "\n---\n"})
+	awkward := rapid.SampledFrom([]string{
+		`"`, `\`, `\/`, "$A", "&<", " #", ": ", "\n", "\r", "\t", " ", "\x00",
+		"\u0085", "\u2028", "\ufeff", "010", "null", "\n---\n",
+	})
 	return strings.Join(rapid.SliceOfN(rapid.OneOf(rapid.StringN(1, 4, -1), awkward), 1, 8).Draw(t, "parts"), "")
 })
 
@@ -60,8 +63,10 @@ func TestFlagsThatCannotReachArgvAreRefusedByName(t *testing.T) {
 		{strings.Repeat(`\`, 64<<10), "", "kubelet's flags, labels and taints together"},
 	} {
 		root := t.TempDir()
-		report := p.run(root, layer(object{"kubelet": object{"flags": object{"--volume-plugin-dir": c.first, "--lock-file": c.second}}}))
-		if report.ExitCode != fault.Usage || !strings.Contains(report.Error, c.want) || tree(root)["/etc/default/kubelet"] != "" {
+		flags := object{"--volume-plugin-dir": c.first, "--lock-file": c.second}
+		report := p.run(root, layer(object{"kubelet": object{"flags": flags}}))
+		if report.ExitCode != fault.Usage || !strings.Contains(report.Error, c.want) ||
+			tree(root)["/etc/default/kubelet"] != "" {
 			t.Errorf("want %q and no flags on the disk, got: %s", c.want, report.Outcome())
 		}
 	}
@@ -77,7 +82,8 @@ var anyLayer = rapid.Custom(func(t *rapid.T) object {
 	}
 	files := []object{}
 	for _, path := range rapid.SliceOfDistinct(rapid.SampledFrom(filePaths), rapid.ID).Draw(t, "paths") {
-		files = append(files, object{"path": path, "content": word.Draw(t, "content"), "mode": rapid.SampledFrom([]string{"0644", "0755"}).Draw(t, "mode")})
+		mode := rapid.SampledFrom([]string{"0644", "0755"}).Draw(t, "mode")
+		files = append(files, object{"path": path, "content": word.Draw(t, "content"), "mode": mode})
 	}
 	registries := object{}
 	for name, mirror := range some("docker.io", "quay.io") {
@@ -97,7 +103,8 @@ var anyLayer = rapid.Custom(func(t *rapid.T) object {
 func tree(root string) map[string]string {
 	files := map[string]string{}
 	must.Do(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
-		if path = strings.TrimPrefix(path, root); err == nil && !info.IsDir() && !strings.HasPrefix(path, "/var/lib/azure-node-agent/") {
+		path = strings.TrimPrefix(path, root)
+		if err == nil && !info.IsDir() && !strings.HasPrefix(path, "/var/lib/azure-node-agent/") {
 			files[path] = fmt.Sprint(info.Mode(), " ", read(root, path))
 		}
 		return err
@@ -141,8 +148,10 @@ func TestWhiteSpaceAroundASecretInAFileIsKeptWithAWarning(t *testing.T) {
 		var log strings.Builder
 		p.log.SetOutput(&log)
 		must.Do(os.WriteFile(root+"/secret", []byte(saved), 0o600))
-		succeeded(t, p.run(root, decode.Source{Name: "layer", Data: []byte("cloudProvider: {config: {aadClientSecret: {file: /secret}}}")}))
-		if said := strings.Count(log.String(), "aadClientSecret: file /secret has white space"); warns != (said == 1) || strings.Contains(log.String(), "planted") {
+		text := "cloudProvider: {config: {aadClientSecret: {file: /secret}}}"
+		succeeded(t, p.run(root, decode.Source{Name: "layer", Data: []byte(text)}))
+		said := strings.Count(log.String(), "aadClientSecret: file /secret has white space")
+		if warns != (said == 1) || strings.Contains(log.String(), "planted") {
 			t.Errorf("for %q the log is %q", saved, log.String())
 		}
 	}

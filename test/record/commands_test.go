@@ -49,7 +49,7 @@ func (m *model) play(s step) (killed bool) {
 	before, inTheWay, target := m.disk, m.mayBeInTheWay(), m.rollbackTarget(s)
 	m.node.log.Reset()
 	var predicted *report.Run
-	if s.Command != follow && s.KillAt == 0 {
+	if s.Command != follow && s.KillAt == 0 && !s.NoDryRun {
 		predicted = new(m.execute(s, target, true).Run)
 		if m.node.changes > 0 {
 			m.t.Fatalf("the dry run changed the node")

@@ -252,7 +252,9 @@ func (m *model) checkNothingLost(before tree) {
 	m.t.Helper()
 	for mark, path := range m.marks {
 		has := func(content string) bool { return strings.Contains(content, mark) }
-		if was := before.holders(has); was != nil && m.disk.holders(has) == nil && (path != azureJSON || !m.forgotCloud) {
+		// A temporary file was never the only copy, until someone overwrote the other.
+		was := slices.DeleteFunc(before.holders(has), func(path string) bool { return strings.HasSuffix(path, "-tmp") })
+		if len(was) > 0 && m.disk.holders(has) == nil && (path != azureJSON || !m.forgotCloud) {
 			m.t.Fatalf("%s, which someone put in %s, is gone; it was in %v", mark, path, was)
 		}
 	}

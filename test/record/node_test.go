@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +52,16 @@ var knownSecrets unsafe.Pointer
 //go:linkname noKnownSecrets azure-node-agent/agent/secret.newIndex
 func noKnownSecrets() unsafe.Pointer
 
+func TestMain(m *testing.M) {
+	// The model's kubelet dies at once or never.
+	agent.SettleTime = 0
+	debug.SetGCPercent(1000)
+	if flag.Parse(); !*concurrent {
+		runtime.GOMAXPROCS(1)
+	}
+	m.Run()
+}
+
 // pool is what all nodes share.
 type pool struct {
 	dir, imdsFile string
@@ -65,10 +77,7 @@ func newPool(t *testing.T) *pool {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		t.Errorf("the agent asked for %s", request.URL)
 	}))
-	settleTime := agent.SettleTime
-	agent.SettleTime = 0
 	t.Cleanup(func() {
-		agent.SettleTime = settleTime
 		server.Close()
 		must.Do(os.RemoveAll(dir))
 	})
@@ -141,8 +150,8 @@ func (n *node) newProcess(selection store.Selection, killAt int) agent.Options {
 		Load: func(ctx context.Context, view host.View, _ store.Source) (agent.Graph, error) {
 			return n.onTheModel(loader.Graph(ctx, asFolder(view), store.Source{Request: request, Selection: selection}))
 		},
-		LoadRevision: func(ctx context.Context, view host.View, latest store.Source, old store.Revision) (agent.Graph, error) {
-			return n.onTheModel(loader.Revision(ctx, asFolder(view), latest, old))
+		LoadRevision: func(ctx context.Context, view host.View, now store.Source, old store.Revision) (agent.Graph, error) {
+			return n.onTheModel(loader.Revision(ctx, asFolder(view), now, old))
 		},
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -39,6 +38,8 @@ type step struct {
 	// Revision picks one of those that are known.
 	Revision int `json:",omitempty"`
 	KillAt   int `json:",omitempty"`
+	// NoDryRun saves time.
+	NoDryRun bool `json:",omitempty"`
 }
 
 func (s step) String() string { return string(must.Value(json.Marshal(s))) }
@@ -174,6 +175,7 @@ func drawStep(t *rapid.T) (s step) {
 			s.Only, s.Skip = nil, names
 		}
 	}
+	s.NoDryRun = oneOf(t, false, false, true)
 	if s.Command != "" && below(t, 10) >= 7 {
 		s.KillAt = 1 + below(t, oneOf(t, 15, 40, 40, 120))
 	}
@@ -185,7 +187,6 @@ func TestNothingIsLostLeakedOrBroughtBack(t *testing.T) {
 		must.Do(flag.Set("rapid.seed", "1"))
 	}
 	must.Do(flag.Set("rapid.checks", fmt.Sprint(*sequences)))
-	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	p, played, stepCount, kills := newPool(t), 0, 0, 0
 	rapid.Check(t, func(t *rapid.T) {
 		start := image{
@@ -195,9 +196,11 @@ func TestNothingIsLostLeakedOrBroughtBack(t *testing.T) {
 		// Most of what can go wrong needs a node that works.
 		first := step{Config: drawSettings(t), Command: run, KillAt: oneOf(t, 0, 0, 0, 0, 0, 1+below(t, 120))}
 		first.Config.Flaw = oneOf(t, "", "", first.Config.Flaw)
+		first.NoDryRun = oneOf(t, false, true, true)
+		last := step{Command: reset, NoDryRun: oneOf(t, false, true, true)}
 		drawn := rapid.SliceOfN(rapid.Custom(drawStep), 1, 12).Draw(t, "steps")
 		m := newModel(t, p, start)
-		for _, s := range slices.Concat([]step{first}, drawn, []step{{Command: reset}}) {
+		for _, s := range slices.Concat([]step{first}, drawn, []step{last}) {
 			if stepCount++; m.play(s) {
 				if kills++; oneOf(t, false, true) {
 					stepCount++
