@@ -173,9 +173,9 @@ func (m *model) mayBeInTheWay() bool {
 			return true
 		}
 	}
-	// Containerd's step refuses a link to nothing. Without the index, the agent cannot tell that a folder is its own.
+	// Containerd's step refuses a link to nothing. Without the index, the agent may not know its own file or folder.
 	dangles := func(e entry) bool { return strings.HasPrefix(e.Content, "../") }
-	return slices.ContainsFunc(m.byHand[containerdConfig], dangles) || m.lostIndex && m.disk[fileOrFolder].Mode.IsDir() ||
+	return slices.ContainsFunc(m.byHand[containerdConfig], dangles) || m.lostIndex && m.disk[fileOrFolder].exists() ||
 		len(m.byHand[fileOrFolder])+len(m.byHand[fileOrFolder+"/b"]) > 0
 }
 
