@@ -40,9 +40,9 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 	}
 	r.keepEarlierReport(last)
 
-	revision, finished := graph.Revision, false
-	revision.Steps, finished = r.execute(ctx, e)
-	revision.Secrets = r.keepSource(graph)
+	desired, finished := r.execute(ctx, e)
+	revision := graph.Revision
+	revision.Steps, revision.Secrets = desired, r.keepSource(graph)
 	switch {
 	case finished:
 		r.record.Commit(revision)

@@ -98,6 +98,7 @@ const (
 func copiesOf(document string) []string { return []string{document, document + ".copy"} }
 
 var (
+	modes     = []fs.FileMode{0o644, 0o600, 0o640, 0o755}
 	filePaths = []string{"/etc/motd", "/lib/x.conf", "/usr/lib/x.conf", fileOrFolder, fileOrFolder + "/b", "/opt/d/e/f"}
 	editPaths = []string{
 		"/etc/motd", "/etc/motd", "/usr/lib/x.conf", "/usr/lib/x.conf", azureJSON, azureJSON, kubeletFlags, containerdConfig,

@@ -101,6 +101,14 @@ func (t tree) holders(matches func(content string) bool) (paths []string) {
 	return paths
 }
 
+// copiesOf lists the files and links that have the text. A report's quotation and a temporary file are no copies.
+func (t tree) copiesOf(text string) []string {
+	all := t.holders(func(content string) bool { return strings.Contains(content, text) })
+	return slices.DeleteFunc(all, func(path string) bool {
+		return filepath.Dir(path) == stateDir || strings.HasSuffix(path, "-tmp")
+	})
+}
+
 func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 // realPath follows the one link to a folder that every image has.
