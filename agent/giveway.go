@@ -56,9 +56,11 @@ func AwaitTurn(ctx context.Context, options Options) {
 
 func (r *run) untilAskedToGiveWay(ctx context.Context) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	node := r.Host.View()
+	node, locked := r.Host.View(), time.Now()
+	// The wait for the lock does not count, or a run would give way to its own request.
+	isStuck := func() bool { return min(r.recorder.Idle(), time.Since(locked)) >= StuckAfter }
 	go func() {
-		for ticks := time.Tick(slowPoll.First); r.recorder.Idle() < StuckAfter || !store.AskedToGiveWay(node); {
+		for ticks := time.Tick(slowPoll.First); !isStuck() || !store.AskedToGiveWay(node); {
 			select {
 			case <-ticks:
 			case <-ctx.Done():
