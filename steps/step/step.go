@@ -52,6 +52,8 @@ type Step struct {
 	// Only, if set, skips the step on other nodes.
 	Only Nodes
 	Plan Planner
+	// Effects show that the step's work is in effect. A failure after a change undoes it.
+	Effects []resource.Effect
 
 	// Validate, if set, checks the step's part of the config. It reads neither references nor
 	// the network, because `config validate` runs it anywhere.
