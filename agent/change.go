@@ -15,6 +15,7 @@ const raceWindow = 10 * time.Minute
 // apply makes one whole change: a node that worked before ends on the new revision or on the old one.
 func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 	interrupted := r.record.Underway
+	r.resumes = interrupted || r.record.Pending != nil
 	last, _ := report.Last(r.Host.View())
 	r.recorder.KeepOn(r.Host, r.Log)
 	if r.Host.System != nil {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,6 +18,9 @@ type ending struct {
 	done chan struct{}
 	// blocker says why the steps that need this one cannot run.
 	blocker string
+	// unconfirmed is the same for the checks of the step and of all that it needs, once checked is closed.
+	checked     chan struct{}
+	unconfirmed string
 }
 
 // schedule starts each step as soon as its needs are met, and reports whether all succeeded.
@@ -24,7 +28,7 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 	endings := map[string]*ending{}
 	names := make([]string, len(steps))
 	for i, step := range steps {
-		endings[step.Name], names[i] = &ending{done: make(chan struct{})}, step.Name
+		endings[step.Name], names[i] = &ending{done: make(chan struct{}), checked: make(chan struct{})}, step.Name
 	}
 	r.recorder.List(names...)
 
@@ -32,17 +36,9 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 	for _, step := range steps {
 		running.Go(func() {
 			own := endings[step.Name]
-			defer close(own.done)
-			// A step that is left out still waits, so that those around it keep their order.
-			for _, name := range step.Needs {
-				need := endings[name]
-				if <-need.done; own.blocker == "" {
-					own.blocker = need.blocker
-				}
-			}
-			for _, name := range step.After {
-				<-endings[name].done
-			}
+			defer close(own.checked)
+			own.blocker = awaitNeeds(step, endings)
+			ran := false
 			switch {
 			case leftOut[step.Name] != "":
 				r.recorder.End(report.Step{Name: step.Name, Status: report.StatusSkipped, Reason: leftOut[step.Name]}, nil)
@@ -50,11 +46,41 @@ func (r *run) schedule(ctx context.Context, steps []resource.Step, leftOut map[s
 				r.recorder.End(report.Step{Name: step.Name, Status: report.StatusBlocked, Reason: own.blocker}, nil)
 			default:
 				own.blocker = r.runStep(ctx, step)
+				ran = own.blocker == ""
 			}
+			if close(own.done); ran {
+				own.unconfirmed = r.confirm(ctx, step, endings)
+			}
+			own.unconfirmed = cmp.Or(awaitChecks(step, endings), own.unconfirmed)
 		})
 	}
 	running.Wait()
-	return !slices.ContainsFunc(steps, func(step resource.Step) bool { return endings[step.Name].blocker != "" })
+	return !slices.ContainsFunc(steps, func(step resource.Step) bool {
+		return endings[step.Name].blocker+endings[step.Name].unconfirmed != ""
+	})
+}
+
+// awaitNeeds is for a step that is left out too, so that those around it keep their order.
+func awaitNeeds(step resource.Step, endings map[string]*ending) (blocker string) {
+	for _, name := range step.Needs {
+		<-endings[name].done
+		blocker = cmp.Or(blocker, endings[name].blocker)
+	}
+	for _, name := range step.After {
+		<-endings[name].done
+	}
+	if step.NeedsEffects {
+		return cmp.Or(blocker, awaitChecks(step, endings))
+	}
+	return blocker
+}
+
+func awaitChecks(step resource.Step, endings map[string]*ending) (unconfirmed string) {
+	for _, name := range step.Needs {
+		<-endings[name].checked
+		unconfirmed = cmp.Or(unconfirmed, endings[name].unconfirmed)
+	}
+	return unconfirmed
 }
 
 // runStep returns why the steps that need this one cannot run, if they cannot.

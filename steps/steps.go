@@ -26,17 +26,19 @@ func Graph(options Options) []resource.Step {
 		if s.Kubelet != nil {
 			run.TellKubelet(s.Kubelet)
 		}
-		plan := func(ctx context.Context) (resource.Plan, error) {
-			switch {
-			case s.Only == step.OnControlPlane && !run.IsControlPlane():
-				return resource.Skip("only a control plane needs it"), nil
-			case s.Only != 0 && run.IsWindows():
-				return resource.Skip("only Linux nodes need it"), nil
-			}
-			return s.Plan(ctx)
+		plan, effects, skip := s.Plan, s.Effects, ""
+		switch {
+		case s.Only == step.OnControlPlane && !run.IsControlPlane():
+			skip = "only a control plane needs it"
+		case s.Only != 0 && run.IsWindows():
+			skip = "only Linux nodes need it"
+		}
+		if skip != "" {
+			plan, effects = func(context.Context) (resource.Plan, error) { return resource.Skip("%s", skip), nil }, nil
 		}
 		steps = append(steps, resource.Step{
 			Name: s.Name, Summary: s.Summary, Needs: needs[s.Name], After: s.After, Plan: plan,
+			Effects: effects, NeedsEffects: s.Name == step.SuccessMarker,
 		})
 	}
 	return steps

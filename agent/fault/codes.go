@@ -52,4 +52,5 @@ const (
 	Deadline      Code = 73
 	Interrupted   Code = 74
 	Runtime       Code = 75
+	NotInEffect   Code = 76
 )

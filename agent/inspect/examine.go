@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"azure-node-agent/agent"
@@ -14,10 +15,14 @@ import (
 	"azure-node-agent/agent/store"
 	"azure-node-agent/steps"
 	"azure-node-agent/steps/doctor"
+	"azure-node-agent/steps/step"
 )
 
 // loadTimeout bounds the wait for a config in user data: IMDS may be what is wrong.
 const loadTimeout = 4 * time.Second
+
+// effectsTimeout is longer, since one check starts a pod.
+const effectsTimeout = 10 * time.Second
 
 // Examined is a node, with as much of its config as can be loaded.
 type Examined struct {
@@ -63,7 +68,10 @@ type Checkup struct {
 
 // Checkup quotes kubelet's log, so doctor.LearnSecrets must come before it is shown.
 func (e Examined) Checkup(ctx context.Context) Checkup {
-	checkup := Checkup{Result: report.ResultSucceeded, Checks: doctor.Diagnose(ctx, e.Target)}
+	effects := make(chan []doctor.Diagnosis)
+	go func() { effects <- e.effects(ctx) }()
+	found := e.withLastRun(doctor.Diagnose(ctx, e.Target))
+	checkup := Checkup{Result: report.ResultSucceeded, Checks: append(found, <-effects...)}
 	for i, check := range checkup.Checks {
 		checkup.Checks[i].Message = Scrub(check.Message)
 		if check.Status == doctor.VerdictFailed && checkup.ExitCode == fault.OK {
@@ -71,6 +79,51 @@ func (e Examined) Checkup(ctx context.Context) Checkup {
 		}
 	}
 	return checkup
+}
+
+// effects are the steps' own checks, the costly ones too.
+func (e Examined) effects(ctx context.Context) (found []doctor.Diagnosis) {
+	ctx, cancel := context.WithTimeout(ctx, effectsTimeout)
+	defer cancel()
+	for _, check := range agent.Verify(ctx, e.Engine, true) {
+		diagnosis := doctor.Diagnosis{Name: check.Name, Message: check.Reason, Remedy: check.Remedy, ExitCode: check.ExitCode}
+		switch {
+		case check.Result == report.InEffect:
+			diagnosis.Status, diagnosis.Message = doctor.VerdictOK, "in effect"
+		case check.Result == report.Unchecked:
+			diagnosis.Status = doctor.VerdictSkipped
+		case check.ExitCode == fault.OK:
+			diagnosis.Status = doctor.VerdictWarning
+		default:
+			diagnosis.Status = doctor.VerdictFailed
+		}
+		found = append(found, diagnosis)
+	}
+	return found
+}
+
+// withLastRun adds the cause that a failed run found. If that kept kubelet from starting, kubelet is not to blame.
+func (e Examined) withLastRun(found []doctor.Diagnosis) []doctor.Diagnosis {
+	last, err := report.Last(e.Engine.Host.View())
+	if err != nil || last.Result != report.ResultFailed || len(last.Findings) > 0 {
+		return found
+	}
+	cause := doctor.Diagnosis{
+		Name: "last-run", Status: doctor.VerdictWarning, Message: "it " + last.Outcome(),
+		Remedy: cmp.Or(last.Remedy, "remove the cause, and run `agent run`"),
+	}
+	kubelet := slices.IndexFunc(found, func(check doctor.Diagnosis) bool { return check.Name == step.Kubelet })
+	blocked := slices.ContainsFunc(last.Steps, func(s report.Step) bool {
+		return s.Name == step.Kubelet && s.Status == report.StatusBlocked
+	})
+	if blocked && !last.RolledBack && found[kubelet].Status != doctor.VerdictOK {
+		cause.Status, cause.ExitCode = doctor.VerdictFailed, last.ExitCode
+		found[kubelet] = doctor.Diagnosis{
+			Name: step.Kubelet, Status: doctor.VerdictSkipped, Message: "the last run did not come as far as kubelet",
+		}
+		return slices.Insert(found, 1, cause)
+	}
+	return slices.Insert(found, kubelet, cause)
 }
 
 // Plan is a dry run of the config. With an error, the config must not be shown either: a secret under a

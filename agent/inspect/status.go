@@ -26,7 +26,7 @@ type Status struct {
 	Daemon       daemon.Notes         `json:"daemon,omitzero"`
 }
 
-// StatusOf measures drift too, unless a run is under way.
+// StatusOf measures drift and makes the steps' checks anew, unless a run is under way.
 func StatusOf(ctx context.Context, engine agent.Options, last report.Run) Status {
 	node := engine.Host.View()
 	status := Status{last, []report.Change{}, report.Certificates(node), daemon.ReadNotes(node)}
@@ -37,6 +37,9 @@ func StatusOf(ctx context.Context, engine agent.Options, last report.Run) Status
 		status.Revision = record.Current().Name
 	}
 	engine.DryRun = true
+	asking, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	status.Checks = agent.Verify(asking, engine, false)
 	drift, err := agent.Drift(ctx, engine)
 	if status.Drift = append(status.Drift, drift...); err != nil {
 		status.Daemon.DriftProblem = err.Error()

@@ -23,6 +23,8 @@ type Request struct {
 	Join Join `json:"-"`
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
+	// Unattended is set while the daemon repeats the request.
+	Unattended bool `json:"-"`
 
 	// Repeat is set if this process's environment is not the run's.
 	Repeat bool `json:"repeat,omitempty"`
@@ -44,7 +46,7 @@ func (r Request) ForDaemon(configs []string, imdsFile string) Request {
 	if r.ByDaemon || r.IsDefault() {
 		r.Configs, r.ByDaemon = slices.Clone(configs), len(configs) > 0
 	}
-	if imdsFile != "" {
+	if r.Unattended = true; imdsFile != "" {
 		r.IMDSFile = imdsFile
 	}
 	r.Repeat = true

@@ -37,6 +37,8 @@ type Run struct {
 	StartedAt  time.Time       `json:"startedAt"`
 	DurationMs int64           `json:"durationMs"`
 	Steps      []Step          `json:"steps"`
+	// Checks say what is in effect. A dry run makes none.
+	Checks []Check `json:"checks,omitempty"`
 }
 
 // Changes returns the changes of all the steps.

@@ -14,6 +14,9 @@ type Step struct {
 	// After are steps to wait for however they end.
 	After []string
 	Plan  func(ctx context.Context) (Plan, error)
+	// Effects are checked once the step has ended. Only a step with NeedsEffects waits for those of its needs.
+	Effects      []Effect
+	NeedsEffects bool
 }
 
 // Plan is what a step wants. The engine compares all of it with the host, removes the files that

@@ -40,7 +40,7 @@ the agent has never run.`,
 				log.Warnf("drift cannot be measured or repaired: %s", problem)
 			}
 		}
-		return conclude(last, status, output)
+		return conclude(status.Run, status, output)
 	})
 	return command
 }

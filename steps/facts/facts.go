@@ -27,6 +27,8 @@ type Options struct {
 	Instance *metadata.Instance
 	// ReadFile reads a file that the config names. Default: Host.ReadReferenced.
 	ReadFile func(path string) ([]byte, error)
+	// ByDaemon is set if nobody has asked for this run.
+	ByDaemon bool
 	// Log takes progress, such as retries. Warnings belong in a step's plan.
 	Log logrus.FieldLogger
 }

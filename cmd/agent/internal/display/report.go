@@ -146,7 +146,25 @@ func Revisions(out io.Writer, list report.Revisions) {
 	}
 }
 
-// Summary prints the run's outcome in one line.
+// doubts prints the checks that did not pass, and counts those that failed.
+func doubts(out io.Writer, run report.Run) (failed int) {
+	for _, check := range run.Checks {
+		label := "unchecked:"
+		if check.Result == report.NotInEffect {
+			label, failed = "not in effect:", failed+1
+		}
+		if check.Result == report.InEffect || check.Reason == run.Error {
+			continue
+		}
+		fmt.Fprintf(out, "%s %s: %s\n", styleOf(out).paint(yellow, label), check.Name, check.Reason)
+		if check.Remedy != "" {
+			fmt.Fprintln(out, "  "+check.Remedy)
+		}
+	}
+	return failed
+}
+
+// Summary prints the checks that did not pass, and the run's outcome in one line.
 func Summary(out io.Writer, run report.Run) {
 	changes := len(run.Changes())
 	count := fmt.Sprintf("%d changes", changes)
@@ -155,6 +173,9 @@ func Summary(out io.Writer, run report.Run) {
 		count = "no changes"
 	case 1:
 		count = "1 change"
+	}
+	if failed := doubts(out, run); failed > 0 {
+		count += fmt.Sprintf("; not in effect: %d", failed)
 	}
 	if run.Held != "" {
 		count += "; the rest is " + run.Held
