@@ -15,7 +15,7 @@ var agentDeb shared[string]
 // AgentDeb builds the agent's package from this checkout, once per process, and returns its path.
 func AgentDeb(t TB) string {
 	t.Helper()
-	Image(t)
+	Debian12.image(t)
 	return agentDeb.get(t, func(t TB) string {
 		dir := newDir(t, "deb")
 		_, err := output(exec.Command(RepoPath(t, "scripts/package.sh"), "deb", dir))

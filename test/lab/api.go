@@ -25,9 +25,10 @@ type API struct {
 	// Kubeconfig is the path of the client's kubeconfig on this machine.
 	Kubeconfig string
 
-	network *Network
-	server  string
-	client  *http.Client
+	network      *Network
+	server       string
+	client       *http.Client
+	hasScheduler bool
 }
 
 // Connect returns a client for the kubeconfig at a path on this machine. A Cluster has one already;
@@ -85,7 +86,7 @@ func (a *API) request(method, path string, body []byte) ([]byte, error) {
 // watch returns the named object of a collection as soon as done accepts it.
 func watch[T any](a *API, collection, name string, done func(T) bool) (last T, err error) {
 	// Version 0 starts from whatever the server's cache holds. Without it the server waits for etcd to
-	// confirm that the cache is current, which etcd 3.4 cannot be asked to do.
+	// confirm that the cache is current, which an older etcd cannot be asked to do.
 	query := "?watch=true&resourceVersion=0&fieldSelector=" + url.QueryEscape("metadata.name="+name)
 	resp, err := a.client.Get(a.server + collection + query)
 	if err != nil {
@@ -149,60 +150,4 @@ func (a *API) WatchReady(t TB, node *Node) func() (corev1.Node, time.Time) {
 		}
 		return object, when
 	}
-}
-
-const podsPath = "/api/v1/namespaces/default/pods"
-
-// RunPod runs a busybox shell script in a pod on the node, and returns its log once it has succeeded.
-func (a *API) RunPod(t TB, node *Node, script string) string {
-	t.Helper()
-	return a.PodLog(t, a.createPod(t, node, script, corev1.PodSucceeded))
-}
-
-// StartPod is RunPod for a script that keeps running. It returns the pod's name, in the default namespace.
-func (a *API) StartPod(t TB, node *Node, script string) string {
-	t.Helper()
-	return a.createPod(t, node, script, corev1.PodRunning)
-}
-
-// PodLog reads a pod's log through the API server and kubelet.
-func (a *API) PodLog(t TB, pod string) string {
-	t.Helper()
-	var log []byte
-	Eventually(t, "the log of "+pod, func() (err error) {
-		log, err = a.request(http.MethodGet, podsPath+"/"+pod+"/log", nil)
-		return err
-	})
-	return string(log)
-}
-
-func (a *API) createPod(t TB, node *Node, script string, want corev1.PodPhase) string {
-	t.Helper()
-	name := fmt.Sprintf("%s-%d", node.Name, node.pods.Add(1))
-	body, err := json.Marshal(corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: corev1.PodSpec{
-			NodeName:                      node.Name,
-			RestartPolicy:                 corev1.RestartPolicyNever,
-			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			AutomountServiceAccountToken:  new(false),
-			TerminationGracePeriodSeconds: new(int64(0)),
-			Containers: []corev1.Container{{
-				Name: "main", Image: BusyboxImage, ImagePullPolicy: corev1.PullNever,
-				Command: []string{"/bin/busybox", "sh", "-c", script},
-			}},
-		},
-	})
-	must(t, err, "encode a pod")
-	Eventually(t, "the API server to take a pod", func() error {
-		_, err := a.request(http.MethodPost, podsPath, body)
-		return err
-	})
-	pod, err := watch(a, podsPath, name, func(p corev1.Pod) bool {
-		return slices.Contains([]corev1.PodPhase{want, corev1.PodSucceeded, corev1.PodFailed}, p.Status.Phase)
-	})
-	if pod.Status.Phase != want {
-		t.Fatalf("pod %s is not %s: %v\n%s", name, want, err, a.Kubectl(t, "describe", "pod", name))
-	}
-	return name
 }

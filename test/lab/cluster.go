@@ -26,8 +26,8 @@ encryptionAlgorithm: ECDSA-P256
 networking: {serviceSubnet: 10.0.0.0/16}
 `
 
-// Cluster is a network with etcd, kube-apiserver and kube-controller-manager, set up as kubeadm init
-// would. It has no scheduler and no cloud controller: pods name their node and tolerate every taint.
+// Cluster is a network with etcd, kube-apiserver, kube-controller-manager and kube-scheduler, set up as kubeadm
+// init would. It has no cloud controller, so a node keeps the taint that waits for one.
 type Cluster struct {
 	*Network
 	*API
@@ -64,6 +64,7 @@ func NewClusterWith(t TB, apiServerFlags ...string) *Cluster {
 	c.kubeadm(t, "init", "phase", "certs", "all", "--config", local)
 	c.kubeadm(t, "init", "phase", "kubeconfig", "super-admin", "--config", local, "--kubeconfig-dir", c.dir)
 	c.API = c.Connect(t, c.path("super-admin.conf"))
+	c.hasScheduler = true
 
 	c.Start(t)
 	c.Kubectl(t, "create", "clusterrolebinding", "kubeadm:cluster-admins",
@@ -97,7 +98,7 @@ func (c *Cluster) kubeadm(t TB, args ...string) string {
 // Start starts the control plane after Stop, with its data intact.
 func (c *Cluster) Start(t TB) {
 	t.Helper()
-	c.start(t, filepath.Join(c.image, "usr/bin/etcd"), `--data-dir=etcd --logger=zap
+	c.start(t, filepath.Join(Debian13.unpack(t, "etcd-server"), "usr/bin/etcd"), `--data-dir=etcd --logger=zap
 		--listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
 		--listen-peer-urls=http://127.0.0.1:2380`)
 	c.StartAPIServer(t)
@@ -106,6 +107,8 @@ func (c *Cluster) Start(t TB) {
 		--controllers=root-ca-cert-publisher,nodelifecycle,clusterrole-aggregation,namespace
 		--cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
 		--service-account-private-key-file=pki/sa.key --leader-elect=false --secure-port=0`)
+	c.start(t, KubernetesBinary(t, KubernetesVersion, "kube-scheduler"),
+		"--kubeconfig=super-admin.conf --leader-elect=false --secure-port=0")
 	c.waitFor(t, "/api/v1/namespaces/default/serviceaccounts/default")
 }
 
@@ -123,7 +126,7 @@ func (c *Cluster) StartAPIServer(t TB) {
 	c.waitFor(t, "/readyz")
 }
 
-// KillAPIServer leaves etcd and the controller manager running.
+// KillAPIServer leaves the rest of the control plane running.
 func (c *Cluster) KillAPIServer() {
 	c.apiServer.kill()
 	c.daemons = slices.DeleteFunc(c.daemons, func(d *daemon) bool { return d == c.apiServer })

@@ -4,7 +4,6 @@ package lab
 
 import (
 	"archive/tar"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +19,7 @@ const BusyboxImage = "lab.invalid/busybox:lab"
 // machine, keyed by their paths in the image. Pods use it with imagePullPolicy Never or IfNotPresent.
 func (n *Node) ImportImage(t TB, name string, programs map[string]string) {
 	t.Helper()
-	files := n.busybox()
+	files := n.network.busybox()
 	for path, source := range programs {
 		files[path] = source
 	}
@@ -41,29 +40,38 @@ func (n *Node) ImportImage(t TB, name string, programs map[string]string) {
 	n.mustSucceed(t, "import "+name, result)
 }
 
-func (n *Node) busybox() map[string]string {
-	busybox := filepath.Join(n.network.image, "bin/busybox")
-	return map[string]string{"/bin/busybox": busybox}
+func (n *Network) busybox() map[string]string {
+	return map[string]string{"/bin/busybox": filepath.Join(n.image, "bin/busybox")}
 }
 
 // imageArchive returns a one-layer image in the format of "docker save".
-func imageArchive(t TB, name string, files map[string]string) string {
+func imageArchive(t TB, name string, programs map[string]string) string {
 	t.Helper()
-	content := fstest.MapFS{}
-	for path, source := range files {
-		data, err := os.ReadFile(source)
-		must(t, err, "read a program")
-		content[strings.TrimPrefix(path, "/")] = &fstest.MapFile{Data: data, Mode: 0o755}
-	}
-	layer := []byte(archive(t, content))
-	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux",
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]},
-		"config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Cmd": ["/bin/busybox", "sleep", "inf"]}}`,
-		runtime.GOARCH, sha256.Sum256(layer))
+	layer, config := imageParts(t, readPrograms(t, programs))
 	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, name)
 	return archive(t, fstest.MapFS{
 		"layer.tar": {Data: layer}, "config.json": {Data: config}, "manifest.json": {Data: manifest},
 	})
+}
+
+func readPrograms(t TB, programs map[string]string) fstest.MapFS {
+	t.Helper()
+	files := fstest.MapFS{}
+	for path, source := range programs {
+		data, err := os.ReadFile(source)
+		must(t, err, "read a program")
+		files[strings.TrimPrefix(path, "/")] = &fstest.MapFile{Data: data, Mode: 0o755}
+	}
+	return files
+}
+
+func imageParts(t TB, files fstest.MapFS) (layer, config []byte) {
+	t.Helper()
+	layer = []byte(archive(t, files))
+	return layer, fmt.Appendf(nil, `{"architecture": %q, "os": "linux",
+		"rootfs": {"type": "layers", "diff_ids": [%q]},
+		"config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Cmd": ["/bin/busybox", "sleep", "inf"]}}`,
+		runtime.GOARCH, digest(layer))
 }
 
 func archive(t TB, files fstest.MapFS) string {

@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -15,7 +14,6 @@ import (
 )
 
 const (
-	suite         = "bookworm"
 	imagePackages = "systemd,systemd-sysv,dbus,udev,containerd,runc,containernetworking-plugins,iptables,iproute2," +
 		"kmod,cloud-init,procps,busybox-static,etcd-server,etcd-client,ca-certificates,conntrack,ethtool,time"
 	// imageCleanup leaves containerd as the only service that starts by itself.
@@ -23,33 +21,22 @@ const (
 		`timers.target.wants sysinit.target.wants getty.target.wants && ln -s /dev/null console-getty.service`
 )
 
-// Image returns the folder that holds the nodes' Debian system, and builds it the first time.
-// Do not write to it.
-func Image(t TB) string {
+// image returns the folder that holds a node's system, and builds it the first time. Do not write to it.
+func (s Suite) image(t TB) string {
 	t.Helper()
 	RequireRoot(t)
-	recipe := sha256.Sum256([]byte(suite + imagePackages + imageCleanup))
+	recipe := sha256.Sum256([]byte(string(s) + imagePackages + imageCleanup))
 	path, err := cached(fmt.Sprintf("image-%x", recipe[:4]), func(dir string) error {
 		InstallTool(t, "mmdebstrap", "mmdebstrap", "debian-archive-keyring")
-		t.Logf("building the node image, which takes a minute or two and is then cached")
+		t.Logf("building the node image of Debian %s, which takes a minute or two and is then cached", s)
 		// A mount namespace keeps an interrupted build from leaving /dev and /proc mounted in the cache.
 		args := []string{"--mount", "mmdebstrap", "--mode=root", "--format=directory", "--variant=apt",
-			"--include=" + imagePackages, "--customize-hook=" + imageCleanup, suite, dir}
-		_, err := output(exec.Command("unshare", append(args, hostSources()...)...))
+			"--include=" + imagePackages, "--customize-hook=" + imageCleanup, string(s), dir, s.sources()}
+		_, err := output(exec.Command("unshare", args...))
 		return err
 	})
 	must(t, err, "build the node image")
 	return path
-}
-
-// hostSources names this machine's Debian mirror if it serves the image's suite.
-func hostSources() []string {
-	for _, path := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
-		if data, err := os.ReadFile(path); err == nil && bytes.Contains(data, []byte(" "+suite)) {
-			return []string{path}
-		}
-	}
-	return nil
 }
 
 // InstallTool installs Debian packages on this machine, unless program is on PATH already.

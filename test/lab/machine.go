@@ -126,7 +126,7 @@ func findInit(ns netns) (string, error) {
 }
 
 func (n *Node) machineCommand(ctx context.Context, args []string) *exec.Cmd {
-	cmd := command(ctx, append([]string{"sh", "-c", machineScript, "lab-" + n.Name, n.network.image}, args...)...)
+	cmd := command(ctx, append([]string{"sh", "-c", machineScript, "lab-" + n.Name, n.image}, args...)...)
 	cmd.Dir = n.dir
 	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
 	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS

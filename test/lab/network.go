@@ -26,7 +26,7 @@ const (
 // Network is a bridge with no route out.
 type Network struct {
 	ns    netns
-	image string
+	image string // Debian 12, whose programs go into container images
 	nodes atomic.Int32
 	links atomic.Int32
 	imds  sync.Map // from a node's address to its http.Handler
@@ -35,7 +35,7 @@ type Network struct {
 // NewNetwork makes a network that lasts as long as the test.
 func NewNetwork(t TB) *Network {
 	t.Helper()
-	n := &Network{image: Image(t)}
+	n := &Network{image: Debian12.image(t)}
 	InstallTool(t, "ip", "iproute2")
 	InstallTool(t, "systemd-nspawn", "systemd-container")
 	var err error

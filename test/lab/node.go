@@ -29,6 +29,12 @@ var (
 type NodeOptions struct {
 	// Name is the host name. Default: node-N.
 	Name string
+	// Image is the system. Default: Debian12.
+	Image Suite
+	// Containerd is one of ContainerdVersions, to replace the image's own.
+	Containerd string
+	// ReadOnlyUsr mounts /usr read-only at boot, as Flatcar does. A stopped node's /usr can be written.
+	ReadOnlyUsr bool
 	// Kubelet is a version. Default: KubernetesVersion.
 	Kubelet string
 	// UpstreamUnit lays the node out as the Kubernetes packages do: kubelet and kubeadm in /usr/bin,
@@ -52,6 +58,7 @@ type Node struct {
 
 	network *Network
 	options NodeOptions
+	image   string
 	// dir holds the overlay: "lower" is what the lab adds to the image, and "disk" is what the node wrote.
 	dir     string
 	running *machine
@@ -79,6 +86,7 @@ func (n *Network) newNode(t TB, options NodeOptions) *Node {
 		IP:      fmt.Sprint("192.0.2.", number),
 		network: n,
 		options: options,
+		image:   cmp.Or(options.Image, Debian12).image(t),
 	}
 	node.VM = standin.NewVM(node.Name, node.IP)
 	node.VM.NICs[0].MAC = fmt.Sprintf("02:00:00:00:00:%02x", number)
@@ -115,7 +123,7 @@ func (n *Node) writeLowerLayer(t TB) {
 		"/etc/hostname":            n.Name + "\n",
 		"/etc/hosts":               "127.0.0.1 localhost\n" + n.IP + " " + n.Name + "\n",
 		"/lab/dmi/id/product_uuid": n.VM.VMID + "\n",
-		"/lab/busybox.tar":         imageArchive(t, BusyboxImage, n.busybox()),
+		"/lab/busybox.tar":         imageArchive(t, BusyboxImage, n.network.busybox()),
 	}
 	version := cmp.Or(n.options.Kubelet, KubernetesVersion)
 	programs := map[string]string{"/usr/local/bin/kubelet": KubernetesBinary(t, version, "kubelet")}
@@ -126,6 +134,15 @@ func (n *Node) writeLowerLayer(t TB) {
 			"/usr/bin/kubelet": KubernetesBinary(t, version, "kubelet"),
 			"/usr/bin/kubeadm": KubernetesBinary(t, version, "kubeadm"),
 		}
+	}
+	if n.options.Containerd != "" {
+		dir := ContainerdDir(t, n.options.Containerd)
+		for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
+			programs["/usr/bin/"+name] = filepath.Join(dir, name)
+		}
+	}
+	if n.options.ReadOnlyUsr {
+		files["/lab/read-only-usr"] = ""
 	}
 	for path, content := range files {
 		must(t, os.WriteFile(place(path), []byte(content), 0o644), "write "+path)

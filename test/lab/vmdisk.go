@@ -17,13 +17,13 @@ var kernelScript string
 // cloudKernel returns the folder that kernel.sh makes from Debian's cloud kernel.
 func cloudKernel(t TB) string {
 	t.Helper()
-	image := Image(t)
-	recipe := sha256.Sum256([]byte(suite + kernelScript))
+	image := Debian12.image(t)
+	recipe := sha256.Sum256([]byte(string(Debian12) + kernelScript))
 	path, err := cached(fmt.Sprintf("kernel-%x", recipe[:4]), func(dir string) error {
 		InstallTool(t, "mmdebstrap", "mmdebstrap", "debian-archive-keyring")
 		InstallTool(t, "depmod", "kmod")
-		args := []string{"--mount", "sh", "-c", kernelScript, "lab-kernel", dir, image, suite}
-		_, err := output(exec.Command("unshare", append(args, hostSources()...)...))
+		args := []string{"--mount", "sh", "-c", kernelScript, "lab-kernel", dir, image, string(Debian12), Debian12.sources()}
+		_, err := output(exec.Command("unshare", args...))
 		return err
 	})
 	must(t, err, "fetch the kernel")
@@ -36,7 +36,7 @@ func (n *Node) writeDiskImage(t TB, kernel, path string) {
 	InstallTool(t, "mkfs.ext4", "e2fsprogs")
 	const script = `mount -t overlay -o "ro,lowerdir=$1" overlay root
 		mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=1 -d root "$2" 4G`
-	layers := strings.Join([]string{"disk/upper", "lower", filepath.Join(kernel, "layer"), n.network.image}, ":")
+	layers := strings.Join([]string{"disk/upper", "lower", filepath.Join(kernel, "layer"), n.image}, ":")
 	cmd := exec.Command("unshare", "--mount", "sh", "-ec", script, "lab-disk", layers, path)
 	cmd.Dir = n.dir
 	_, err := output(cmd)

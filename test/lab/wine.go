@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -21,8 +20,8 @@ import (
 var wineScript string
 
 const (
-	// Go needs Wine 10, which the nodes' Debian release lacks.
-	wineSuite    = "trixie"
+	// Go needs Wine 10, which Debian 12 lacks.
+	wineSuite    = string(Debian13)
 	winePackages = "base-files,libc6,libunwind8,libz-mingw-w64"
 	// wineHook unpacks Wine without the graphics, sound and video libraries that it depends on.
 	wineHook = `cd "$1/tmp" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG ` +
@@ -31,8 +30,6 @@ const (
 	winePrefix = "/prefix"
 	wineLoader = "/usr/lib/wine/wine64"
 )
-
-var mirrorPattern = regexp.MustCompile(`(?m)^(?:URIs:|deb) +(\S+/debian)\b/?(?: |$)`)
 
 // Windows is a Wine with its own drive, registry and services, and no network but loopback.
 type Windows struct {
@@ -61,13 +58,7 @@ func wineTree(t TB, ns netns) string {
 		InstallTool(t, "mmdebstrap", "mmdebstrap", "debian-archive-keyring")
 		t.Logf("setting up Wine, which takes a minute and is then cached")
 		args := []string{"--mount", "mmdebstrap", "--mode=root", "--format=directory", "--variant=extract",
-			"--include=" + winePackages, "--extract-hook=" + wineHook, wineSuite, dir}
-		for _, path := range hostSources() {
-			sources, _ := os.ReadFile(path)
-			if mirror := mirrorPattern.FindSubmatch(sources); mirror != nil {
-				args = append(args, fmt.Sprintf("deb %s %s main", mirror[1], wineSuite))
-			}
-		}
+			"--include=" + winePackages, "--extract-hook=" + wineHook, wineSuite, dir, Debian13.sources()}
 		if _, err := output(exec.Command("unshare", args...)); err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ for hierarchy in $(awk '$3 == "cgroup" { print $2 }' /proc/mounts); do
 	mount -o remount,bind,rw "$hierarchy"
 done
 
+[ ! -e /lab/read-only-usr ] || mount --bind -o ro /usr /usr
+
 # These settings belong to the whole kernel, so the node gets private files in their place.
 mkdir /run/lab
 private_sysctl() {
