@@ -14,14 +14,14 @@ import (
 
 const certDir = "/etc/kubernetes/certs/"
 
-// member is a running node with examples/control-plane.yaml and the keys that it names.
+// member is a running node with etcd 3.5, examples/control-plane.yaml and the keys that it names.
 type member struct{ *lab.Node }
 
 type authorities struct{ cluster, etcd lab.Authority }
 
 func newMember(t *testing.T, network *lab.Network, cas authorities, name string) member {
 	t.Helper()
-	node := network.NewAgentNode(t, lab.NodeOptions{Name: name})
+	node := network.NewAgentNode(t, lab.NodeOptions{Name: name, Image: lab.Debian13, ReadOnlyUsr: true})
 	node.Boot(t)
 	apiServer := pkix.Name{CommonName: "kube-apiserver", Organization: []string{"system:masters"}}
 	node.CopyFile(t, lab.RepoPath(t, "examples/control-plane.yaml"), lab.ConfigDir+"/config.yaml")

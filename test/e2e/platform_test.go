@@ -10,26 +10,36 @@ import (
 	"azure-node-agent/test/lab"
 )
 
+// On each platform, an ordinary pod pulls its image through a mirror that wants TLS and a password.
 func TestPlatforms(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		options lab.NodeOptions
-		os      string
-		runtime string
+		options     lab.NodeOptions
+		os, runtime string
+		cloudInit   bool
 	}{
-		"Debian 12":    {lab.NodeOptions{}, "bookworm", "containerd://1.6."},
-		"Debian 13":    {lab.NodeOptions{Image: lab.Debian13}, "trixie", "containerd://1.7."},
-		"containerd 2": {lab.NodeOptions{Containerd: "2.1"}, "bookworm", "containerd://2."},
+		"Debian 12": {os: "bookworm", runtime: "containerd://1.6."},
+		"Debian 13": {options: lab.NodeOptions{Image: lab.Debian13}, os: "trixie", runtime: "containerd://1.7.",
+			cloudInit: true},
+		"containerd 2": {options: lab.NodeOptions{Image: lab.Debian13, Containerd: "2.1"}, os: "trixie",
+			runtime: "containerd://2."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorker(t, test.options)
 			mirror := w.cluster.NewRegistry(t)
 			w.secret = mirror.Password
-			w.Boot(t)
-			layer := fmt.Sprintf(`containerd: {registries: {mirrored.invalid: {mirrors: ["https://%s"]},
-				%[1]q: {ca: %q, username: %s, password: {env: CLIENT_SECRET}}}}`, mirror.Address, mirror.CA, mirror.Username)
-			w.apply(t, layer)
+			w.WriteFile(t, lab.ConfigDir+"/config.d/50-mirror.yaml", fmt.Sprintf(`containerd: {registries: {
+				mirrored.invalid: {mirrors: ["https://%s"]}, %[1]q: {ca: %q, username: %s, password: %s}}}`,
+				mirror.Address, mirror.CA, mirror.Username, mirror.Password))
+			if test.cloudInit {
+				w.SetUserData(t, "#cloud-config\nruncmd: [agent run]\n")
+				w.Boot(t)
+				w.WaitCloudInit(t)
+			} else {
+				w.Boot(t)
+				w.apply(t, "")
+			}
 			info := w.cluster.WaitReady(t, w.Node).Status.NodeInfo
 			if !strings.Contains(info.OSImage, test.os) || !strings.HasPrefix(info.ContainerRuntimeVersion, test.runtime) {
 				t.Errorf("the node runs %s with %s", info.OSImage, info.ContainerRuntimeVersion)
@@ -41,7 +51,7 @@ func TestPlatforms(t *testing.T) {
 			if from != mirror.Address || mirror.Requests() == 0 {
 				t.Errorf("the image is from %q, and the mirror was asked for %q", from, mirror.Paths())
 			}
-			if report := w.apply(t, layer); report.Changed {
+			if report := w.apply(t, ""); report.Changed {
 				t.Errorf("a second run changed %q", report.changes())
 			}
 		})

@@ -31,7 +31,7 @@ type NodeOptions struct {
 	Name string
 	// Image is the system. Default: Debian12.
 	Image Suite
-	// Containerd is one of ContainerdVersions, to replace the image's own.
+	// Containerd is one of ContainerdVersions, to replace the image's own. runc stays the image's.
 	Containerd string
 	// ReadOnlyUsr mounts /usr read-only at boot, as Flatcar does. A stopped node's /usr can be written.
 	ReadOnlyUsr bool
@@ -140,6 +140,10 @@ func (n *Node) writeLowerLayer(t TB) {
 		for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
 			programs["/usr/bin/"+name] = filepath.Join(dir, name)
 		}
+	}
+	if n.options.Image == Debian13 {
+		// There is no ssh-keygen, which this cloud-init counts as a failure. Debian 12's refuses an empty list.
+		files["/etc/cloud/cloud.cfg.d/91-lab.cfg"] = "ssh_genkeytypes: []\n"
 	}
 	if n.options.ReadOnlyUsr {
 		files["/lab/read-only-usr"] = ""
