@@ -24,3 +24,8 @@ install -m 0755 bin/agent "$target/bin/agent"
 	install -m 0644 "$work/$file" "$target/$file"
 done
 echo "installed $target/bin/agent"
+case ${prefix%/} in
+/usr | /usr/local) unit=azure-node-agent ;;
+*) unit=${prefix%/}/lib/systemd/system/azure-node-agent.service ;; # systemd does not look there by itself.
+esac
+echo "on a node, enable the daemon with: systemctl enable $unit"

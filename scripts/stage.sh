@@ -52,4 +52,4 @@ unit=packaging/systemd/azure-node-agent.service
 mkdir -p "$dir/lib/systemd/system"
 text=$(cat "$unit")
 installed=$prefix/bin/agent
-printf '%s\n' "${text//\/usr\/bin\/agent/$installed}" >"$dir/lib/systemd/system/${unit##*/}"
+printf '%s\n' "${text//\/usr\/bin\/agent/"$installed"}" >"$dir/lib/systemd/system/${unit##*/}"

@@ -59,7 +59,7 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 	t.Parallel()
 	lab.RequireTool(t, "make")
 	dir := t.TempDir()
-	run(t, dir, `
+	said := run(t, dir, `
 		git clone --quiet "$1" clone
 		make -C clone install PREFIX=/opt/agent DESTDIR="$PWD/staging area"
 		rm -rf clone`, originURL(t))
@@ -81,6 +81,19 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 	}
 	wantContains(t, "the unit", run(t, root, `cat "opt/agent/lib/systemd/system/$1"`, unit),
 		"ExecStart=/opt/agent/bin/agent ")
+
+	t.Run("the daemon starts at boot with a read-only /usr", func(t *testing.T) {
+		node := lab.NewNetwork(t).NewNode(t, lab.NodeOptions{ReadOnlyUsr: true})
+		run(t, root, `tar --create --file ../opt.tar opt`)
+		node.CopyFile(t, filepath.Join(dir, "opt.tar"), "/root/opt.tar")
+		node.WriteFile(t, lab.ConfigDir+"/config.d/00-lab.yaml", "imds: {endpoint: "+lab.IMDSEndpoint+"}\n")
+		_, enable, _ := strings.Cut(said, "enable the daemon with: ")
+		enable, _, _ = strings.Cut(enable, "\n")
+		node.Shell(t, "tar --extract --file /root/opt.tar --directory /; "+enable)
+		node.Boot(t)
+		wantContains(t, "the daemon's program", node.Run(t, "readlink", "/proc/"+node.MainPID(t, unit)+"/exe"),
+			"/opt/agent/bin/agent")
+	})
 }
 
 func TestVersion(t *testing.T) {

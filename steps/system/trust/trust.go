@@ -17,36 +17,58 @@ import (
 	"azure-node-agent/agent/resource"
 )
 
-const anchorPrefix = "azure-node-agent-"
+const (
+	anchorPrefix = "azure-node-agent-"
+	// debianList is the config of Debian's tool.
+	debianList = "/etc/ca-certificates.conf"
+)
 
 // Store is a node's trust store.
 type Store struct {
 	// Anchors is the folder for more CAs.
 	Anchors string
+	// extension is what tool looks for among them.
+	extension string
 	// tool builds bundle from them. Windows has neither.
 	bundle string
 	tool   []string
+	// afresh, if set, is the flag without which tool leaves the links to an anchor that is gone. It is slow.
+	afresh string
 	node   host.View
 }
 
+var (
+	debian = Store{
+		Anchors: "/usr/local/share/ca-certificates", extension: ".crt", bundle: "/etc/ssl/certs/ca-certificates.crt",
+		tool: []string{"update-ca-certificates"}, afresh: "--fresh",
+	}
+	// Flatcar's tool shares only its name with Debian's. Given a flag of that one's, it does nothing and exits 0.
+	flatcar = Store{
+		Anchors: "/etc/ssl/certs", extension: ".pem", bundle: "/etc/ssl/certs/ca-certificates.crt",
+		tool: []string{"update-ca-certificates"},
+	}
+	rhel = Store{
+		Anchors: "/etc/pki/ca-trust/source/anchors", extension: ".crt",
+		bundle: "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", tool: []string{"update-ca-trust", "extract"},
+	}
+)
+
 // Find returns the node's store. Without one it returns Debian's, and the error of host.View.Find.
-func Find(node host.View) (Store, error) {
-	if node.Paths.RootStore != "" {
-		return Store{Anchors: node.Join(node.Paths.CertDir, "trusted-cas"), node: node}, nil
+func Find(node host.View) (store Store, err error) {
+	switch {
+	case node.Paths.RootStore != "":
+		store = Store{Anchors: node.Join(node.Paths.CertDir, "trusted-cas"), extension: ".crt"}
+	// Another family's tool may be there as a shim, but its folder is not.
+	case node.Exists(rhel.Anchors):
+		store = rhel
+	case node.Exists("/usr/sbin/update-ca-certificates") && !node.Exists(debian.Anchors) && !node.Exists(debianList):
+		store = flatcar
+	default:
+		store = debian
+		_, err = node.Find(debian.Anchors, debianList)
 	}
-	debian := Store{
-		"/usr/local/share/ca-certificates", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}, node,
-	}
-	rhel := Store{
-		"/etc/pki/ca-trust/source/anchors", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-		[]string{"update-ca-trust", "extract"}, node,
-	}
-	// The other family's tool may be there as a shim, but its folder is not.
-	if node.Exists(rhel.Anchors) {
-		return rhel, nil
-	}
-	_, err := node.Find(debian.Anchors, "/usr/sbin/"+debian.tool[0])
-	return debian, err
+	store.node = node
+	return store, err
 }
 
 // Anchor returns a certificate's file. Each has its own, because Debian's tool links only a file's
@@ -54,7 +76,7 @@ func Find(node host.View) (Store, error) {
 func (s Store) Anchor(authority *x509.Certificate) resource.File {
 	sum := sha256.Sum256(authority.Raw)
 	return resource.File{
-		Path:    s.node.Join(s.Anchors, fmt.Sprintf("%s%x.crt", anchorPrefix, sum[:8])),
+		Path:    s.node.Join(s.Anchors, fmt.Sprintf("%s%x%s", anchorPrefix, sum[:8], s.extension)),
 		Content: pki.EncodeCertificates(authority), Mode: 0o644,
 		Show: func([]byte) string { return authority.Subject.String() + "\n" },
 	}
@@ -114,9 +136,8 @@ func (s Store) Refresh() resource.Action {
 
 func (s Store) rebuildBundle(ctx context.Context) error {
 	args := s.tool[1:]
-	if s.hasStaleLink() {
-		// Debian's tool leaves those unless it starts afresh, which is slow.
-		args = []string{"--fresh"}
+	if s.afresh != "" && s.hasStaleLink() {
+		args = []string{s.afresh}
 	}
 	if err := host.RunTool(ctx, s.tool[0], args...); err != nil {
 		return fault.New(fault.TrustedCAs, "%w", err).Fix("check the image's ca-certificates package, and run again")
