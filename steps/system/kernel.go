@@ -29,6 +29,7 @@ func (s *Steps) Kernel() step.Step {
 		Before:   []string{step.Kubelet},
 		Only:     step.OnLinux,
 		Plan:     s.planKernel,
+		Effects:  []resource.Effect{{Name: "sysctl-files", Check: s.checkSysctlFiles, Advisory: true}},
 		Validate: s.validateKernel,
 	}
 }
