@@ -67,7 +67,8 @@ func (r *Run) proxySettings(ctx context.Context, useVault bool) (proxy.Settings,
 		address, err := proxy.ParseURL(content)
 		return address, r.ValueError(config.Field{"proxy", name}, err)
 	}
-	settings := proxy.New(cfg.Proxy.NoProxy)
+	// CNI plugins inherit the runtime's proxy, and call the API server at its Service's address.
+	settings := proxy.New(slices.Concat(cfg.Proxy.NoProxy, cfg.Network.ServiceCIDRs))
 	settings.Exempt(cfg.IMDS.Endpoint)
 	settings.Exempt(cfg.Cluster.APIServer)
 	if cfg.Discovery != nil && cfg.Discovery.BootstrapToken != nil {

@@ -2,6 +2,9 @@ package system
 
 import (
 	"context"
+	"encoding/json"
+	"net/netip"
+	"strings"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -52,6 +55,12 @@ func (s *Steps) planProxy(ctx context.Context) (plan resource.Plan, err error) {
 			plan.Reason = "left as it is until discovery finds the API server to exempt"
 		}
 	}
+	if len(s.Config.Network.ServiceCIDRs) == 0 && !keep {
+		if dns := s.clusterDNS(ctx); settings.Proxies(dns) {
+			plan.Warn("the cluster's Services, such as its DNS at %s, are not exempt from the proxy, so a CNI plugin "+
+				"may not reach the API server; set network.serviceCIDRs", dns)
+		}
+	}
 	services := s.outboundServices()
 	plan.Add(resource.File{
 		Path: proxy.File, Content: host.EnvironmentFile(settings.Variables()), Mode: 0o600,
@@ -64,4 +73,24 @@ func (s *Steps) planProxy(ctx context.Context) (plan resource.Plan, err error) {
 		plan.Add(dropIn)
 	}
 	return plan, nil
+}
+
+// clusterDNS is the one address in the service range that every node knows.
+func (s *Steps) clusterDNS(ctx context.Context) netip.Addr {
+	stated, _ := s.KubeletSetting("cluster-dns", "clusterDNS")
+	isSeparator := func(r rune) bool { return strings.ContainsRune(`[]", `, r) }
+	candidates := append(strings.FieldsFunc(stated, isSeparator), s.Config.Cluster.DNSIP)
+	if s.Config.Discovery != nil {
+		var shared struct{ ClusterDNS []string }
+		member, _ := s.Membership(ctx)
+		_ = json.Unmarshal(member.Record.KubeletConfig, &shared) // A cluster need not have one.
+		candidates = append(candidates, shared.ClusterDNS...)
+	}
+	for _, candidate := range candidates {
+		// A cache on the node has a link-local address, which is no Service's.
+		if address, err := netip.ParseAddr(candidate); err == nil && address.IsGlobalUnicast() {
+			return address
+		}
+	}
+	return netip.AddrFrom4([4]byte{10, 0, 0, 10})
 }

@@ -16,6 +16,7 @@ type Facts interface {
 	Cluster(context.Context) (facts.Cluster, error)
 	ExtraCAs(context.Context) ([]*x509.Certificate, error)
 	FileContent(ctx context.Context, index int) ([]byte, error)
+	Membership(context.Context) (facts.Membership, error)
 	ProxySettings(context.Context) (proxy.Settings, error)
 	Secret(ctx context.Context, value config.Value, field ...string) (secret.Text, error)
 }

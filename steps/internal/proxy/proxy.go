@@ -4,6 +4,7 @@ package proxy
 import (
 	"errors"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -63,6 +64,12 @@ func (s Settings) OrEnvironment() Settings {
 func (s Settings) Func() func(*http.Request) (*url.URL, error) {
 	choose := (&httpproxy.Config{HTTPProxy: s.HTTP, HTTPSProxy: s.HTTPS, NoProxy: strings.Join(s.direct, ",")}).ProxyFunc()
 	return func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
+}
+
+// Proxies reports whether an https request to the address goes through the proxy.
+func (s Settings) Proxies(address netip.Addr) bool {
+	via, _ := s.Func()(&http.Request{URL: &url.URL{Scheme: "https", Host: netip.AddrPortFrom(address, 443).String()}})
+	return via != nil
 }
 
 // Variables returns the environment for a service, in both letter cases since programs differ.
