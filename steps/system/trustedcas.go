@@ -38,7 +38,7 @@ func (s *Steps) planTrustedCAs(ctx context.Context) (resource.Plan, error) {
 	}
 	store, err := trust.Find(s.Host)
 	if errors.Is(err, fs.ErrNotExist) {
-		return resource.Plan{}, fault.New(fault.TrustedCAs, "this image has no trust store like Debian's, RHEL's or Flatcar's").
+		return resource.Plan{}, fault.New(fault.TrustedCAs, "the image has no Debian-, RHEL- or Flatcar-style trust store").
 			Fix("install ca-certificates in the image")
 	}
 	plan := resource.Plan{Reason: fmt.Sprintf("%d in %s", len(certificates), cmp.Or(s.Paths.RootStore, store.Anchors))}

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"bytes"
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
@@ -75,14 +74,4 @@ func hostMirror() string {
 		}
 	}
 	return "http://deb.debian.org/debian"
-}
-
-// sources is mmdebstrap's last argument: this machine's own list if that names the suite, else its mirror.
-func (s Suite) sources() string {
-	for _, path := range hostSourceLists {
-		if list, _ := os.ReadFile(path); bytes.Contains(list, []byte(" "+s)) {
-			return path
-		}
-	}
-	return fmt.Sprintf("deb %s %s main", hostMirror(), s)
 }

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -37,6 +38,16 @@ func (s Suite) image(t TB) string {
 	})
 	must(t, err, "build the node image")
 	return path
+}
+
+// sources is mmdebstrap's last argument: this machine's own list if that names the suite, else its mirror.
+func (s Suite) sources() string {
+	for _, path := range hostSourceLists {
+		if list, _ := os.ReadFile(path); bytes.Contains(list, []byte(" "+s)) {
+			return path
+		}
+	}
+	return fmt.Sprintf("deb %s %s main", hostMirror(), s)
 }
 
 // InstallTool installs Debian packages on this machine, unless program is on PATH already.
