@@ -19,6 +19,7 @@ func TestProxyTrustAndRegistry(t *testing.T) {
 	w := newWorker(t, lab.NodeOptions{})
 	w.Boot(t)
 	t.Run("a pull uses the proxy and the credential provider", func(t *testing.T) { testPull(t, w) })
+	t.Run("a hardened sysctl.conf is named", func(t *testing.T) { testSysctlConf(t, w) })
 	t.Run("Debian's trust store", func(t *testing.T) {
 		testTrustStore(t, w, "/usr/sbin/update-ca-certificates", "/etc/ssl/certs/ca-certificates.crt")
 	})
