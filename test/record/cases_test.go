@@ -100,3 +100,8 @@ func TestASecretThatOnlyAKilledRunKnewIsMaskedInAnEdit(t *testing.T) {
 		step{Command: run, Only: []string{"files"}}, step{Edit: &edit{Path: azureJSON, Kind: appendTo}},
 		step{Rotate: true, Command: run})
 }
+
+func TestTheDaemonUndoesAKilledChangeWhoseConfigIsNoLongerValid(t *testing.T) {
+	atEveryKill(t, image{}, step{Command: run}, step{Config: &settings{MaxPods: 40, Cloud: inline}, Command: run},
+		step{Config: &settings{Flaw: invalid}, Command: follow})
+}
