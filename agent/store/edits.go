@@ -40,10 +40,12 @@ func (r *Record) KeepEdit(file *File, from string) (string, error) {
 }
 
 func (r *Record) withoutSecrets(file *File, content []byte) []byte {
-	secrets := slices.Clone(file.Writing)
+	secrets, realPath := slices.Clone(file.Writing), r.node.ParentResolver()
+	// A revision may have another spelling of the path.
+	key := r.node.Key(realPath(file.Path))
 	for _, revision := range r.all() {
 		for _, wanted := range revision.Steps.Files() {
-			if wanted.Path == file.Path && wanted.IsSecret() {
+			if wanted.IsSecret() && r.node.Key(realPath(wanted.Path)) == key {
 				secrets = append(secrets, string(wanted.Content))
 			}
 		}

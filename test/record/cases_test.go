@@ -105,3 +105,10 @@ func TestTheDaemonUndoesAKilledChangeWhoseConfigIsNoLongerValid(t *testing.T) {
 	atEveryKill(t, image{}, step{Command: run}, step{Config: &settings{MaxPods: 40, Cloud: inline}, Command: run},
 		step{Config: &settings{Flaw: invalid}, Command: follow})
 }
+
+func TestASecretIsMaskedInAnEditWhicheverWayItsPathIsSpelled(t *testing.T) {
+	blocked := image{Files: []edit{{Path: "/etc/motd", Kind: folderInPlace}}}
+	playAll(t, newPool(t), blocked, step{Config: with(hidden("/usr/lib/x.conf")), Command: run},
+		step{Config: with(plain("/lib/x.conf"), plain("/etc/motd")), Command: run},
+		step{Edit: &edit{Path: "/usr/lib/x.conf", Kind: appendTo}}, step{Config: with(), Command: run})
+}
