@@ -61,6 +61,8 @@ func (r *Record) rebuildIndex() {
 		}
 		r.Files[path] = &File{}
 		r.Files[path].Describe(step, *wanted, wanted.Content)
+		// A change that was under way may have put a secret there.
+		r.Files[path].Secret = wanted.IsSecret() || r.Incomplete
 		r.Owe(wanted.Path, wanted.Restarts)
 	}
 }

@@ -112,3 +112,9 @@ func TestASecretIsMaskedInAnEditWhicheverWayItsPathIsSpelled(t *testing.T) {
 		step{Config: with(plain("/lib/x.conf"), plain("/etc/motd")), Command: run},
 		step{Edit: &edit{Path: "/usr/lib/x.conf", Kind: appendTo}}, step{Config: with(), Command: run})
 }
+
+func TestAnIndexLostDuringAChangeShowsNoSecretInADiff(t *testing.T) {
+	public := step{Config: with(plain("/etc/motd")), Command: run}
+	atEveryKill(t, image{}, public, step{Config: with(hidden("/etc/motd")), Command: run},
+		step{Damage: &damage{Copies: copiesOf(index), Kind: unlink}}, public)
+}

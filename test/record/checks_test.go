@@ -101,13 +101,14 @@ func (m *model) checkEditsAreNamed(before tree, said string) {
 	}
 }
 
-func (m *model) checkNothingLeaked(said string) {
+func (m *model) checkNothingLeaked(before tree, said string) {
 	m.t.Helper()
 	if strings.Contains(said, m.node.keyLine) {
 		m.t.Fatalf("the private key is in the output: %s", said)
 	}
+	isPublic := func(path string) bool { return !within(path, stateDir) && before[path].Mode&0o004 != 0 }
 	for _, value := range m.everPlanted() {
-		if value.isIn(said) {
+		if value.isIn(said) && (!m.hasOrphans || !slices.ContainsFunc(before.holders(value.isIn), isPublic)) {
 			m.t.Fatalf("%s is in the output: %s", value.token(), said)
 		}
 		if m.retired[value] {

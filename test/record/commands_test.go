@@ -61,7 +61,7 @@ func (m *model) play(s step) (killed bool) {
 
 	said := m.node.log.String() + string(must.Value(json.Marshal([]any{predicted, result.Run})))
 	m.checkNothingLost(before)
-	m.checkNothingLeaked(said + m.disk[stateDir+"/report.json"].Content)
+	m.checkNothingLeaked(before, said+m.disk[stateDir+"/report.json"].Content)
 	if !result.killed {
 		m.checkEditsAreNamed(before, string(must.Value(json.Marshal(result.Run))))
 	}
@@ -69,7 +69,7 @@ func (m *model) play(s step) (killed bool) {
 		m.checkPrediction(*predicted, result.Run)
 	}
 	m.judge(s, target, result, inTheWay)
-	m.unannounced = false
+	m.unannounced, m.hasOrphans = false, m.hasOrphans || m.forgetful && (s.Command == run || s.Command == follow)
 	return result.killed
 }
 

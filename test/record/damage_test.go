@@ -19,6 +19,9 @@ type losses struct {
 	// forgetful is set if the index was lost when the history could not stand in. Files that no later config
 	// names may then stay, secrets included, and an original may be kept as an edit. None is lost even so.
 	forgetful bool
+	// hasOrphans is set from the first run after that. A file that it left passes for the image's, so a diff may
+	// show it if every user can read it.
+	hasOrphans bool
 	// unannounced is set from a loss until the next command, which must tell of it.
 	unannounced bool
 	// forgotCloud is set once a config without cloud credentials may have been applied.
