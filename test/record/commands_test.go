@@ -61,7 +61,10 @@ func (m *model) play(s step) (killed bool) {
 
 	said := m.node.log.String() + string(must.Value(json.Marshal([]any{predicted, result.Run})))
 	m.checkNothingLost(before)
-	m.checkNothingLeaked(before, said+m.disk[stateDir+"/report.json"].Content)
+	if saved := stateDir + "/report.json"; m.disk[saved] != before[saved] {
+		said += m.disk[saved].Content
+	}
+	m.checkNothingLeaked(before, said)
 	if !result.killed {
 		m.checkEditsAreNamed(before, string(must.Value(json.Marshal(result.Run))))
 	}
