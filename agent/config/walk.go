@@ -67,6 +67,24 @@ func (c *NodeConfig) References() (found []Reference) {
 	return found
 }
 
+// CheckFileReferences warns of each {file} that cannot be read and that files does not write. It is no
+// error, because the file may be only in the node's image.
+func (c *NodeConfig) CheckFileReferences(read func(path string) ([]byte, error)) (found Findings) {
+	written := map[string]bool{}
+	for _, file := range c.Files {
+		written[file.Path] = true
+	}
+	for _, r := range c.References() {
+		if r.Value.File == "" || written[r.Value.File] {
+			continue
+		}
+		if _, err := (Resolver{ReadFile: read}).file(r.Value); err != nil {
+			found = append(found, c.Warnf(r.Field, "%v; a run that needs it fails unless the node has it", err))
+		}
+	}
+	return found
+}
+
 // PathReferences lists the files that are named by a plain path, as a discovery file is.
 func (c *NodeConfig) PathReferences() (found []Reference) {
 	c.walk(func(s setting) bool {

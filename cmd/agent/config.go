@@ -30,11 +30,15 @@ func validateCommand() *cobra.Command {
 		"Report every error in a config, without touching the node or the network",
 		"  agent config validate --config base.yaml --config pool.yaml")
 	output := addOutputFlag(command.Command)
+	strict := command.Flags().Bool("strict", false, "fail on warnings too")
 	command.RunE = command.target.body(func(ctx context.Context, node host.Host) error {
 		options, findings, err := command.load(ctx, node)
 		if err == nil {
 			findings = append(findings, options.Config.CheckDiscoveryFile(options.Host.ReadReferenced)...)
-			err = findings.Err()
+			findings = append(findings, options.Config.CheckFileReferences(options.Host.ReadReferenced)...)
+			if err = findings.Err(); err == nil && *strict && len(findings.Warnings()) > 0 {
+				err = fault.New(fault.Usage, "the config has warnings, and --strict allows none")
+			}
 		} else {
 			findings = config.Findings{{Severity: config.SeverityError, Message: err.Error()}}
 		}

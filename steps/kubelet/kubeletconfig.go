@@ -6,6 +6,7 @@ import (
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/step"
 )
 
@@ -37,6 +38,11 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
+	removals, err := s.checkpointRemovals(ctx, kubeletconfig.Layered(s.Config, setup.ClusterConfig, setup.ExtraConfig))
+	if err != nil {
+		return resource.Plan{}, err
+	}
+	plan.Add(removals...)
 	plan.Add(resource.File{
 		Path: s.Paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: []string{step.KubeletService},
 	})

@@ -14,6 +14,7 @@ type Facts interface {
 	KubeletSettings(context.Context) (kubeletconfig.Settings, error)
 	KubeletSetup(context.Context) (*facts.KubeletSetup, error)
 	KubeletVersion(context.Context) (kubeletconfig.Version, error)
+	Membership(context.Context) (facts.Membership, error)
 	Node(context.Context) (facts.Node, error)
 	NodeManagerAwaitsReady() bool
 }

@@ -61,6 +61,10 @@ func (o options) gate(name string) string {
 	return cmp.Or(splitPairs(o.flags[flagFeatureGates])[name], o.fields.section(fieldGates).text(name))
 }
 
+func (o options) dropRemovedFlags(version Version) {
+	maps.DeleteFunc(o.flags, func(name, _ string) bool { return knownFlags()[name].removed(version) })
+}
+
 // takesTwoIPs reports whether --node-ip may hold an address of each family.
 func (o options) takesTwoIPs(version Version) bool {
 	switch o.flags.provider() {

@@ -2,7 +2,6 @@ package kubeletconfig
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -42,11 +41,15 @@ type Input struct {
 	CgroupDriver string
 	// ResolvConf is set when systemd-resolved is in use.
 	ResolvConf string
+	// HasResolvedFile says that ResolvedFile exists, whether or not the machine itself goes by it.
+	HasResolvedFile bool
 	// ClientCertID is a few letters or digits that change with the ready client certificate.
 	ClientCertID string
 
 	// ClusterConfig is the cluster's kubelet-config: over the agent's defaults, under the user's.
 	ClusterConfig map[string]any
+	// ClusterUnknown says that the cluster may have one, and was not asked.
+	ClusterUnknown bool
 	// ExtraFlags, ExtraConfig and ExtraLabels are other steps' defaults, under the user's.
 	// Of the flags only taints are merged: labels go in ExtraLabels, and feature gates in ExtraConfig.
 	ExtraFlags  map[string]string
@@ -84,7 +87,14 @@ func Render(in Input) (Settings, error) {
 	if err := r.layerFields(); err != nil {
 		return Settings{}, err
 	}
-	maps.DeleteFunc(r.flags, func(name, _ string) bool { return knownFlags()[name].removed(r.Version) })
+	r.dropRemovedFlags(r.Version)
+	r.keepDefaultThresholds(r.Version, r.Windows)
+	if laterFields()[fieldMergeEviction].notYet(r.Version) {
+		delete(r.fields, fieldMergeEviction)
+	}
+	if err := r.checkWithCluster(); err != nil {
+		return Settings{}, err
+	}
 	// The taints of an unmanaged kubelet have only been warned about, and go nowhere.
 	if err := r.setTaints(); err != nil && !in.Config.Kubelet.Unmanaged {
 		return Settings{}, fmt.Errorf("the cluster's kubelet-config or another step sets a bad taint: %w", err)
@@ -106,6 +116,9 @@ func Render(in Input) (Settings, error) {
 	}
 	slices.Sort(args)
 	file, err := r.fields.yaml()
+	if in.ClusterUnknown {
+		file = append([]byte(unknownNotice), file...)
+	}
 	return Settings{
 		NodeName:      in.NodeName,
 		Args:          args,
@@ -115,6 +128,17 @@ func Render(in Input) (Settings, error) {
 		HealthzURL:    r.healthzURL(),
 		RegistersNode: !isFalse(r.get("register-node", "registerNode")),
 	}, err
+}
+
+const unknownNotice = `# Rendered offline, and not for a node. Unknown: the cluster's kubelet-config, which may add
+# fields, such as clusterDNS and clusterDomain, and replace the agent's defaults.
+`
+
+// checkWithCluster settles what Validate had to leave open.
+func (r *renderer) checkWithCluster() error {
+	c := &checker{options: r.options, cfg: r.Config, version: r.Version, known: true, windows: r.Windows}
+	c.checkRelations(r.ClusterUnknown)
+	return c.findings.Err()
 }
 
 func (r *renderer) warnf(format string, args ...any) {

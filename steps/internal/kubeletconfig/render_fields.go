@@ -8,6 +8,8 @@ import (
 // The config fields that more than one rule looks at.
 const (
 	fieldCgroupDriver    = "cgroupDriver"
+	fieldEvictionHard    = "evictionHard"
+	fieldMergeEviction   = "mergeDefaultEvictionSettings"
 	fieldGates           = "featureGates"
 	fieldProviderID      = "providerID"
 	fieldResolvConf      = "resolvConf"
@@ -17,6 +19,9 @@ const (
 	fieldServingKey      = "tlsPrivateKeyFile"
 	fieldTaints          = "registerWithTaints"
 )
+
+// agentHandles is true for the fields that work with every kubelet, because the agent acts on them.
+func agentHandles(field string) bool { return field == fieldTaints || field == fieldMergeEviction }
 
 // layerFields builds the config file. Each layer wins over those before it.
 func (r *renderer) layerFields() error {
@@ -60,7 +65,7 @@ func (r *renderer) nodeFields() document {
 		"imageServiceEndpoint": nil,
 		fieldRuntimeEndpoint:   nil,
 		fieldProviderID:        nil,
-		fieldResolvConf:        orNil(r.ResolvConf),
+		fieldResolvConf:        r.resolvConf(),
 		fieldServingCert:       orNil(r.Paths.ServingCert),
 		fieldServingKey:        orNil(r.Paths.ServingKey),
 		// Whoever issued a ready certificate renews it: the cluster may not approve its requests.
@@ -75,6 +80,9 @@ func (r *renderer) nodeFields() document {
 			"authorization":  map[string]any{"mode": "AlwaysAllow"},
 		})
 	}
+	if r.ClusterUnknown {
+		fields["clusterDNS"], fields["clusterDomain"] = nil, nil
+	}
 	if ip := r.Config.Cluster.DNSIP; ip != "" {
 		fields["clusterDNS"] = []any{ip}
 	}
@@ -87,6 +95,20 @@ func (r *renderer) nodeFields() document {
 	return fields
 }
 
+// ResolvedFile is systemd-resolved's list of upstream servers.
+const ResolvedFile = "/run/systemd/resolve/resolv.conf"
+
+// resolvConf keeps the cluster's choice. It is no choice if it is kubelet's default, or only tells
+// what kind of machine the cluster was made on.
+func (r *renderer) resolvConf() any {
+	path, stated := r.ClusterConfig[fieldResolvConf].(string)
+	if !stated || path == "/etc/resolv.conf" || path == ResolvedFile && !r.HasResolvedFile ||
+		r.Windows && isLinuxPath(path) {
+		return orNil(r.ResolvConf)
+	}
+	return path
+}
+
 func orNil(text string) any {
 	if text == "" {
 		return nil
@@ -97,7 +119,7 @@ func orNil(text string) any {
 // usable removes what this kubelet cannot take from a layer that was not written for it.
 func (r *renderer) usable(layer document) document {
 	maps.DeleteFunc(layer, func(name string, _ any) bool {
-		tooNew := laterFields()[name].notYet(r.Version) && name != fieldTaints
+		tooNew := laterFields()[name].notYet(r.Version) && !agentHandles(name)
 		return layer[name] == nil || r.Windows && isLinuxSetting(name) || tooNew
 	})
 	gates := layer.section(fieldGates)

@@ -178,10 +178,11 @@ func TestLabelsAndTaintsMerge(t *testing.T) {
 }
 
 func TestLayers(t *testing.T) {
-	in := linuxInput(34, withFields(object{"maxPods": 3, "tlsMinVersion": nil, "evictionHard": object{"b": "user"}}))
+	in := linuxInput(34, withFields(object{"maxPods": 3, "tlsMinVersion": nil, "evictionHard": object{"pid.available": "2%"}}))
 	in.ClusterConfig = object{
 		"maxPods": 1, "podsPerCore": 1, "eventBurst": 1,
-		"clusterDNS": []any{"10.96.0.10"}, "evictionHard": object{"a": "cluster"},
+		"clusterDNS": []any{"10.96.0.10"}, "evictionHard": object{"nodefs.available": "1%"},
+		"mergeDefaultEvictionSettings": false,
 	}
 	in.ExtraConfig = object{"maxPods": 2, "podsPerCore": 2}
 	in.Config.Cluster.DNSIP = "10.1.0.10"
@@ -189,7 +190,7 @@ func TestLayers(t *testing.T) {
 	file := fileOf(t, render(t, in))
 	for field, want := range (strs{
 		"maxPods": "3", "podsPerCore": "2", "eventBurst": "1", "clusterDNS": "[10.1.0.10]", "tlsMinVersion": "",
-		"evictionHard": "map[a:cluster b:user]",
+		"evictionHard": "map[nodefs.available:1% pid.available:2%]",
 	}) {
 		if got := file.text(field); got != want {
 			t.Errorf("%s = %q, want %q", field, got, want)
@@ -299,5 +300,90 @@ func TestServerTLSBootstrap(t *testing.T) {
 	wantArgs(t, settings, "tls-cert-file")
 	if file := fileOf(t, settings); file[fieldServingCert] != nil || file[fieldServingKey] != nil {
 		t.Errorf("the file names a certificate that the agent does not make:\n%s", settings.ConfigFile)
+	}
+}
+
+func TestOneThresholdKeepsTheOthers(t *testing.T) {
+	const disks = "imagefs.available<15%,imagefs.inodesFree<5%,memory.available<1Gi," +
+		"nodefs.available<10%,nodefs.inodesFree<5%"
+	field := withFields(object{"evictionHard": object{"memory.available": "1Gi"}})
+	flag := withFlags(strs{"--eviction-hard": "memory.available<1Gi"})
+	disk := withFlags(strs{"--eviction-hard": "nodefs.available<0%"})
+	alone := withFlags(flag.Kubelet.Flags)
+	alone.Kubelet.Config = object{"mergeDefaultEvictionSettings": false}
+	fromCluster := linuxInput(34, withFlags(nil))
+	fromCluster.ClusterConfig = field.Kubelet.Config
+	for name, tt := range map[string]struct {
+		in   Input
+		want string
+	}{
+		"field":        {linuxInput(34, field), disks},
+		"flag":         {linuxInput(37, flag), disks},
+		"cluster":      {fromCluster, disks},
+		"old":          {linuxInput(17, field), strings.Replace(disks, "imagefs.inodesFree<5%,", "", 1)},
+		"Windows":      {windowsInput(31, disk), "imagefs.available<15%,memory.available<500Mi,nodefs.available<0%"},
+		"old Windows":  {windowsInput(30, disk), "imagefs.available<15%,memory.available<100Mi,nodefs.available<0%"},
+		"not merged":   {linuxInput(17, alone), "memory.available<1Gi"},
+		"switched off": {linuxInput(34, withFlags(strs{"--eviction-hard": ""})), ""},
+		"not set":      {linuxInput(34, withFlags(nil)), ""},
+	} {
+		settings := render(t, tt.in)
+		file := fileOf(t, settings)
+		got, inFlag := argValue(settings, "eviction-hard")
+		if !inFlag {
+			got = spell(fieldEvictionHard, map[string]any(file.section(fieldEvictionHard)))
+		}
+		if got = strings.Join(slices.Sorted(slices.Values(splitList(got))), ","); got != tt.want {
+			t.Errorf("%s: got %s, want %s", name, got, tt.want)
+		}
+		if file[fieldMergeEviction] != nil {
+			t.Errorf("%s: the file has a field that the kubelet may lack", name)
+		}
+	}
+}
+
+func TestResolvConfOfTheCluster(t *testing.T) {
+	for _, tt := range []struct {
+		cluster, node any
+		hasFile       bool
+		want          any
+	}{
+		{"/etc/pods.conf", nil, false, "/etc/pods.conf"},
+		{"/etc/pods.conf", ResolvedFile, true, "/etc/pods.conf"},
+		{"", ResolvedFile, true, ""},
+		{ResolvedFile, nil, true, ResolvedFile},
+		{ResolvedFile, nil, false, nil},
+		{"/etc/resolv.conf", ResolvedFile, true, ResolvedFile},
+		{nil, ResolvedFile, false, ResolvedFile},
+	} {
+		in := linuxInput(34, withFlags(nil))
+		in.ClusterConfig, in.HasResolvedFile = object{fieldResolvConf: tt.cluster}, tt.hasFile
+		in.ResolvConf, _ = tt.node.(string)
+		if got := fileOf(t, render(t, in))[fieldResolvConf]; got != tt.want {
+			t.Errorf("%+v: got %v", tt, got)
+		}
+	}
+	in := windowsInput(34, withFlags(nil))
+	in.ClusterConfig = object{fieldResolvConf: "/etc/pods.conf"}
+	wantArgs(t, render(t, in), "--resolv-conf=")
+}
+
+func TestRelationsAreSettledWithTheCluster(t *testing.T) {
+	in := linuxInput(34, withFields(object{"evictionSoft": object{"memory.available": "1Gi"}}))
+	in.Config.Discovery = &config.Discovery{}
+	if _, err := Render(in); err == nil || !strings.Contains(err.Error(), "needs a grace period") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+	in.ClusterConfig = object{"evictionSoftGracePeriod": object{"memory.available": "1m"}}
+	render(t, in)
+}
+
+func TestGatesOfTheClusterThatAreGone(t *testing.T) {
+	in := linuxInput(37, withFlags(strs{"--feature-gates": "MemoryManager=true,MemoryQoS=true"}))
+	in.ClusterConfig = object{"featureGates": object{"SidecarContainers": true, "ImageVolume": false}}
+	settings := render(t, in)
+	wantArgs(t, settings, "--feature-gates=MemoryQoS=true")
+	if gates := fileOf(t, settings)[fieldGates]; gates != nil {
+		t.Errorf("the file has %v", gates)
 	}
 }

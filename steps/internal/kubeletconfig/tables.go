@@ -101,6 +101,7 @@ var laterFields = sync.OnceValue(func() map[string]span {
 		{since: 32}: `crashLoopBackOff singleProcessOOMKill`,
 		{since: 33}: `imagePullCredentialsVerificationPolicy mergeDefaultEvictionSettings
 			preloadedImagesVerificationAllowlist userNamespaces`,
-		{since: 35}: `defaultPodSysctls memoryReservationPolicy tlsCurvePreferences`,
+		{since: 36}: `memoryReservationPolicy tlsCurvePreferences`,
+		{since: 37}: `defaultPodSysctls`,
 	})
 })

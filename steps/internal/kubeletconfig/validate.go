@@ -17,8 +17,8 @@ type checker struct {
 	findings       config.Findings
 }
 
-// Validate checks labels, taints, flags, config fields and feature gates. With a nil version it
-// reports only what holds for every supported kubelet.
+// Validate checks labels, taints, flags, config fields, their values and feature gates. With a nil
+// version it reports only what holds for every supported kubelet.
 func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Findings {
 	c := &checker{options: optionsOf(cfg), cfg: cfg, version: Version{Minor: oldestMinor}, windows: windows}
 	var err error
@@ -34,6 +34,12 @@ func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Fin
 	c.checkFields()
 	c.checkGates()
 	c.checkProvider()
+	// What follows is about the settings that reach kubelet.
+	c.options = Layered(cfg).options
+	c.dropRemovedFlags(c.version)
+	c.checkValues()
+	c.keepDefaultThresholds(c.version, windows)
+	c.checkRelations(cfg.Discovery != nil)
 	if cfg.Kubelet.WaitFor == config.WaitHealthy && c.healthzURL() == "" {
 		c.errorf(config.Field{"kubelet", "waitFor"},
 			"kubelet's health endpoint is switched off: give it a port, or wait for started, registered or ready")
@@ -84,7 +90,7 @@ func (c *checker) checkVersion(version *Version) {
 		c.errorf(field, "kubelet %s is too old: use 1.%d or later", version, oldestMinor)
 	}
 	if c.version.Minor > newestMinor {
-		c.warnf(field, "kubelet %s is newer than 1.%d, the newest that this agent was checked against; "+
+		c.warnf(field, "kubelet %s is newer than 1.%d, the newest that this agent knows; "+
 			"settings that the agent does not know are passed on", c.version, newestMinor)
 	}
 }
@@ -141,8 +147,7 @@ func (c *checker) checkFields() {
 			c.errorf(field, exitsAtOnce)
 		case c.windows && notOnWindows != "":
 			c.errorf(field, "%s", notOnWindows)
-		// Taints reach kubelet as a flag, which every version has.
-		case c.before(since) && name != fieldTaints:
+		case c.before(since) && !agentHandles(name):
 			c.errorf(field, "kubelet %s would ignore this field, which came in 1.%d or later: "+
 				"remove it, use its flag, or upgrade kubelet", c.version, since)
 		}

@@ -195,12 +195,12 @@ func (c *checker) checkNodeIP(field config.Field, texts []string) {
 	}
 }
 
-// checkTwin warns of a config field that the flag of the same name overrides.
+// checkTwin warns of a config field that the flag overrides.
 func (c *checker) checkTwin(name, value string) {
 	for key, stated := range c.fields {
 		switch stated.(type) {
 		case string, bool, int64:
-			if sameSetting(name, key) && value != "" && value != fmt.Sprint(stated) {
+			if flagOf(key) == name && value != "" && value != fmt.Sprint(stated) {
 				c.warnf(configField.Child(key), "has no effect, because --%s wins: keep one", name)
 			}
 		}

@@ -29,7 +29,10 @@ func TestValidate(t *testing.T) {
 		want    string
 	}{
 		{"too old", 16, false, withFlags(nil), "error kubelet.version ~ 1.17 or later"},
-		{"newer", 35, false, withFlags(nil), "warning kubelet.version ~ newer than 1.34"},
+		{"newest", 37, false, withFlags(nil), ""},
+		{"newer", 38, false, withFlags(nil), "warning kubelet.version ~ newer than 1.37"},
+		{"value on newer", 38, false, flag("--cpu-manager-policy", "shiny"),
+			"warning kubelet.version ~ newer\nwarning kubelet.flags.--cpu-manager-policy ~ unknown"},
 		{"bad version", unknown, false, &config.NodeConfig{Kubelet: config.Kubelet{Version: "latest"}},
 			"error kubelet.version ~ such as"},
 		{"stated version", unknown, false, with(flag("--cloud-provider", "azure"), func(c *config.NodeConfig) {
@@ -39,7 +42,7 @@ func TestValidate(t *testing.T) {
 		{"misspelt", 34, false, flag("--max-pod", "1"), "error kubelet.flags.--max-pod ~ did you mean --max-pods?"},
 		{"misspelt, any version", unknown, false, flag("--max-pod", "1"),
 			"error kubelet.flags.--max-pod ~ did you mean --max-pods?"},
-		{"unknown on newer", 36, false, flag("--shiny", "1"),
+		{"unknown on newer", 38, false, flag("--shiny", "1"),
 			"warning kubelet.version ~ newer\nwarning kubelet.flags.--shiny ~ passed on"},
 		{"flag over field", 34, false, with(flag("--max-pods", "30"), func(c *config.NodeConfig) {
 			c.Kubelet.Config = object{"maxPods": 50}
@@ -138,6 +141,32 @@ func TestValidate(t *testing.T) {
 			"error kubelet.config.featureGates.DisableCloudProviders ~ always true"},
 		{"gate locked, then gone", 34, false, flag("--feature-gates", "DisableCloudProviders=false"),
 			"error kubelet.flags.--feature-gates ~ always true"},
+		{"gate gone in 1.35", 35, false, flag("--feature-gates", "SizeMemoryBackedVolumes=true"),
+			"warning kubelet.flags.--feature-gates ~ dropped"},
+		{"gate gone in 1.37", 37, false, flag("--feature-gates", "SidecarContainers=true"),
+			"warning kubelet.flags.--feature-gates ~ dropped"},
+		{"gate still free", 35, false, flag("--feature-gates", "UserNamespacesSupport=false"), ""},
+		{"gate locked in 1.36", 36, false, flag("--feature-gates", "UserNamespacesSupport=false"),
+			"error kubelet.flags.--feature-gates ~ always true"},
+		{"field of 1.36", 35, false, withFields(object{"tlsCurvePreferences": []any{29}}),
+			"error kubelet.config.tlsCurvePreferences ~ 1.36"},
+		{"field and gate of 1.37", 37, false, withFields(object{
+			"defaultPodSysctls": object{"net.ipv4.ip_forward": "1"}, "featureGates": object{"DefaultPodSysctls": true},
+		}), ""},
+		{"flag gone in 1.35", 35, false, flag("--pod-infra-container-image", "a"),
+			"warning kubelet.flags.--pod-infra-container-image ~ dropped"},
+		{"bad signal", unknown, false, withFields(object{"evictionHard": object{"memory.availble": "1Gi"}}),
+			`error kubelet.config.evictionHard["memory.availble"] ~ did you mean memory.available?`},
+		{"one error for a bad value", 34, false, flag("--image-gc-high-threshold", "lots"),
+			"error kubelet.flags.--image-gc-high-threshold ~ 0 to 100"},
+		{"the cluster may mend it", 34, false, with(flag("--image-gc-high-threshold", "70"), discovery),
+			"warning kubelet.flags.--image-gc-high-threshold ~ unless the cluster's"},
+		{"the cluster cannot mend it", 34, false, with(withFlags(strs{
+			"--image-gc-high-threshold": "70", "--image-gc-low-threshold": "75",
+		}), discovery), "error kubelet.flags.--image-gc-low-threshold ~ must be below"},
+		{"static with kubelet.reserve", 34, false, with(flag("--cpu-manager-policy", "static"), func(c *config.NodeConfig) {
+			c.Kubelet.Reserve.CPU = true
+		}), ""},
 		{"gate not yet", 20, false, flag("--feature-gates", "PodSecurity=true"), "error kubelet.flags.--feature-gates ~ yet"},
 		{"gate misspelt", 34, false, flag("--feature-gates", "ExecProbeTimeot=true"),
 			"warning kubelet.flags.--feature-gates ~ did you mean ExecProbeTimeout?"},

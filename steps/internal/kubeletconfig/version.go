@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// The minor versions of the oldest and the newest kubelet that the tables were checked against.
+// The minor versions of the oldest and the newest kubelet that the tables describe.
 const (
 	oldestMinor = 17
-	newestMinor = 34
+	newestMinor = 37
 )
 
 // Version is a Kubernetes 1.x release.
