@@ -14,7 +14,7 @@ import (
 const (
 	vaultFile   = "/etc/example/secret"
 	goodLayer   = "kubelet: {flags: {--max-pods: '40'}}\n"
-	deadlyLayer = "kubelet: {flags: {--eviction-hard: nonsense}}\n"
+	deadlyLayer = "kubelet: {flags: {--client-ca-file: /nonsense}}\n"
 )
 
 // changingNode has joined by a pasted command, runs the daemon, and keeps a secret of a vault in vaultFile.

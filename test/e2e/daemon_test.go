@@ -80,7 +80,7 @@ daemon: {metricsFile: /run/agent.prom}
 	})
 
 	t.Run("a setting that kills kubelet is rolled back once", func(t *testing.T) {
-		node.WriteFile(t, daemonLayer, "kubelet: {flags: {--eviction-hard: nonsense}}")
+		node.WriteFile(t, daemonLayer, "kubelet: {flags: {--client-ca-file: /nonsense}}")
 		untilOutput(t, node, "agent status", "the change was rolled back")
 		untilOutput(t, node, "agent status; echo exit $?", "exit 34")
 		restored := node.MainPID(t, "kubelet")

@@ -34,8 +34,8 @@ func TestWorkerFailuresNameTheirCause(t *testing.T) {
 
 	// The wait is far longer than the lab lets a command run, so only noticing the death can end it.
 	t.Run("kubelet dies", func(t *testing.T) {
-		w.assertFailure(t, "kubelet: {waitTimeout: 14m, flags: {--tls-cipher-suites: NO_SUCH_CIPHER}}",
-			34, "kubelet exited.*Cipher suite NO_SUCH_CIPHER not supported")
+		w.assertFailure(t, "kubelet: {waitTimeout: 14m, flags: {--client-ca-file: /no-such.crt}}",
+			34, "kubelet exited.*no-such.crt: no such file")
 	})
 
 	stranger := httptest.NewUnstartedServer(http.NotFoundHandler())

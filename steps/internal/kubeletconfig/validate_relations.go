@@ -3,6 +3,7 @@ package kubeletconfig
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,9 @@ type relation struct {
 	broken   bool
 	message  string
 }
+
+// http2Suite is what the HTTP/2 server of the kubelets that the tests run will not start without.
+var http2Suite = regexp.MustCompile(`ECDHE_(RSA|ECDSA)_WITH_AES_128_GCM_SHA256`)
 
 func (c *checker) relations() []relation {
 	isSet := func(name string) bool { return c.Value(name) != "" }
@@ -59,6 +63,9 @@ func (c *checker) relations() []relation {
 			"the allowlist needs imagePullCredentialsVerificationPolicy to be NeverVerifyAllowlistedImages"},
 		{"userNamespaces.idsPerPod", numberOf(c.Value("userNamespaces.idsPerPod"))%65536 != 0,
 			"must be a multiple of 65536"},
+		{"tlsCipherSuites tlsMinVersion", isSet("tlsCipherSuites") && c.Value("tlsMinVersion") != "VersionTLS13" &&
+			!http2Suite.MatchString(c.Value("tlsCipherSuites")) && !c.version.AtLeast(35),
+			"HTTP/2 needs TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 or TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"},
 		{"--exit-on-lock-contention", isTrue(c.Value("--exit-on-lock-contention")) && !isSet("--lock-file"),
 			"needs --lock-file"},
 
@@ -132,6 +139,9 @@ func (c *checker) gateRelations() (relations []relation) {
 		}
 		used := value != kubeletDefaults[gated.setting] && value != "0s" && !isFalse(value)
 		off := isFalse(c.gate(gated.gate)) || c.gate(gated.gate) == "" && c.before(gated.onFrom) && !allOn
+		if gated.setting == "cpuCFSQuotaPeriod" && !c.version.AtLeast(20) {
+			continue // Those kubelets only ignore it.
+		}
 		relations = append(relations, relation{gated.setting + " " + fieldGates, used && off,
 			fmt.Sprintf("%s needs the feature gate %s=true", gated.setting, gated.gate)})
 	}

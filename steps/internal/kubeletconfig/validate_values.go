@@ -38,8 +38,9 @@ func (c *checker) valueRules() []valueRule {
 			--authorization-webhook-cache-unauthorized-ttl --cpu-manager-reconcile-period
 			--eviction-pressure-transition-period --file-check-frequency --housekeeping-interval --http-check-frequency
 			--image-pull-progress-deadline --log-flush-frequency --minimum-container-ttl-duration
-			--node-status-update-frequency --runtime-request-timeout --streaming-connection-idle-timeout
+			--node-status-update-frequency --streaming-connection-idle-timeout
 			--volume-stats-agg-period imageMinimumGCAge`},
+		{lasting(time.Nanosecond, 0), `--runtime-request-timeout`},
 		{lasting(0, 0), `syncFrequency imageMaximumGCAge`},
 		{lasting(time.Microsecond, time.Second), `cpuCFSQuotaPeriod`},
 		{lasting(3*time.Second, 0), `containerLogMonitorInterval`},
@@ -87,7 +88,6 @@ func (c *checker) valueRules() []valueRule {
 		{quantity, `containerLogMaxSize`},
 		{cpuList, `reservedSystemCPUs`},
 		{orEmpty(numaReservations), `reservedMemory`},
-		{matching(`^(/[!-.0-~ ]+)+$|^\w:`, "an absolute path in ASCII, with no separator at its end"), `podLogsDir`},
 		{mapOf("=", oneOf("cpu memory ephemeral-storage pid"), amount), `kubeReserved systemReserved`},
 		{mapOf("=", oneOf("memory"), matching(`^0*(100|\d?\d)%$`, "from 0% to 100%")), `qosReserved`},
 		{mapOf("<", signal, threshold), `evictionHard evictionSoft`},

@@ -19,6 +19,10 @@ while kill -0 $! 2>/dev/null; do
 done
 grep -v '^[[:space:]]' /run/trial.log | tail -n 2 | cut -c 1-400; exit 1`
 
+// noServer is a kubeconfig. A standalone kubelet would leave some settings unread.
+const noServer = `{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a}}],
+  clusters: [{name: a, cluster: {server: "http://127.0.0.1:1"}}]}`
+
 // TestValuesOnARealNode starts kubelet in earnest, because it reads many values only once it has a
 // runtime. Its verdicts must be the agent's. One of $KUBELET_VERSIONS may refuse more, but no less.
 func TestValuesOnARealNode(t *testing.T) {
@@ -27,6 +31,7 @@ func TestValuesOnARealNode(t *testing.T) {
 			node := lab.NewNetwork(t).NewNode(t, lab.NodeOptions{Kubelet: release})
 			node.Boot(t)
 			node.Run(t, "systemctl", "start", "containerd")
+			node.WriteFile(t, "/run/trial.kubeconfig", noServer)
 			version, err := ParseVersion(release)
 			if err != nil {
 				t.Fatal(err)
@@ -51,12 +56,13 @@ func TestValuesOnARealNode(t *testing.T) {
 	}
 }
 
-// tryOnNode gives a standalone kubelet the settings as they are written, over the few that it needs.
+// tryOnNode gives kubelet the settings as they are written, over the few that it needs.
 func tryOnNode(t *testing.T, node *lab.Node, version Version, line string) lab.Result {
 	t.Helper()
 	settings := Layered(configOf(t, line), object{
-		"authentication": object{"webhook": object{"enabled": false}}, "authorization": object{"mode": "AlwaysAllow"},
-		"failSwapOn": false, "cgroupDriver": "systemd",
+		"authentication": object{"webhook": object{"enabled": false}, "anonymous": object{"enabled": true}},
+		"authorization":  object{"mode": "AlwaysAllow"},
+		"failSwapOn":     false, "cgroupDriver": "systemd",
 	})
 	file, err := settings.fields.yaml()
 	if err != nil {
@@ -64,7 +70,7 @@ func tryOnNode(t *testing.T, node *lab.Node, version Version, line string) lab.R
 	}
 	argv := []string{
 		"sh", "-c", startKubelet, "sh", "--config=/run/trial.yaml", "--root-dir=/run/trial",
-		"--container-runtime-endpoint=" + layoutOf(false).Paths.ContainerdEndpoint,
+		"--kubeconfig=/run/trial.kubeconfig", "--container-runtime-endpoint=" + layoutOf(false).Paths.ContainerdEndpoint,
 	}
 	if !version.AtLeast(24) {
 		argv = append(argv, "--container-runtime=remote")

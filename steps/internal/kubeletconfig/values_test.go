@@ -24,8 +24,9 @@ evictionSoft: {memory.available: 1Mi, nodefs.available: 0%}, evictionSoftGracePe
 evictionSoftGracePeriod: {nodefs.available: 1m}, evictionMinimumReclaim: {memory.available: "0", nodefs.available: 200%}
 evictionSoftGracePeriod: {memory.available: 1m} --eviction-soft=memory.available<1Mi, --eviction-hard=
 --kube-reserved= --tls-cipher-suites= --tls-min-version= --reserved-cpus= --address= --enforce-node-allocatable=
---anonymous-auth=0 --serialize-image-pulls=T --v=0 --event-qps=0 --pod-max-pids=-1 --runtime-request-timeout=0
-tlsCipherSuites: [TLS_RSA_WITH_RC4_128_SHA, TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305], tlsMinVersion: VersionTLS10
+--anonymous-auth=0 --serialize-image-pulls=T --v=0 --event-qps=0 --pod-max-pids=-1 --sync-frequency=1m
+tlsCipherSuites: [TLS_RSA_WITH_RC4_128_SHA, TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256], tlsMinVersion: VersionTLS10
+tlsCipherSuites: [TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305], tlsMinVersion: VersionTLS13, runtimeRequestTimeout: 0s
 clusterDNS: [nonsense], podCIDR: nonsense, healthzBindAddress: localhost, hairpinMode: none
 allowedUnsafeSysctls: ["net.*", "kernel.msg*", fs.mqueue.msg_max], configMapAndSecretChangeDetectionStrategy: Get
 cgroupsPerQOS: false, enforceNodeAllocatable: []
@@ -36,7 +37,7 @@ memoryManagerPolicy: Static --reserved-memory=0:memory=101Mi --kube-reserved=mem
 memoryManagerPolicy: Static, reservedMemory: [{limits: {memory: 1Mi}}], evictionHard: {memory.available: 1Mi}
 reservedMemory: [{numaNode: 0, limits: {memory: 1Mi}}], topologyManagerPolicy: restricted, topologyManagerScope: pod
 shutdownGracePeriod: 1s, shutdownGracePeriodCriticalPods: 1s, memoryThrottlingFactor: 1
-maxParallelImagePulls: 3, imageMaximumGCAge: 121s, containerLogMonitorInterval: 3s, podLogsDir: /var/log/a.b
+maxParallelImagePulls: 3, imageMaximumGCAge: 121s, containerLogMonitorInterval: 3s, podLogsDir: logs
 cpuCFSQuotaPeriod: 0.1s, memorySwap: {swapBehavior: NoSwap}, userNamespaces: {idsPerPod: 131072}
 cpuCFSQuotaPeriod: 1s --feature-gates=CustomCPUCFSQuotaPeriod=true
 enableSystemLogQuery: true, featureGates: {NodeLogQuery: true}, logging: {format: json}
@@ -88,7 +89,8 @@ reservedSystemCPUs: 0..1
 --reserved-memory=memory=1Gi
 reservedMemory: [{limits: {cpu: "1"}}]
 qosReserved: {memory: "50"}
-podLogsDir: logs
+tlsCipherSuites: [TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384]
+--runtime-request-timeout=0
 memoryThrottlingFactor: 1.5
 userNamespaces: {idsPerPod: 1000}
 evictionHard: {memory.availble: 1Gi}
