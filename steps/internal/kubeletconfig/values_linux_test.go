@@ -10,11 +10,14 @@ import (
 	"azure-node-agent/test/lab"
 )
 
-// startKubelet takes the config file on standard input, and ends kubelet once it has taken every setting.
+// startKubelet takes the config file on standard input. It succeeds if kubelet outlives $ROUNDS looks at
+// its main loop, since a few settings end it only then.
 const startKubelet = `rm -rf /run/trial /run/trial.log; cat >/run/trial.yaml; touch /run/trial.log
 kubelet "$@" >/run/trial.log 2>&1 &
 while kill -0 $! 2>/dev/null; do
-	if grep -q 'Starting kubelet main sync loop' /run/trial.log; then sleep 0.2; kill -KILL $! && exit 0; fi
+	if grep -q 'Starting kubelet main sync loop' /run/trial.log && [ $((ROUNDS -= 1)) = 0 ]; then
+		kill -KILL $!; wait; exit 0
+	fi
 	sleep 0.05
 done
 grep -v '^[[:space:]]' /run/trial.log | tail -n 2 | cut -c 1-400; exit 1`
@@ -36,7 +39,7 @@ func TestValuesOnARealNode(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if result := tryOnNode(t, node, version, ""); result.ExitCode != 0 {
+			if result := tryOnNode(t, node, version, "", false); result.ExitCode != 0 {
 				t.Fatalf("kubelet does not start at all: %v", result)
 			}
 			for _, line := range slices.Concat(linesOf(acceptedSettings), linesOf(refusedSettings)) {
@@ -48,7 +51,7 @@ func TestValuesOnARealNode(t *testing.T) {
 				if tooNew || refusal == nil && release != lab.KubernetesVersion {
 					continue
 				}
-				if result := tryOnNode(t, node, version, line); (result.ExitCode == 0) != (refusal == nil) {
+				if result := tryOnNode(t, node, version, line, refusal != nil); (result.ExitCode == 0) != (refusal == nil) {
 					t.Errorf("%s\nthe agent says: %v\nkubelet: %v", line, refusal, result)
 				}
 			}
@@ -57,7 +60,7 @@ func TestValuesOnARealNode(t *testing.T) {
 }
 
 // tryOnNode gives kubelet the settings as they are written, over the few that it needs.
-func tryOnNode(t *testing.T, node *lab.Node, version Version, line string) lab.Result {
+func tryOnNode(t *testing.T, node *lab.Node, version Version, line string, awaitExit bool) lab.Result {
 	t.Helper()
 	settings := Layered(configOf(t, line), object{
 		"authentication": object{"webhook": object{"enabled": false}, "anonymous": object{"enabled": true}},
@@ -68,8 +71,12 @@ func tryOnNode(t *testing.T, node *lab.Node, version Version, line string) lab.R
 	if err != nil {
 		t.Fatal(err)
 	}
+	rounds := "ROUNDS=5"
+	if awaitExit {
+		rounds = "ROUNDS=200"
+	}
 	argv := []string{
-		"sh", "-c", startKubelet, "sh", "--config=/run/trial.yaml", "--root-dir=/run/trial",
+		"env", rounds, "sh", "-c", startKubelet, "sh", "--config=/run/trial.yaml", "--root-dir=/run/trial",
 		"--kubeconfig=/run/trial.kubeconfig", "--container-runtime-endpoint=" + layoutOf(false).Paths.ContainerdEndpoint,
 	}
 	if !version.AtLeast(24) {
