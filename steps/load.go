@@ -20,7 +20,11 @@ import (
 )
 
 // Loader turns a config's sources into what the steps plan from.
-type Loader struct{ Log logrus.FieldLogger }
+type Loader struct {
+	Log logrus.FieldLogger
+	// Offline is that of Options.
+	Offline bool
+}
 
 // Config also returns all that is wrong with the config. The error is for sources that cannot be read.
 func (l Loader) Config(ctx context.Context, node host.View, request load.Request) (Options, config.Findings, error) {
@@ -76,7 +80,7 @@ func (l Loader) options(node host.View, loaded load.Loaded) Options {
 	readFile := func(path string) ([]byte, error) { return loaded.ReadFile(node, path) }
 	return Options{
 		Config: loaded.Config, Request: loaded.Request, Host: node, Instance: loaded.Instance, ReadFile: readFile,
-		Log: l.Log, ByDaemon: loaded.Request.Unattended,
+		Log: l.Log, ByDaemon: loaded.Request.Unattended, Offline: l.Offline,
 	}
 }
 

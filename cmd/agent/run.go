@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +35,8 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 	flags.StringSliceVar(&selection.Skip, "skip", nil, "leave these `STEPS` out")
 	_ = command.RegisterFlagCompletionFunc("only", completeSteps)
 	_ = command.RegisterFlagCompletionFunc("skip", completeSteps)
+	flags.BoolVar(&loader.Offline, "offline", false,
+		"with --dry-run or --root, do not ask the cluster, and mark what only it knows as unknown")
 	resume := flags.Bool("resume", false, "continue a run that a reboot held")
 	_ = flags.MarkHidden("resume")
 
@@ -52,10 +56,22 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 		if flags.Changed("only") && len(selection.Only) == 0 {
 			return fault.New(fault.Usage, "--only names no step").Fix("`agent steps` lists them")
 		}
+		if loader.Offline && !change.dryRun && isThisMachine(change.root) {
+			return fault.New(fault.Usage, "--offline leaves out what a node needs from its cluster").
+				Fix("add --dry-run, or --root with a folder other than /")
+		}
 		return change.perform(func(ctx context.Context, options agent.Options) report.Run {
 			options.Load = loadGraph
 			return agent.Run(ctx, options)
 		})
 	}
 	return command
+}
+
+// isThisMachine is true without a --root, and for any path that leads to this machine's own root.
+func isThisMachine(root string) bool {
+	path, _ := filepath.Abs(root)
+	folder, _ := os.Stat(path)
+	own, _ := os.Stat("/")
+	return root == "" || os.SameFile(folder, own)
 }

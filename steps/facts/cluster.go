@@ -50,6 +50,9 @@ func (g Given) HasReadyCredentials() bool {
 // NodeClient acts as the node. A ready certificate needs nothing on the disk. Otherwise it reads
 // kubelet's kubeconfig on each call, and fails until kubelet's TLS bootstrap is done.
 func (r *Run) NodeClient(ctx context.Context) (*kubeapi.Client, error) {
+	if r.Offline {
+		return nil, errOffline
+	}
 	if !r.HasReadyCredentials() {
 		return r.ClientOf(r.KubeletKubeconfig())
 	}

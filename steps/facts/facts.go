@@ -29,6 +29,9 @@ type Options struct {
 	ReadFile func(path string) ([]byte, error)
 	// ByDaemon is set if nobody has asked for this run.
 	ByDaemon bool
+	// Offline keeps the run from asking the cluster. What only the cluster knows is then left out, so
+	// it is for a dry run or a folder alone.
+	Offline bool
 	// Log takes progress, such as retries. Warnings belong in a step's plan.
 	Log logrus.FieldLogger
 }

@@ -73,8 +73,9 @@ func (r *Run) kubeletInput(ctx context.Context) (kubeletconfig.Input, error) {
 		},
 		NodeName: node.Name, NodeIPs: node.IPs,
 		ProviderID: node.VM.ProviderID(), Region: node.VM.Region(), Zone: node.VM.Zone(), Size: node.VM.Size,
-		ResolvConf:    r.Host.UpstreamResolvConf(),
-		ClusterConfig: map[string]any{}, ExtraConfig: map[string]any{},
+		ResolvConf:      r.Host.UpstreamResolvConf(),
+		HasResolvedFile: r.Host.Exists(kubeletconfig.ResolvedFile),
+		ClusterConfig:   map[string]any{}, ExtraConfig: map[string]any{},
 		ExtraFlags: map[string]string{}, ExtraLabels: map[string]string{},
 	}
 	if r.Config.Discovery != nil || r.HasReadyCredentials() {

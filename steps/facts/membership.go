@@ -16,6 +16,8 @@ import (
 
 const defaultDiscoveryTimeout = 5 * time.Minute
 
+var errOffline = errors.New("--offline does not ask the cluster")
+
 // Membership is where the node stands with the cluster that discovery names.
 type Membership struct {
 	Record discovery.Record
@@ -25,6 +27,9 @@ type Membership struct {
 	// Flaw is why kubelet must bootstrap, which it does with the credentials. It is nil once joined.
 	Flaw        error
 	Credentials discovery.Credentials
+	// Unknown says that an offline run would have had to ask. There is then no record, CA or credential,
+	// and the server is only the one that the config names, if any.
+	Unknown bool
 }
 
 // hasLapsed reports whether the node has a certificate that no longer serves.
@@ -53,8 +58,19 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
 			return onDisk, nil
 		}
+		if r.Offline {
+			return r.unknownMembership(), nil
+		}
 		return r.discover(ctx, finder, node, onDisk)
 	})
+}
+
+func (g Given) unknownMembership() Membership {
+	var named discovery.Cluster
+	if byToken := g.Config.Discovery.BootstrapToken; byToken != nil {
+		named.Server = "https://" + byToken.APIServerEndpoint
+	}
+	return Membership{Cluster: g.atConfiguredServer(named), Flaw: errOffline, Unknown: true}
 }
 
 func (r *Run) discover(

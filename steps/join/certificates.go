@@ -24,6 +24,14 @@ func (s *Steps) planCertificates(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
+	if len(found.CA) == 0 && s.Config.Discovery != nil {
+		plan := resource.Want(resource.File{Path: s.Paths.CA, Keep: true})
+		if s.Config.Cluster.APIServerCert.IsSet() {
+			plan.Add(resource.File{Path: s.Paths.APIServerCert, Keep: true})
+		}
+		plan.Reason = "unknown: the cluster's CA"
+		return plan, nil
+	}
 	if len(found.CA) == 0 {
 		return resource.Skip("the config has no cluster.ca"), nil
 	}

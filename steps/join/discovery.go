@@ -51,7 +51,7 @@ func (s *Steps) tellKubeletOfDiscovery(ctx context.Context, setup *facts.Kubelet
 	}
 	fields, err := member.Record.KubeletFields()
 	maps.Copy(setup.ClusterConfig, fields)
-	setup.Paths.BootstrapKubeconfig = s.Paths.BootstrapKubeconfig
+	setup.Paths.BootstrapKubeconfig, setup.ClusterUnknown = s.Paths.BootstrapKubeconfig, member.Unknown
 	return err
 }
 
@@ -62,6 +62,14 @@ func (s *Steps) planDiscovery(ctx context.Context) (resource.Plan, error) {
 	member, err := s.Membership(ctx)
 	if err != nil {
 		return resource.Plan{}, err
+	}
+	if member.Unknown {
+		plan := resource.Want(resource.File{Path: s.DiscoveryRecordPath(), Keep: true})
+		plan.Reason = "unknown: " + member.Flaw.Error()
+		plan.Warn("unknown offline: the API server's address and CA, so %s, %s and %s are left out",
+			s.DiscoveryRecordPath(), s.Paths.BootstrapKubeconfig, s.Paths.CA)
+		plan.Warn("unknown offline: the cluster's kubelet-config, so %s is without it", s.Paths.KubeletConfig)
+		return plan, nil
 	}
 	record, err := json.MarshalIndent(member.Record, "", "  ")
 	if err != nil {

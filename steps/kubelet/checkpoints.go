@@ -66,7 +66,8 @@ func (s *Steps) requireDrained(ctx context.Context, change string) error {
 func (s *Steps) podsToDrain(ctx context.Context, node string) (names []string, _ error) {
 	// The second is that of a node that kubeadm set up.
 	kubeconfig, missing := s.Host.Find(s.Paths.Kubeconfig, "/etc/kubernetes/kubelet.conf")
-	if _, err := s.Host.Services.Status(ctx, step.KubeletService); missing != nil || errors.Is(err, host.ErrUnavailable) {
+	_, err := s.Host.Services.Status(ctx, step.KubeletService)
+	if missing != nil || errors.Is(err, host.ErrUnavailable) || s.Offline {
 		return nil, nil
 	}
 	client, err := s.ClientOf(kubeconfig)

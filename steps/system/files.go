@@ -82,7 +82,7 @@ func (s *Steps) validateFiles(found *step.Findings) {
 	within := func(path, dir string) bool {
 		return strings.HasPrefix(s.Host.Key(path+"/x"), strings.TrimSuffix(s.Host.Key(dir+"/x"), "x"))
 	}
-	clashes := clashingFiles(s.Host.Layout, cfg.Files)
+	clashes, owners := clashingFiles(s.Host.Layout, cfg.Files), s.ownedPaths()
 	for i, file := range cfg.Files {
 		at := config.Field{"files"}.Index(i).Child("path")
 		clash, isClash := clashes[i]
@@ -98,6 +98,9 @@ func (s *Steps) validateFiles(found *step.Findings) {
 			found.Errorf(at, "is inside the agent's own state; choose another folder")
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):
 			found.Errorf(at, "belongs to the kernel; use sysctls or a hook")
+		case owners[s.Host.Key(file.Path)] != "":
+			found.Errorf(at, "is written by step %s; use that step's own settings, or choose another path",
+				owners[s.Host.Key(file.Path)])
 		case isClash:
 			found.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash)
 		}
