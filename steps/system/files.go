@@ -99,8 +99,8 @@ func (s *Steps) validateFiles(found *step.Findings) {
 		case within(file.Path, "/proc") || within(file.Path, "/sys"):
 			found.Errorf(at, "belongs to the kernel; use sysctls or a hook")
 		case owners[s.Host.Key(file.Path)] != "":
-			found.Errorf(at, "is written by step %s; use that step's own settings, or choose another path",
-				owners[s.Host.Key(file.Path)])
+			found.Errorf(at, "%s is written by step %s; use that step's own settings, or choose another path",
+				file.Path, owners[s.Host.Key(file.Path)])
 		case isClash:
 			found.Errorf(at, "clashes with %s, the path of files[%d]", cfg.Files[clash].Path, clash)
 		}
