@@ -63,7 +63,8 @@ func lasting(least, most time.Duration) form {
 }
 
 func gracePeriod(text string) error {
-	return cmp.Or(duration(text), must(durationOf(text) == 0 || durationOf(text) >= time.Second, text, "0s, or 1s or more"))
+	d := durationOf(text)
+	return cmp.Or(duration(text), must(d == 0 || d >= time.Second, text, "0s, or 1s or more"))
 }
 
 func quantity(text string) error {

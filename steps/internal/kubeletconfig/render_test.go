@@ -178,7 +178,9 @@ func TestLabelsAndTaintsMerge(t *testing.T) {
 }
 
 func TestLayers(t *testing.T) {
-	in := linuxInput(34, withFields(object{"maxPods": 3, "tlsMinVersion": nil, "evictionHard": object{"pid.available": "2%"}}))
+	in := linuxInput(34, withFields(object{
+		"maxPods": 3, "tlsMinVersion": nil, "evictionHard": object{"pid.available": "2%"},
+	}))
 	in.ClusterConfig = object{
 		"maxPods": 1, "podsPerCore": 1, "eventBurst": 1,
 		"clusterDNS": []any{"10.96.0.10"}, "evictionHard": object{"nodefs.available": "1%"},
