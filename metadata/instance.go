@@ -28,6 +28,8 @@ type Instance struct {
 	Environment string
 	// UserData is decoded from base64.
 	UserData []byte
+	// ListedFirst has the first address of each family on the NIC that IMDS lists first, primary or not.
+	ListedFirst []netip.Addr
 
 	hasCompute  bool
 	zone        string
@@ -124,7 +126,7 @@ func (i *Instance) Zone() string {
 	return i.Region() + "-" + i.zone
 }
 
-// VMType returns azure.json's vmType: standard, vmss or vmssflex.
+// VMType returns the VM's kind, as azure.json's vmType spells it: standard, vmss or vmssflex.
 func (i *Instance) VMType() string {
 	switch {
 	case strings.Contains(strings.ToLower(i.ResourceID), "/virtualmachinescalesets/"):
@@ -139,7 +141,11 @@ func (i *Instance) VMType() string {
 
 // PrimaryAddresses returns the primary NIC's first usable address of each family, or the zero Addr.
 func (i *Instance) PrimaryAddresses(net.HardwareAddr) (ipv4, ipv6 netip.Addr) {
-	for _, address := range slices.Backward(i.primaryNIC()) {
+	return firstOfEachFamily(i.primaryNIC())
+}
+
+func firstOfEachFamily(addresses []netip.Addr) (ipv4, ipv6 netip.Addr) {
+	for _, address := range slices.Backward(addresses) {
 		if address.Is4() {
 			ipv4 = address
 		} else {

@@ -109,6 +109,10 @@ func ParseInstance(data []byte) (*Instance, error) {
 	for _, listed := range doc.Network.Interfaces {
 		instance.nics = append(instance.nics, listed.usableAddresses())
 	}
+	if len(instance.nics) > 0 {
+		ipv4, ipv6 := firstOfEachFamily(instance.nics[0])
+		instance.ListedFirst = slices.DeleteFunc([]netip.Addr{ipv4, ipv6}, func(ip netip.Addr) bool { return !ip.IsValid() })
+	}
 	return instance, nil
 }
 

@@ -17,13 +17,16 @@ const pemBegin = "-----BEGIN "
 var (
 	pemBoundary = regexp.MustCompile(`-----(BEGIN|END) [A-Za-z0-9 ]+-----`)
 
-	errNotPEM     = errors.New("not PEM or base64 of PEM; convert DER or PKCS#12 with openssl")
+	errNotPEM     = errors.New("not PEM or base64 of PEM; convert DER with openssl")
 	errDamagedPEM = errors.New("a PEM block is cut short or damaged; copy it again from its BEGIN line to its END line")
 )
 
 // pemBlocks reads PEM or base64 of PEM, even when it is indented, folded onto one line, or has
-// \n written out.
+// \n written out. It also unpacks PKCS#12 that has no password.
 func pemBlocks(data []byte) ([]*pem.Block, error) {
+	if archive := PKCS12(data); archive != nil {
+		return unpackPKCS12(archive)
+	}
 	text, err := plaintext.Unpack(data)
 	if err != nil {
 		return nil, err
@@ -77,7 +80,11 @@ func canonicalPEM(data []byte) ([]byte, error) {
 
 func isPrivateKey(block *pem.Block) bool { return strings.Contains(block.Type, "PRIVATE KEY") }
 
+// holdsPrivateKey looks for one in PEM.
 func holdsPrivateKey(content string) bool {
+	if PKCS12([]byte(content)) != nil {
+		return false
+	}
 	blocks, _ := pemBlocks([]byte(content))
 	return slices.ContainsFunc(blocks, isPrivateKey) || strings.Contains(content, "PRIVATE KEY-----")
 }

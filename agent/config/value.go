@@ -103,7 +103,7 @@ func isSecret(tag shape.Tag, content string) bool {
 		// aks-engine's stand-in for a secret under a managed identity.
 		return content != "msi"
 	}
-	return holdsPrivateKey(content)
+	return holdsPrivateKey(content) || tag == "" && PKCS12([]byte(content)) != nil
 }
 
 // isShown reports whether content, in a field with that tag, is known not to be a secret.

@@ -13,8 +13,8 @@ func (l Layout) Advice(service string) Advice {
 	if l.OS == Windows {
 		return Advice{
 			WhyItFailed: "see the Service Control Manager's entries for " + service + " in the System event log",
-			ReadLog: "to see " + service + "'s log, stop its service and run the command in " + l.ServiceDefinition(service) +
-				" in a console, without --windows-service",
+			ReadLog: "read " + serviceLog(service) + "; if there is none, stop the service and run the command in " +
+				l.ServiceDefinition(service) + " in a console, without --windows-service",
 			Status:         "see `sc.exe query " + service + "` and the System event log",
 			Restart:        "look for it in the System event log, and start it with `sc.exe start " + service + "`",
 			ServiceManager: "run this as an administrator",

@@ -54,6 +54,8 @@ type Paths struct {
 	KubeletCertDir   string
 	Manifests        string
 	ContainerdConfig string
+	// CredentialProviderDirs is where to look for kubelet's registry credential providers, in order.
+	CredentialProviderDirs []string
 
 	// ContainerdEndpoint and DockerEndpoint are where the runtimes listen by default.
 	ContainerdEndpoint, DockerEndpoint string
@@ -184,6 +186,8 @@ func linuxPaths() Paths {
 		KubeletCertDir:      "/var/lib/kubelet/pki",
 		Manifests:           "/etc/kubernetes/manifests",
 		ContainerdConfig:    "/etc/containerd/config.toml",
+
+		CredentialProviderDirs: []string{"/var/lib/kubelet/credential-provider"},
 
 		ContainerdEndpoint: "unix:///run/containerd/containerd.sock",
 		DockerEndpoint:     "unix:///var/run/docker.sock",

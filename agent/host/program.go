@@ -26,6 +26,8 @@ type Program struct {
 	Description string   `json:"description"`
 	Binary      string   `json:"binary"`
 	Args        []string `json:"args"`
+	// Runner, on Windows, is a command that is given Binary and Args, runs them and saves their output.
+	Runner []string `json:"runner,omitempty"`
 	// Env is readable by every user: no secrets.
 	Env map[string]string `json:"env,omitempty"`
 	// Needs are the services to start first.
@@ -42,7 +44,7 @@ type ServiceFile struct {
 // argument arriving unchanged.
 func (v View) ServiceFiles(program Program) []ServiceFile {
 	if v.OS == Windows {
-		return windowsServiceFiles(program)
+		return v.windowsServiceFiles(program)
 	}
 	unit := v.ServiceDefinition(program.Name)
 	environment := serviceEnvironment(program.Name)

@@ -21,6 +21,8 @@ const (
 	trialTime = 10 * time.Second
 	// logTail is how much of a log is read.
 	logTail = 256 << 10
+	// startMark begins each start in a log that kubelet writes. In a runner's, the agent puts it.
+	startMark = "Log file created at:"
 )
 
 // startProgram starts a service that the agent defines. As with systemd, a program that runs and
@@ -31,6 +33,12 @@ func startProgram(ctx context.Context, program Program) error {
 	}
 	// The log only helps to explain a failure, so a full disk does not keep the service from starting.
 	_ = writeStartLog(program.Name, nil)
+	if program.Runner != nil {
+		if log, err := os.OpenFile(serviceLog(program.Name), os.O_APPEND|os.O_WRONLY, 0); err == nil {
+			_, _ = fmt.Fprintf(log, "\n%s %s\n", startMark, time.Now().Format(time.DateTime))
+			_ = log.Close()
+		}
+	}
 	_, err := scm.Start(ctx, program.Name)
 	if !errors.Is(err, windows.ERROR_SERVICE_REQUEST_TIMEOUT) && !errors.Is(err, windows.ERROR_PROCESS_ABORTED) {
 		return err
@@ -92,7 +100,7 @@ func (*WindowsServices) Log(_ context.Context, name string, since time.Time) (li
 	args, _ := windows.DecomposeCommandLine(installed.CommandLine)
 	var paths []string
 	for i, arg := range args {
-		if path, named := strings.CutPrefix(arg, "--log-file="); named && path != "" {
+		if path, named := strings.CutPrefix(arg, logFileFlag); named && path != "" {
 			paths = append(paths, path)
 		} else if arg == "--log-file" && i+1 < len(args) {
 			paths = append(paths, args[i+1])
@@ -125,9 +133,8 @@ func readTail(path string, since time.Time) ([]string, error) {
 		// Part of a line may be part of a secret, which would no longer be recognised.
 		lines = slices.Delete(lines, 0, 1)
 	}
-	// Kubelet adds to the file, and begins each start with this line.
 	for i, line := range slices.Backward(lines) {
-		if strings.HasPrefix(line, "Log file created at:") {
+		if strings.HasPrefix(line, startMark) {
 			return lines[i:], err
 		}
 	}

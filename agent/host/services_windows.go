@@ -28,7 +28,8 @@ type WindowsServices struct {
 func windowsDisk() Disk { return Disk{Layout: LayoutOf(Windows)} }
 
 func (p Program) definition() scm.Definition {
-	definition := scm.Definition{CommandLine: scm.CommandLine(p.Binary, p.Args), Needs: p.Needs}
+	command := slices.Concat(p.Runner, []string{p.Binary}, p.Args)
+	definition := scm.Definition{CommandLine: scm.CommandLine(command[0], command[1:]), Needs: p.Needs}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		definition.Environment = append(definition.Environment, name+"="+p.Env[name])
 	}

@@ -1,6 +1,11 @@
 package host
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+)
 
 func windowsPaths() Paths {
 	const k, data = `C:\k`, `C:\ProgramData\azure-node-agent`
@@ -32,6 +37,8 @@ func windowsPaths() Paths {
 		Manifests:           k + `\manifests`,
 		ContainerdConfig:    `C:\Program Files\containerd\config.toml`,
 
+		CredentialProviderDirs: []string{k + `\credential-provider`, `C:\var\lib\kubelet\credential-provider`},
+
 		ContainerdEndpoint: "npipe:////./pipe/containerd-containerd",
 		DockerEndpoint:     "npipe:////./pipe/docker_engine",
 		RootStore:          `Cert:\LocalMachine\Root`,
@@ -43,10 +50,38 @@ func windowsPaths() Paths {
 
 // windowsServiceFiles keeps the definition in a file, as systemd does, so that it is compared,
 // shown and rolled back like any other. The service manager loads it before each start.
-func windowsServiceFiles(program Program) []ServiceFile {
+func (v View) windowsServiceFiles(program Program) []ServiceFile {
+	path := v.ServiceDefinition(program.Name)
 	definition, _ := json.MarshalIndent(program, "", "  ")
-	return []ServiceFile{{Path: LayoutOf(Windows).ServiceDefinition(program.Name), Content: append(definition, '\n')}}
+	// A log is not worth a restart, so a service that has no runner gets one with its next change.
+	if current, _ := v.Files.ReadFile(path); !bytes.Equal(bytes.TrimSpace(current), definition) {
+		program.Runner = v.logRunner(program)
+		definition, _ = json.MarshalIndent(program, "", "  ")
+	}
+	return []ServiceFile{{Path: path, Content: append(definition, '\n')}}
 }
+
+const logFileFlag = "--log-file="
+
+// logRunner is Kubernetes's kube-log-runner, if it lies beside a program that writes no log of its own.
+func (v View) logRunner(program Program) []string {
+	if slices.ContainsFunc(program.Args, func(arg string) bool { return strings.HasPrefix(arg, logFileFlag) }) {
+		return nil
+	}
+	path := v.Join(v.Dir(program.Binary), "kube-log-runner.exe")
+	content, err := v.Files.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	runner := []string{path, logFileFlag + serviceLog(program.Name)}
+	// It rotates from 1.34. It tells no version, may be older than kubelet, and exits at a flag that it lacks.
+	if bytes.Contains(content, []byte("log-file-size")) {
+		runner = append(runner, "--log-file-size=50Mi", "--log-file-age=168h")
+	}
+	return runner
+}
+
+func serviceLog(name string) string { return `C:\k\` + name + ".log" }
 
 // WindowsLog is the file that holds the agent's own log on Windows, or what it could learn of
 // another service's output.

@@ -38,8 +38,10 @@ type Options struct {
 	// for which callers should ask metadata.OnAzure first.
 	IMDSEndpoint string
 	// Identity is a user-assigned identity's client ID or resource ID. Empty means
-	// the system-assigned one.
+	// the VM's default: its system-assigned identity, or else its only user-assigned one.
 	Identity string
+	// FallbackIdentity is tried if Identity is empty and IMDS knows no default.
+	FallbackIdentity string
 	// AllowedHosts may be sent a token although they are not vaults of Cloud. Each
 	// is host:port, or host for any port.
 	AllowedHosts []string

@@ -107,6 +107,29 @@ func TestUserAssignedIdentity(t *testing.T) {
 	}
 }
 
+func TestTheFallbackIdentityIsForAVMWithNoDefault(t *testing.T) {
+	reader := standin.UserIdentity("reader", "55555555-5555-5555-5555-555555555555")
+	other := standin.UserIdentity("other", "66666666-6666-6666-6666-666666666666")
+	a := newAzure(t)
+	a.imds.SetIdentities(other, reader)
+	a.vault.SetReaders(reader.ClientID)
+	for _, a.options.FallbackIdentity = range []string{reader.ClientID, reader.ResourceID} {
+		wantSecret(t, a.client(t), secrets+"key", theValue)
+	}
+
+	a.options.Identity = "7777"
+	_, err := a.client(t).Secret(t.Context(), secrets+"key")
+	wantFailure(t, err, "no token for identity 7777", "keyVault.identity")
+	a.options.Identity, a.options.FallbackIdentity = "", "8888"
+	_, err = a.client(t).Secret(t.Context(), secrets+"key")
+	wantFailure(t, err, "identity 8888 (from userAssignedIdentityID", "keyVault.identity")
+
+	a.options.FallbackIdentity = other.ClientID
+	a.imds.SetIdentities(other, standin.SystemIdentity())
+	a.vault.SetReaders(standin.SystemIdentity().ClientID)
+	wantSecret(t, a.client(t), secrets+"key", theValue)
+}
+
 func TestSovereignClouds(t *testing.T) {
 	for name, suffix := range map[string]string{
 		"AzureChinaCloud": "vault.azure.cn", "AzureUSGovernmentCloud": "vault.usgovcloudapi.net",
@@ -148,7 +171,7 @@ func TestRefusalsSayWhatToFix(t *testing.T) {
 		cause, remedy string
 		arrange       func(*azure)
 	}{
-		{"system-assigned identity may not read it (403", "Key Vault Secrets User",
+		{"default identity may not read it (403", "Key Vault Secrets User",
 			func(a *azure) { a.vault.SetForbidden("key", true) }},
 		{"the secret is disabled", "enable", func(a *azure) { a.vault.SetDisabled("key", true) }},
 		{"firewall", "network rules", func(a *azure) { a.vault.SetFirewall(true) }},
@@ -156,7 +179,7 @@ func TestRefusalsSayWhatToFix(t *testing.T) {
 			empty, _ := standin.NewKeyVault()
 			a.vault, a.options.Transport = empty, standin.Transport(empty)
 		}},
-		{"no token for the VM's system-assigned identity", "assign", func(a *azure) { a.imds.SetIdentities() }},
+		{"no token for the VM's default identity", "assign", func(a *azure) { a.imds.SetIdentities() }},
 		{"no token for identity 5555", "assign", func(a *azure) { a.options.Identity = "5555" }},
 		{"no token from IMDS", "reaches IMDS", func(a *azure) { a.imds.FailToken(standin.Fault{Status: 403}) }},
 		{"rejects the token", "tenant", func(a *azure) {

@@ -41,6 +41,10 @@ type identity struct {
 	// failure is why the last request failed, which azidentity would flatten to
 	// text. token admits one attempt at a time.
 	failure error
+	// refused says that the failure was IMDS knowing no such identity, or several.
+	refused bool
+	// fallback is the identity to try then.
+	fallback string
 }
 
 func newIdentity(options Options) (*identity, error) {
@@ -49,15 +53,24 @@ func newIdentity(options Options) (*identity, error) {
 		return nil, err
 	}
 	i := &identity{
-		name:      "the VM's system-assigned identity",
 		resource:  "https://" + options.Cloud.VaultSuffix,
 		endpoint:  endpoint,
 		transport: cmp.Or(options.IMDSTransport, request.Direct()),
 		token:     newShared[azcore.AccessToken](firstTokenPause, longestTokenPause, options.OnRetry),
 	}
 	i.token.stale = func(token azcore.AccessToken) bool { return time.Until(token.ExpiresOn) < tokenMargin }
+	id := strings.TrimSpace(options.Identity)
+	if id == "" {
+		i.fallback = strings.TrimSpace(options.FallbackIdentity)
+	}
+	return i, i.become(id)
+}
+
+// become takes a client ID, a resource ID, or "" for the default.
+func (i *identity) become(id string) (err error) {
+	i.name = "the VM's default identity"
 	sdkOptions := azidentity.ManagedIdentityCredentialOptions{ClientOptions: clientOptions(i)}
-	if id := strings.TrimSpace(options.Identity); id != "" {
+	if id != "" {
 		i.name = "identity " + request.OneLine(id)
 		sdkOptions.ID = azidentity.ClientID(id)
 		if strings.HasPrefix(id, "/") {
@@ -65,9 +78,9 @@ func newIdentity(options Options) (*identity, error) {
 		}
 	}
 	if i.credential, err = newIMDSCredential(&sdkOptions); err != nil {
-		return nil, fmt.Errorf("set up %s: %w", i.name, err)
+		return fmt.Errorf("set up %s: %w", i.name, err)
 	}
-	return i, nil
+	return nil
 }
 
 var environmentMu sync.Mutex
@@ -98,17 +111,33 @@ func (i *identity) GetToken(ctx context.Context, _ policy.TokenRequestOptions) (
 
 func (i *identity) vaultToken(ctx context.Context) (azcore.AccessToken, error) {
 	return i.token.get(ctx, func(ctx context.Context) (azcore.AccessToken, error) {
-		i.failure = nil
-		// Any claims bypass azidentity's process-wide cache, which would keep a
-		// daemon on an identity that the VM no longer has. IMDS never sees them.
-		uncached := policy.TokenRequestOptions{Scopes: []string{i.resource + "/.default"}, Claims: "{}"}
-		token, err := i.credential.GetToken(ctx, uncached)
-		if err == nil || i.failure != nil {
-			return token, i.failure
+		token, err := i.ask(ctx)
+		if i.refused && i.fallback != "" {
+			if err := i.become(i.fallback); err != nil {
+				return token, retry.Stop(err)
+			}
+			i.name, i.fallback = i.name+" (from userAssignedIdentityID, as the VM has no default identity)", ""
+			return i.ask(ctx)
 		}
-		// The SDK's words are left out, since they may quote the token.
-		return token, i.explain(errors.New("its answer holds no token"))
+		if err == nil {
+			// From here on others read the name.
+			i.fallback = ""
+		}
+		return token, err
 	})
+}
+
+func (i *identity) ask(ctx context.Context) (azcore.AccessToken, error) {
+	i.failure, i.refused = nil, false
+	// Any claims bypass azidentity's process-wide cache, which would keep a
+	// daemon on an identity that the VM no longer has. IMDS never sees them.
+	uncached := policy.TokenRequestOptions{Scopes: []string{i.resource + "/.default"}, Claims: "{}"}
+	token, err := i.credential.GetToken(ctx, uncached)
+	if err == nil || i.failure != nil {
+		return token, i.failure
+	}
+	// The SDK's words are left out, since they may quote the token.
+	return token, i.explain(errors.New("its answer holds no token"))
 }
 
 // Do implements policy.Transporter. azidentity's IMDS address is a constant, so
@@ -123,9 +152,10 @@ func (i *identity) Do(req *http.Request) (*http.Response, error) {
 
 func (i *identity) explain(err error) error {
 	if refusal, _ := errors.AsType[request.Refusal](err); refusal.Code == http.StatusBadRequest {
+		i.refused = true
 		return problem("IMDS has no token for "+i.name+" ("+err.Error()+")",
-			"assign that identity to the VM or its scale set, "+
-				"or name a user-assigned identity that it has by client ID or resource ID")
+			"assign an identity to the VM or its scale set, "+
+				"and set keyVault.identity to a user-assigned one's client ID or resource ID")
 	}
 	return problem("no token from IMDS at "+i.endpoint.String()+": "+err.Error(),
 		"check that the VM reaches IMDS at that address and has a managed identity")

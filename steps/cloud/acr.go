@@ -11,6 +11,7 @@ import (
 	kubeletv1 "k8s.io/kubelet/config/v1"
 	"sigs.k8s.io/yaml"
 
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
@@ -54,27 +55,40 @@ func (s *Steps) acrProvider(ctx context.Context) (acrProvider, error) {
 	if s.Config.Kubelet.Unmanaged {
 		return none("kubelet.unmanaged is set")
 	}
-	kubeletDir := s.Host.Dir(s.Paths.KubeletConfig)
-	statedDir, at := s.KubeletSetting(flagProviderDir, "")
-	if at != nil && statedDir == "" {
+	dirs := s.Paths.CredentialProviderDirs
+	if stated, at := s.KubeletSetting(flagProviderDir, ""); at != nil && stated == "" {
 		return none("--%s is empty", flagProviderDir)
+	} else if at != nil {
+		dirs = []string{stated}
 	}
-	provider := acrProvider{
-		dir:        cmp.Or(statedDir, s.Host.Join(kubeletDir, "credential-provider")),
-		configFile: s.Host.Join(kubeletDir, "credential-provider-config.yaml"),
+	provider := acrProvider{configFile: s.Host.Join(s.Host.Dir(s.Paths.KubeletConfig), "credential-provider-config.yaml")}
+	if provider.dir, provider.program = s.findACRProvider(dirs); provider.program == "" {
+		return none("%s has no executable acr-credential-provider", strings.Join(dirs, " or "))
 	}
-	// AKS and Cluster API's images use the first name, and the project's releases the second.
-	for _, name := range []string{"acr-credential-provider", "azure-acr-credential-provider"} {
-		provider.program = cmp.Or(provider.program, s.Host.Executable(provider.dir, name))
-	}
-	if provider.program == "" {
-		return none("%s has no executable acr-credential-provider", provider.dir)
+	// Nobody has asked for a restart of a kubelet that was set up while the image had a provider elsewhere.
+	if provider.dir != dirs[0] {
+		if flags, err := s.Host.ServiceFlags(step.KubeletService); err == nil && flags["--"+flagProviderDir] == "" {
+			return none("kubelet is set up without the provider in %s; to restart it with that, set --%s",
+				provider.dir, flagProviderDir)
+		}
 	}
 	version, err := s.KubeletVersion(ctx)
 	if err == nil && !version.AtLeast(26) {
 		return none("the provider needs kubelet 1.26; on %s, set --azure-container-registry-config", version)
 	}
 	return provider, err
+}
+
+func (s *Steps) findACRProvider(dirs []string) (dir, program string) {
+	for _, dir := range dirs {
+		// AKS and Cluster API's images use the first name, and the project's releases the second.
+		for _, name := range []string{"acr-credential-provider", "azure-acr-credential-provider"} {
+			if program := s.Host.Executable(dir, name); program != "" {
+				return dir, program
+			}
+		}
+	}
+	return "", ""
 }
 
 func (s *Steps) planACR(ctx context.Context) (resource.Plan, error) {
@@ -109,7 +123,28 @@ func (s *Steps) planACR(ctx context.Context) (resource.Plan, error) {
 		Mode: 0o644, Restarts: []string{step.KubeletService},
 	})
 	plan.Reason = s.Host.Join(provider.dir, provider.program)
+	if s.lacksRegistrySignIn(ctx) {
+		plan.Warn("the provider cannot pull private images: it signs in with %s or %s, and azure.json has neither",
+			cloudconfig.KeyManagedIdentity, cloudconfig.KeyClientSecret)
+	}
 	return plan, err
+}
+
+// lacksRegistrySignIn is false where that is not known, as when the cluster's Secret completes the file.
+func (s *Steps) lacksRegistrySignIn(ctx context.Context) bool {
+	if s.KeepsOwnAzureJSON() {
+		content, _ := s.Host.Files.ReadFile(s.Paths.CloudConfig)
+		document, err := cloudconfig.Parse(content)
+		return err == nil && !document.SignsInToRegistry()
+	}
+	configType, err := s.CloudConfigType(ctx)
+	if err != nil || s.readsCloudSecret(configType) {
+		return false
+	}
+	document, err := s.cloudSettings(ctx, func(name string, _ config.CloudSetting) bool {
+		return name == cloudconfig.KeyManagedIdentity || name == cloudconfig.KeyClientSecret && !s.withholds(configType)
+	})
+	return err == nil && !document.SignsInToRegistry()
 }
 
 func (s *Steps) tellKubeletOfACR(ctx context.Context, setup *facts.KubeletSetup) error {

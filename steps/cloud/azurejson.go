@@ -28,6 +28,11 @@ func (s *Steps) cloudCredentialFiles() []string {
 	return []string{s.Paths.CloudConfig, s.Paths.InTreeCloudConfig, s.Paths.CloudClientCert}
 }
 
+// withholds reports whether the config's credentials stay off the disk.
+func (s *Steps) withholds(configType string) bool {
+	return s.Config.CloudProvider.Write == config.WriteWithoutCredentials || configType == cloudconfig.TypeSecret
+}
+
 func (s *Steps) planAzureJSON(ctx context.Context) (resource.Plan, error) {
 	wanted, why := s.WantsAzureJSON()
 	if !wanted {
@@ -38,7 +43,7 @@ func (s *Steps) planAzureJSON(ctx context.Context) (resource.Plan, error) {
 		return resource.Plan{}, err
 	}
 	var plan resource.Plan
-	withheld := s.Config.CloudProvider.Write == config.WriteWithoutCredentials || configType == cloudconfig.TypeSecret
+	withheld := s.withholds(configType)
 	if withheld {
 		plan.Forget = s.cloudCredentialFiles()
 	}

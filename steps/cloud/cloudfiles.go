@@ -3,8 +3,10 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,6 +14,7 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
+	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/step"
@@ -67,7 +70,11 @@ func (s *Steps) cloudContent(
 		content.warnings = append(content.warnings,
 			"with no credentials and useInstanceMetadata false, a provider on this node can look nothing up")
 	}
-	content.document.SettleVMType(vm)
+	if content.clientCert != nil {
+		if err := s.checkClientCert(ctx, &content); err != nil {
+			return content, err
+		}
+	}
 	content.cloud, err = content.document.SettleCloud()
 	return content, fault.Default(fault.CloudConfig, err)
 }
@@ -79,6 +86,21 @@ func (s *Steps) cloudClientCert(ctx context.Context) ([]byte, error) {
 	}
 	content, err = cloudconfig.ParseClientCert(content)
 	return content, s.ValueError(fieldCloudClientCert, err)
+}
+
+func (s *Steps) checkClientCert(ctx context.Context, content *cloudContent) error {
+	fatal, err := content.document.CheckClientCert(content.clientCert)
+	if fatal {
+		return s.ValueError(fieldCloudClientCert, err)
+	} else if err != nil {
+		content.warnings = append(content.warnings, fmt.Sprintf("%s: %v", fieldCloudClientCert, err))
+	}
+	isPEM := config.PKCS12(content.clientCert) == nil
+	if version, err := s.KubeletVersion(ctx); isPEM && err == nil && !version.AtLeast(30) {
+		content.warnings = append(content.warnings,
+			fmt.Sprintf("%s is PEM, and cloud providers before 1.30 read only PKCS#12", fieldCloudClientCert))
+	}
+	return nil
 }
 
 // cloudEnvironment is the config's, else the one on the node. Without either it has no content.
@@ -156,9 +178,34 @@ func (s *Steps) cloudFiles(ctx context.Context, content cloudContent) ([]resourc
 			Show: cloudconfig.Show, Restarts: restartIf(slices.Contains(read, path)),
 		})
 	}
-	if slices.Contains(read, s.Paths.InTreeCloudConfig) {
-		add(s.Paths.InTreeCloudConfig, content.document.InTree())
+	node, err := s.Node(ctx)
+	if err != nil {
+		return nil, err
 	}
-	add(s.Paths.CloudConfig, content.document)
+	// What kubelet reads, and what stands for aks-engine's file, gets no default but the kind of this VM.
+	document := content.document.WithVMType(node.VM.VMType())
+	if slices.Contains(read, s.Paths.InTreeCloudConfig) {
+		add(s.Paths.InTreeCloudConfig, document.InTree())
+	}
+	if !slices.Contains(read, s.Paths.CloudConfig) && s.Request.CSE == nil {
+		document = content.document.WithVMType(s.clusterVMType(node))
+		if !s.IMDSDisabled() && content.cloud.Name != metadata.StackHubCloud {
+			document.PreferIMDS()
+		}
+	}
+	add(s.Paths.CloudConfig, document)
 	return files, nil
+}
+
+// clusterVMType is vmss, under which the provider finds VMs of every kind, unless it would not find this one.
+func (s *Steps) clusterVMType(node facts.Node) string {
+	computer := node.VM.ComputerName
+	if computer == "" && kubeletconfig.NodeName(s.Config) == "" {
+		// The host name, which from the next run on the VM's record gives as the computer name.
+		computer = node.Name
+	}
+	if isPlain(node.VM) && !strings.EqualFold(computer, node.VM.Name) {
+		return "standard"
+	}
+	return "vmss"
 }

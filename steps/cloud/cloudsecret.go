@@ -183,11 +183,6 @@ func (s *Steps) resolvedCloudContent(ctx context.Context, configType string, fou
 		content.source = "merged with " + cloudSecretName
 		return content, err
 	}
-	vm, err := s.VM(ctx)
-	if err != nil {
-		return cloudContent{}, err
-	}
-	document.SettleVMType(vm)
 	cloud, err := document.SettleCloud()
 	return cloudContent{document: document, cloud: cloud, source: "taken from " + cloudSecretName}, err
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"embed"
 	"encoding/base64"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
 	"azure-node-agent/steps/internal/kubeletconfig"
@@ -58,7 +61,7 @@ func (s *Steps) Manifests(ctx context.Context, wanted ManifestOptions) (string, 
 	}
 	var documents string
 	if wanted.Secret {
-		if documents, err = s.secretManifest(ctx, configType); err != nil {
+		if documents, err = s.secretManifest(ctx); err != nil {
 			return "", err
 		}
 	}
@@ -76,25 +79,38 @@ func (s *Steps) Manifests(ctx context.Context, wanted ManifestOptions) (string, 
 	return documents + nodeManager, err
 }
 
-func (s *Steps) secretManifest(ctx context.Context, configType string) (string, error) {
+// secretManifest refuses a Secret that is not whole, whatever cloudConfigType says: the disk and file drivers
+// take it in place of azure.json, and merge nothing.
+func (s *Steps) secretManifest(ctx context.Context) (string, error) {
 	document, err := s.cloudSettings(ctx, func(string, config.CloudSetting) bool { return true })
 	if err != nil {
 		return "", err
 	}
-	if len(document) == 0 {
-		return "", fault.New(fault.Usage, "cloudProvider.config is empty, so the Secret would be too").
-			Fix("give its keys there, or leave the Secret out")
+	var implied metadata.Cloud
+	if s.Config.CloudProvider.Environment.IsSet() {
+		implied.Name = metadata.StackHubCloud
 	}
+	document.FillFrom(&metadata.Instance{}, implied)
 	if _, err := document.SettleCloud(); err != nil {
 		return "", s.ValueError(facts.CloudField(cloudconfig.KeyCloud), err)
 	}
-	lacking := document.Lacks("subscriptionId", "resourceGroup", "location")
-	if configType == cloudconfig.TypeSecret && len(lacking) > 0 {
-		s.Log.Warnf("with cloudConfigType secret nothing adds to the Secret, and it lacks %s; "+
-			"set them in cloudProvider.config", strings.Join(lacking, ", "))
+	needed := []string{"subscriptionId", "resourceGroup", "location"}
+	if sovereignRegion.MatchString(document.Text("location")) || document.Text("tenantId") == "adfs" {
+		needed = append(needed, cloudconfig.KeyCloud)
+	}
+	lacking := document.Lacks(needed...)
+	if !document.SignsIn() {
+		lacking = append(lacking, fmt.Sprintf("a way to sign in (%s, %s, %s or %s)", cloudconfig.KeyManagedIdentity,
+			cloudconfig.KeyWorkloadIdentity, cloudconfig.KeyClientSecret, cloudconfig.KeyCertPath))
+	}
+	if len(lacking) > 0 {
+		return "", fault.New(fault.Usage, "the Secret would lack %s, and the disk and file drivers read it in place of "+
+			"azure.json", strings.Join(lacking, ", ")).Fix("add that to cloudProvider.config, or leave --secret out")
 	}
 	if s.Config.CloudProvider.ClientCert.IsSet() {
 		s.Log.Warnf("%s is a file on each node, and is not in the Secret", fieldCloudClientCert)
 	}
 	return render("secret", nil, "$CONTENT", base64.StdEncoding.EncodeToString(document.Encode())), nil
 }
+
+var sovereignRegion = regexp.MustCompile(`(?i)^(china|us ?gov|us ?dod)`)

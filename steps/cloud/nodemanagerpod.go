@@ -1,8 +1,10 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/steps/internal/kubeletconfig"
 )
 
@@ -70,10 +73,39 @@ func (s *Steps) nodeManagerManifests(ctx context.Context, wanted ManifestOptions
 			"if the stamp's CA is private, name an image that trusts it with --node-manager-image", version)
 	}
 	holds["kubeconfig"], holds["hostProcess"], holds["isolated"] = kubeconfig != "", hostProcess, !hostProcess
+	// The kubernetes Service needs kube-proxy and the pod network, which may be waiting for this pod.
+	if server := s.configuredAPIServer(); kubeconfig == "" && server != nil {
+		holds["endpoint"] = true
+		values = append(values,
+			"$API_HOST", strconv.Quote(server.Hostname()), "$API_PORT", strconv.Quote(cmp.Or(server.Port(), "443")))
+	} else if kubeconfig == "" {
+		s.Log.Warn("the config does not name the API server, so cloud-node-manager uses the kubernetes Service, " +
+			"which a node that waits to be initialised may not reach; set cluster.apiServer")
+	}
 	// The folder is mounted, and holds the other files.
 	values = append(values, "$DIR", s.Host.Dir(s.Paths.PodKubeconfig), "$KUBECONFIG", kubeconfig,
 		"$CLOUD_CONFIG", s.Paths.CloudConfig, "$CLOUD_ENVIRONMENT", s.Paths.CloudEnvironment)
 	return account + render("node-manager-windows", holds, values...), nil
+}
+
+// configuredAPIServer is nil if only the network could tell.
+func (s *Steps) configuredAPIServer() *url.URL {
+	address := s.Config.Cluster.APIServer
+	switch join := s.Config.Discovery; {
+	case address != "" || join == nil:
+	case join.BootstrapToken != nil:
+		address = "https://" + join.BootstrapToken.APIServerEndpoint
+	case join.File != nil:
+		// A URL, or a file that is on the nodes only, gives no address.
+		content, _ := s.ReadFile(join.File.KubeConfigPath)
+		file, _ := discovery.ParseKubeconfig(content, s.ReadFile)
+		cluster, _ := file.Cluster()
+		address = cluster.Server
+	}
+	if server, err := url.Parse(address); err == nil && server.Host != "" {
+		return server
+	}
+	return nil
 }
 
 // nodeManagerKubeconfig is empty if the pod is to use its service account. The NodeRestriction
@@ -97,7 +129,7 @@ func (s *Steps) nodeManagerKubeconfig(ctx context.Context, auth string) string {
 }
 
 // nodeManagerPatches has the patch release to use of each minor one, from firstMinor.
-var nodeManagerPatches = []int{21, 13, 11, 8, 1, 3, 2, 10, 5, 1}
+var nodeManagerPatches = []int{21, 14, 15, 15, 12, 17, 12, 10, 9, 7, 0}
 
 // nodeManagerImage defaults to the release for kubelet's version, or else the nearest one.
 func (s *Steps) nodeManagerImage(ctx context.Context, chosen string) string {
@@ -112,7 +144,7 @@ func (s *Steps) nodeManagerImage(ctx context.Context, chosen string) string {
 	}
 	minor := min(max(version.Minor, firstMinor), firstMinor+len(nodeManagerPatches)-1)
 	repository := "oss/kubernetes"
-	if minor >= 34 {
+	if minor >= 32 {
 		repository = "oss/v2/kubernetes"
 	}
 	image := fmt.Sprintf("mcr.microsoft.com/%s/azure-cloud-node-manager:v1.%d.%d",

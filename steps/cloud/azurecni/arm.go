@@ -25,7 +25,7 @@ type Login struct {
 	Stamp cloudconfig.Environment
 	// Settings are azure.json. Its tenantId is "adfs" where the stamp uses AD FS.
 	Settings cloudconfig.Document
-	// Certificate is PKCS#12, for a principal without a secret.
+	// Certificate is PEM or PKCS#12, for a principal without a secret.
 	Certificate []byte
 }
 
@@ -78,7 +78,7 @@ func (l Login) credential(options policy.ClientOptions) (azcore.TokenCredential,
 	if l.Certificate == nil {
 		return nil, errors.New("the config has no service principal's secret or certificate")
 	}
-	chain, key, err := azidentity.ParseCertificates(l.Certificate, []byte(l.Settings.Text("aadClientCertPassword")))
+	chain, key, err := azidentity.ParseCertificates(l.Certificate, []byte(l.Settings.Text(cloudconfig.KeyCertPassword)))
 	if err != nil {
 		return nil, fmt.Errorf("the client certificate: %w", err)
 	}

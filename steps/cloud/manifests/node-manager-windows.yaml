@@ -45,6 +45,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: KUBERNETES_SERVICE_HOST # if endpoint
+              value: $API_HOST # if endpoint
+            - name: KUBERNETES_SERVICE_PORT # if endpoint
+              value: $API_PORT # if endpoint
             - name: AZURE_ENVIRONMENT_FILEPATH # if stack
               value: $CLOUD_ENVIRONMENT # if stack
           volumeMounts:

@@ -2,6 +2,7 @@ package cloudconfig
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,13 +13,17 @@ import (
 
 // The keys that callers act on.
 const (
-	KeyCloud        = "cloud"
-	KeyType         = "cloudConfigType"
-	KeyClientSecret = "aadClientSecret"
-	KeyCertPath     = "aadClientCertPath"
-	KeyARMEndpoint  = "resourceManagerEndpoint"
-	keyVMType       = "vmType"
-	keyUseIMDS      = "useInstanceMetadata"
+	KeyCloud            = "cloud"
+	KeyType             = "cloudConfigType"
+	KeyClientSecret     = "aadClientSecret"
+	KeyCertPath         = "aadClientCertPath"
+	KeyCertPassword     = "aadClientCertPassword"
+	KeyManagedIdentity  = "useManagedIdentityExtension"
+	KeyIdentityID       = "userAssignedIdentityID"
+	KeyWorkloadIdentity = "useFederatedWorkloadIdentityExtension"
+	KeyARMEndpoint      = "resourceManagerEndpoint"
+	KeyVMType           = "vmType"
+	keyUseIMDS          = "useInstanceMetadata"
 )
 
 // The values of cloudConfigType, other than the default, merge.
@@ -51,9 +56,11 @@ func (d Document) FillFrom(vm *metadata.Instance, cloud metadata.Cloud) {
 	}
 }
 
-// SettleVMType makes sure of a vmType, because the two providers' defaults differ.
-func (d Document) SettleVMType(vm *metadata.Instance) {
-	d.Put(keyVMType, cmp.Or(d.Text(keyVMType), vm.VMType()))
+// WithVMType returns a copy that is sure to have a vmType, because the two providers' defaults differ.
+func (d Document) WithVMType(fallback string) Document {
+	settled := maps.Clone(d)
+	settled.Put(KeyVMType, cmp.Or(d.Text(KeyVMType), fallback))
+	return settled
 }
 
 // SettleCloud spells the cloud's name as the providers do. They take any other for the public cloud.
@@ -65,7 +72,7 @@ func (d Document) SettleCloud() (metadata.Cloud, error) {
 	return cloud, err
 }
 
-// PreferIMDS lets a provider that has no credentials answer for its own node. It reports false if
+// PreferIMDS lets a provider answer for its own node without Resource Manager. It reports false if
 // the document forbids that.
 func (d Document) PreferIMDS() bool {
 	if !d.Has(keyUseIMDS) {

@@ -80,8 +80,8 @@ func (d Document) InTree() Document {
 		return !key.InTree
 	})
 	// That provider is older than flexible scale sets, whose members it can reach as plain VMs.
-	if known.Text(keyVMType) == "vmssflex" {
-		known.Put(keyVMType, "standard")
+	if known.Text(KeyVMType) == "vmssflex" {
+		known.Put(KeyVMType, "standard")
 	}
 	return known
 }

@@ -1,16 +1,12 @@
 package cloudconfig
 
 import (
-	"bytes"
-	"encoding/asn1"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 
 	"azure-node-agent/agent/plaintext"
-	"azure-node-agent/agent/secret"
 )
 
 // EnvironmentVariable tells the providers where azurestackcloud.json is.
@@ -44,28 +40,4 @@ func ParseEnvironment(content []byte) (Environment, error) {
 	}
 	environment.Content = content
 	return environment, nil
-}
-
-// ParseClientCert returns a PKCS#12 file that is given as it is or, as Key Vault gives it, in base64.
-func ParseClientCert(content []byte) ([]byte, error) {
-	if !isPKCS12(content) {
-		text, _ := plaintext.Decode(content)
-		decoded, err := base64.StdEncoding.DecodeString(string(bytes.Join(bytes.Fields(text), nil)))
-		if err != nil || !isPKCS12(decoded) {
-			return nil, errors.New("is not PKCS#12 or base64 of it; `openssl pkcs12 -export` converts PEM")
-		}
-		content = decoded
-	}
-	secret.New(base64.StdEncoding.EncodeToString(content))
-	return content, nil
-}
-
-// isPKCS12 looks only at the envelope: which ciphers will do is for the provider to say.
-func isPKCS12(content []byte) bool {
-	var envelope struct {
-		Version int
-		Content asn1.RawValue
-	}
-	_, err := asn1.Unmarshal(content, &envelope)
-	return err == nil && envelope.Version == 3
 }
