@@ -251,7 +251,7 @@ func TestPrimaryNICIsTheOneThatAsked(t *testing.T) {
 	if listed := instance.ListedFirst; len(listed) != 1 || listed[0].String() != "10.9.0.4" {
 		t.Errorf("the NIC that is listed first has %s", listed)
 	}
-	if ipv4, ipv6 := instance.PrimaryAddresses(nil); ipv4.String() != "192.0.2.77" || ipv6.String() != "fd00::4" {
+	if ipv4, ipv6 := instance.PrimaryAddresses(); ipv4.String() != "192.0.2.77" || ipv6.String() != "fd00::4" {
 		t.Errorf("got %s and %s", ipv4, ipv6)
 	}
 }

@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -140,7 +139,7 @@ func (i *Instance) VMType() string {
 }
 
 // PrimaryAddresses returns the primary NIC's first usable address of each family, or the zero Addr.
-func (i *Instance) PrimaryAddresses(net.HardwareAddr) (ipv4, ipv6 netip.Addr) {
+func (i *Instance) PrimaryAddresses() (ipv4, ipv6 netip.Addr) {
 	return firstOfEachFamily(i.primaryNIC())
 }
 

@@ -66,7 +66,7 @@ func TestPrimaryAddresses(t *testing.T) {
 		"invalid IP fd00::6":  {"fd00::6"},
 	} {
 		vm := standin.VM{NICs: []standin.NIC{{Addresses: addresses}, {Addresses: []string{"10.9.0.4", "fd09::4"}}}}
-		if ipv4, ipv6 := parse(t, vm.Document()).PrimaryAddresses(nil); ipv4.String()+" "+ipv6.String() != want {
+		if ipv4, ipv6 := parse(t, vm.Document()).PrimaryAddresses(); ipv4.String()+" "+ipv6.String() != want {
 			t.Errorf("got %s %s, want %s", ipv4, ipv6, want)
 		}
 	}

@@ -86,7 +86,7 @@ func FuzzParseInstance(f *testing.F) {
 				t.Errorf("indented and in UTF-16 it gives %+v, not %+v", again, instance)
 			}
 		}
-		ipv4, ipv6 := instance.PrimaryAddresses(nil)
+		ipv4, ipv6 := instance.PrimaryAddresses()
 		if ipv4.Is6() || ipv6.Is4() || ipv4.IsLinkLocalUnicast() || ipv6.IsLinkLocalUnicast() {
 			t.Errorf("addresses %s and %s", ipv4, ipv6)
 		}

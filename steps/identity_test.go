@@ -43,7 +43,7 @@ func TestAPartialAnswerFromIMDSChangesNothing(t *testing.T) {
 	n := newVMNode(t)
 	n.apply(n.base)
 	n.assertHolds(kubeletFlags, "--hostname-override=vm1 ", "zone=westeurope-2", "--node-ip=10.240.0.4 ")
-	n.assertHolds("/etc/kubernetes/azure.json", `"vmssflex"`)
+	n.assertHolds("/etc/kubernetes/vm.json", `"virtualMachineScaleSet"`)
 	whole := n.vm
 	for lacking, blank := range map[string]func(*standin.VM){
 		"computer name":         func(vm *standin.VM) { vm.ComputerName = "" },
@@ -84,5 +84,5 @@ func TestIdentityFollowsTheConfigAResizeAndAnotherVM(t *testing.T) {
 	n.vm.Zone, n.vm.FaultDomain = "", "1"
 	n.apply(n.base)
 	n.assertHolds(kubeletFlags, "--hostname-override=vm2 ", "zone=1", "/virtualMachines/VM2")
-	n.assertHolds("/etc/kubernetes/azure.json", `"standard"`)
+	n.assertHolds("/etc/kubernetes/vm.json", `"vmScaleSetName": ""`)
 }

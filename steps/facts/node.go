@@ -125,7 +125,7 @@ func (n *Node) chooseName(cfg *config.NodeConfig) (err error) {
 
 func nodeIPs(cfg *config.NodeConfig, vm *metadata.Instance) ([]netip.Addr, error) {
 	ips := kubeletconfig.NodeIPs(cfg)
-	ipv4, ipv6 := vm.PrimaryAddresses(nil)
+	ipv4, ipv6 := vm.PrimaryAddresses()
 	first := cmp.Or(ipv4, ipv6)
 	switch {
 	case len(ips) > 0 || !first.IsValid():

@@ -11,6 +11,7 @@ import (
 	"azure-node-agent/agent/pki"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/metadata/keyvault"
+	"azure-node-agent/steps/internal/cloudconfig"
 )
 
 // Secret, PEM and Bytes ask Key Vault for a secret once per run, and read any other source on each
@@ -75,15 +76,26 @@ func (r *Run) keyVault(ctx context.Context) (*keyvault.Client, error) {
 			return nil, err
 		}
 		client, err := keyvault.New(keyvault.Options{
-			Cloud:        cloud,
-			IMDSEndpoint: r.Config.IMDS.Endpoint,
-			Identity:     r.Config.KeyVault.Identity,
-			AllowedHosts: r.Config.KeyVault.AllowedHosts,
-			Transport:    transport,
-			OnRetry:      logRetry(r.Log),
+			Cloud:            cloud,
+			IMDSEndpoint:     r.Config.IMDS.Endpoint,
+			Identity:         r.Config.KeyVault.Identity,
+			FallbackIdentity: r.providerIdentity(ctx),
+			AllowedHosts:     r.Config.KeyVault.AllowedHosts,
+			Transport:        transport,
+			OnRetry:          logRetry(r.Log),
 		})
 		return client, fault.Default(fault.Usage, err)
 	})
+}
+
+// providerIdentity is the one that azure.json names, if it can be read without the vault.
+func (r *Run) providerIdentity(ctx context.Context) string {
+	if r.vaultURL(r.Config.CloudProvider.Config[cloudconfig.KeyIdentityID].Value) != "" {
+		return ""
+	}
+	// The step that writes azure.json reports a failure.
+	id, _ := r.CloudSetting(ctx, cloudconfig.KeyIdentityID)
+	return id
 }
 
 // ReadCertificates reads a value that holds one certificate or more.

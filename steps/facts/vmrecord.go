@@ -19,7 +19,11 @@ func (g Given) withRecord(vm *metadata.Instance) (*metadata.Instance, error) {
 		vm.VMID != "" && !strings.EqualFold(vm.VMID, was.VMID) {
 		return vm, nil
 	}
-	return metadata.ParseInstance(vmRecord(vm, was))
+	merged, err := metadata.ParseInstance(vmRecord(vm, was))
+	if err == nil {
+		merged.ListedFirst = vm.ListedFirst
+	}
+	return merged, err
 }
 
 // vmRecord takes from was the computer name, which never changes, and all that now lacks. What now
@@ -48,8 +52,8 @@ func vmRecord(now, was *metadata.Instance) []byte {
 			compute["virtualMachineScaleSet"] = object{"id": vm.ScaleSetName}
 		}
 	}
-	ipv4, ipv6 := now.PrimaryAddresses(nil)
-	oldIPv4, oldIPv6 := was.PrimaryAddresses(nil)
+	ipv4, ipv6 := now.PrimaryAddresses()
+	oldIPv4, oldIPv6 := was.PrimaryAddresses()
 	nic := object{
 		"ipv4": object{"ipAddress": []object{{"privateIpAddress": cmp.Or(ipv4, oldIPv4)}}},
 		"ipv6": object{"ipAddress": []object{{"privateIpAddress": cmp.Or(ipv6, oldIPv6)}}},

@@ -2,7 +2,6 @@ package join
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"azure-node-agent/agent/config"
@@ -39,7 +38,7 @@ func (s *Steps) planNodeManager(ctx context.Context) (plan resource.Plan, err er
 		plan.Add(resource.Check{Name: "kubelet is ready", Run: wait.Run})
 	}
 	if kubeletconfig.UsesExternalProvider(s.Config.Kubelet.Flags) {
-		s.warnOfNodeManager(ctx, node, &plan)
+		s.warnOfNodeManager(ctx, &plan)
 	}
 	return plan, err
 }
@@ -63,18 +62,7 @@ func (s *Steps) planPodKubeconfig(ctx context.Context, node facts.Node) (resourc
 }
 
 // warnOfNodeManager names what would keep cloud-node-manager from taking the node's taint off.
-func (s *Steps) warnOfNodeManager(ctx context.Context, node facts.Node, plan *resource.Plan) {
-	if computer := strings.ToLower(node.VM.ComputerName); computer != "" && computer != node.Name {
-		plan.Warn("the node is named %s, but Azure's cloud provider looks a VM up by its computer name, %s; "+
-			"leave node.name out", node.Name, computer)
-	}
-	ipv4, ipv6 := node.VM.PrimaryAddresses(nil)
-	for _, ip := range node.IPs {
-		if (ipv4.IsValid() || ipv6.IsValid()) && ip != ipv4 && ip != ipv6 {
-			plan.Warn("cloud-node-manager will not initialise a node at %s, which is not the primary NIC's first address; "+
-				"leave node.ips out", ip)
-		}
-	}
+func (s *Steps) warnOfNodeManager(ctx context.Context, plan *resource.Plan) {
 	write := s.Config.CloudProvider.Write
 	if write == config.WriteWithoutCredentials || write == config.WriteNever && !s.KeepsOwnAzureJSON() {
 		if cloud, err := s.Cloud(ctx); err == nil && cloud.Name == metadata.StackHubCloud {

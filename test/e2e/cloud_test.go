@@ -72,8 +72,9 @@ func TestCloudSecret(t *testing.T) {
 	expectFailure(layer("secret"), "there is no Secret")
 
 	secretLayer := fmt.Sprintf(
-		`cloudProvider: {config: {tenantId: null, aadClientSecret: %q, subnetName: "", useInstanceMetadata: false}}`,
-		w.secret)
+		`cloudProvider: {config: {tenantId: null, aadClientSecret: %q, subnetName: "", useInstanceMetadata: false,
+  subscriptionId: mine, resourceGroup: mine, location: %s}}`,
+		w.secret, w.VM.Location)
 	cluster.Apply(t, manifests(secretLayer, "--secret"))
 	t.Cleanup(func() { cluster.TryKubectl(t, "", "delete", "secret", "-n", "kube-system", "azure-cloud-provider") })
 	merged := map[string]any{
@@ -84,7 +85,7 @@ func TestCloudSecret(t *testing.T) {
 	w.applyAsPredicted(t, layer("merge"))
 	expectKeys(w.Node, merged)
 	w.apply(t, layer("secret"))
-	expectKeys(w.Node, map[string]any{"aadClientSecret": w.secret, "vnetName": nil, "tenantId": nil, "vmType": "standard"})
+	expectKeys(w.Node, map[string]any{"aadClientSecret": w.secret, "vnetName": nil, "tenantId": nil, "vmType": "vmss"})
 	w.apply(t, layer("file"))
 	expectKeys(w.Node, map[string]any{"aadClientSecret": nil, "subnetName": "mine"})
 	if w.MainPID(t, "kubelet") != pid {

@@ -216,8 +216,20 @@ cloudProvider:
 		t.Errorf("after %d reads of 2 secrets, azure.json is %s", asked.Load(), got)
 	}
 
+	// A VM with no default identity reads the vault as the one in azure.json, unless that is in the vault too.
+	reader := standin.UserIdentity("reader", "55555555-5555-5555-5555-555555555555")
+	imds.SetIdentities(standin.UserIdentity("other", "66666666-6666-6666-6666-666666666666"), reader)
+	const named = "cloudProvider: {config: {userAssignedIdentityID: %s}}"
+	folder.mustRun(t, "node", fmt.Sprintf(named, reader.ClientID), "--config", "vault.yaml")
+	inVault := fmt.Sprintf(named, `{keyVault: "https://vault.invalid/secrets/tenant"}`)
+	output, code := folder.run(t, "node", inVault, "--config", "vault.yaml")
+	if code != 66 || !strings.Contains(output, "keyVault.identity") {
+		t.Errorf("no default identity gives exit %d:\n%s", code, output)
+	}
+	imds.SetIdentities(standin.SystemIdentity())
+
 	vault.SetForbidden("client", true)
-	output, code := folder.run(t, "node", "", "--config", "vault.yaml")
+	output, code = folder.run(t, "node", "", "--config", "vault.yaml")
 	if code != 66 || !strings.Contains(output, "Key Vault Secrets User") {
 		t.Errorf("a forbidden secret gives exit %d:\n%s", code, output)
 	}

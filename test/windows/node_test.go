@@ -67,6 +67,7 @@ func TestLifeOfANode(t *testing.T) {
 		{"kubelet dies after its start", n.laterExit},
 		{"reset", n.reset},
 		{"take over the image's service", n.takeOver},
+		{"the image has a log runner", n.logRunner},
 	} {
 		if !t.Run(stage.name, stage.run) {
 			return
@@ -257,4 +258,24 @@ func (n node) takeOver(t *testing.T) {
 	if now := n.serviceKey(t, "kubelet"); now != image {
 		t.Errorf("the image's service was\n%s\nand is now\n%s", image, now)
 	}
+}
+
+func (n node) logRunner(t *testing.T) {
+	n.WriteFile(t, `C:\k\kube-log-runner.exe`, n.read(`C:\k\kubelet.exe`))
+	before := len(n.starts("kubelet"))
+	n.provision(t, 0)
+	n.expectKubelet(t, before+1, 50)
+	contains(t, n.serviceKey(t, "kubelet"), `"C:\k\kube-log-runner.exe" --log-file=C:\k\kubelet.log C:\k\kubelet.exe --`)
+	if report := n.provision(t, 0); report.Changed {
+		t.Errorf("a second run changed %+v", report.Changes())
+	}
+	// The log keeps both failures, and each report has its own.
+	n.configure(t, flagsWith(14))
+	for _, reason := range []string{"the first reason", "the second reason"} {
+		n.WriteFile(t, `C:\reason`, reason)
+		contains(t, n.provision(t, 34).Error, "kubelet exited: "+reason)
+	}
+	contains(t, n.read(`C:\k\kubelet.log`), "the first reason", "the second reason")
+	n.report(t, 0, "reset", "--yes")
+	n.awaitState(t, "kubelet", "STOPPED")
 }

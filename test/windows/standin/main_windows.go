@@ -1,4 +1,4 @@
-// Command standin plays kubelet and containerd as Windows services, by the name of its file.
+// Command standin plays kube-log-runner, and kubelet and containerd as Windows services, by the name of its file.
 // As `standin hold PATH`, it keeps a file open for a while. `standin reload SERVICE` sends the
 // paramchange control, which Wine's sc.exe cannot.
 package main
@@ -6,11 +6,13 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +27,8 @@ func main() {
 	name := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
 	var err error
 	switch {
+	case name == "kube-log-runner":
+		err = runWithLog()
 	case len(os.Args) == 3 && os.Args[1] == "hold":
 		err = hold(os.Args[2])
 	case len(os.Args) == 3 && os.Args[1] == "reload":
@@ -42,6 +46,19 @@ func main() {
 		log.SetFlags(0)
 		log.Fatal(err)
 	}
+}
+
+// runWithLog adds a command's output to a file. It is the child that calls the service manager.
+func runWithLog() error {
+	path := flag.String("log-file", "", "")
+	flag.Parse()
+	file, err := os.OpenFile(*path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	command := exec.Command(flag.Arg(0), flag.Args()[1:]...)
+	command.Stdout, command.Stderr = file, file
+	return command.Run()
 }
 
 // hold lets others read the file but not replace it, until a moment after the agent has begun to.
@@ -100,6 +117,8 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status c
 	}
 	if slices.Contains(os.Args, "--max-pods=14") {
 		// A kubelet that fails later on, before it is healthy.
+		reason, _ := os.ReadFile(`C:\reason`)
+		fmt.Fprintf(os.Stderr, "Error: %s\n", reason)
 		return true, 7
 	}
 	for request := range requests {
