@@ -14,7 +14,7 @@ const raceWindow = 10 * time.Minute
 
 // apply makes one whole change: a node that worked before ends on the new revision or on the old one.
 func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
-	interrupted := r.record.Underway
+	interrupted, followed := r.record.Underway, r.record.Source
 	r.resumes = interrupted || r.record.Pending != nil
 	last, _ := report.Last(r.Host.View())
 	r.recorder.KeepOn(r.Host, r.Log)
@@ -49,7 +49,13 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 		r.record.Commit(revision)
 		return r.save()
 	case r.mustUndo(ctx, revision, interrupted):
-		r.refuseToRepeat(ctx, revision)
+		byHand := !interrupted && !r.recorder.Current().ByDaemon
+		if byHand && followed.Revision != "" && r.record.Source.StraysFrom(followed) {
+			// The daemon goes back to its sources too.
+			r.record.Source = followed
+		} else {
+			r.refuseToRepeat(ctx, revision)
+		}
 		r.undoFailure(ctx, interrupted)
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 
 	"azure-node-agent/agent/fault"
@@ -11,6 +12,8 @@ import (
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
 )
+
+var errObstacle = errors.New("where a file belongs")
 
 // found is what is at a path now.
 type found struct {
@@ -55,7 +58,7 @@ func (r *run) compareFile(file resource.File) ([]operation, error) {
 	case err != nil:
 		return nil, err
 	case now.obstacle() != "":
-		return nil, fault.New(fault.Disk, "%s is %s, where a file belongs", file.Path, now.obstacle()).
+		return nil, fault.New(fault.Disk, "%s is %s, %w", file.Path, now.obstacle(), errObstacle).
 			Fix("remove it; a container that mounts a missing file leaves a directory")
 	case !now.exists && !file.Absent:
 		if err := r.noteMissing(r.Host.Dir(path)); err != nil {
@@ -75,8 +78,12 @@ func (r *run) compareFile(file resource.File) ([]operation, error) {
 			op.change = &report.Change{Kind: report.KindFile, Target: file.Path, Action: "delete"}
 		}
 	case !sameContent || now.Attributes != attributes || !ownerKnown:
+		shown := now
+		if entry != nil && now.exists && file.Show == nil && !entry.Wrote(now.content) {
+			shown.content = r.record.WithoutSecrets(entry, now.content)
+		}
 		// What a lost record listed may have been a secret.
-		op.change = fileChange(file, now, attributes, entry == nil && r.record.Incomplete || entry != nil && entry.Secret)
+		op.change = fileChange(file, shown, attributes, entry == nil && r.record.Incomplete || entry != nil && entry.Secret)
 	}
 	step := r.paths.claims[r.paths.key(file.Path)].step
 	if op.change != nil && (file.Absent || !sameContent) || r.record.Incomplete && entry == nil && !file.Absent {

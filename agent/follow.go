@@ -37,6 +37,9 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	graph, purpose, err := loadToFollow(preparing, options, node, record)
 	if purpose == refreshing {
 		outcome.Refused = "revision " + graph.source(node).Revision + " was rolled back, and is not tried again"
+		if err == nil && graph.Steps == nil {
+			outcome.Refused += "; no secret is rotated either, as the state in effect is from before the agent's upgrade"
+		}
 	}
 	var desired store.Desired
 	if err == nil && graph.Steps != nil {

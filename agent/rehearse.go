@@ -15,8 +15,10 @@ func rehearse(ctx context.Context, options Options, purpose purpose, graph Graph
 		r.purpose = purpose
 		for _, file := range r.record.Desired().Files() {
 			// An interrupted change may have given a file up, and it would pass for someone else's.
-			if !file.Keep && r.paths.entry(file.Path) != nil {
-				_ = r.write(*file, r.paths.real(file.Path))
+			path := r.paths.real(file.Path)
+			// What a run could not replace stays, and fails the rehearsal too.
+			if now, _ := r.look(path); !file.Keep && r.paths.entry(file.Path) != nil && now.obstacle() == "" {
+				_ = r.write(*file, path)
 			}
 		}
 		e, err := r.prepare(graph)

@@ -53,6 +53,11 @@ func rollbackTarget(history *store.History, name string) (int, error) {
 		!latest.RolledBack && latest.Revision != "" && latest.Revision != now.Name) {
 		target = history.At
 	}
+	// An upgrade of the agent gives the state that it found a successor, though the config is the same.
+	if all := history.Revisions; target == history.At+1 && target+1 < len(all) && all[target].Config == "" &&
+		all[history.At].Config != "" && all[history.At].Steps.Unexplained(all[target].Steps) == nil {
+		target++
+	}
 	if target >= len(history.Revisions) {
 		return 0, fault.New(fault.Unclassified, "there is no earlier good state to return to")
 	}
@@ -87,6 +92,17 @@ func (r *run) withTodaysSecrets(ctx context.Context, revision store.Revision) (s
 	if err == nil {
 		desired, rehearsal := rehearse(ctx, r.Options, refreshing, graph)
 		if err = rehearsal.Err(); err == nil && rehearsal.Held == "" {
+			// The steps that a partial run left out go back to what they had then.
+			for _, stored := range revision.Steps {
+				isIt := func(step store.Step) bool { return step.Name == stored.Name }
+				if revision.LeavesOut(stored.Name) && slices.ContainsFunc(desired, isIt) {
+					desired[slices.IndexFunc(desired, isIt)] = stored
+				}
+			}
+			if outside := desired.Unexplained(revision.Steps); outside != nil && r.record.InEffect().Name != revision.Name {
+				r.recorder.Warn("these are not as they were, since their content comes from outside the config: " +
+					strings.Join(outside, ", "))
+			}
 			revision.Steps = desired
 			_, revision.Secrets = graph.Keep(node)
 			return revision, nil

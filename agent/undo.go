@@ -13,7 +13,7 @@ import (
 )
 
 // mustUndo leaves a failure in place on a node that has never worked, when only the word of a server
-// that is away is missing, when no service can be restarted, and when no config changed and nothing broke.
+// that is away is missing, when no service can be restarted, and after a rotation that broke nothing.
 func (r *run) mustUndo(ctx context.Context, revision store.Revision, interrupted bool) bool {
 	before, failures := r.record.InEffect(), r.recorder.Failures()
 	applied := func(step string) bool { _, applied := r.plans[step]; return applied }
@@ -27,7 +27,8 @@ func (r *run) mustUndo(ctx context.Context, revision store.Revision, interrupted
 	if interrupted || before.Name != revision.Name || r.record.Current().Name != before.Name {
 		return true
 	}
-	return !before.Steps.Equal(revision.Steps) && r.restartFailed() && ctx.Err() != context.Canceled
+	return revision.Steps.Unexplained(before.Steps) != nil ||
+		!before.Steps.Equal(revision.Steps) && r.restartFailed() && ctx.Err() != context.Canceled
 }
 
 // restartFailed reports whether a step that restarted a running service has failed.
@@ -52,9 +53,16 @@ func (r *run) refuseToRepeat(ctx context.Context, revision store.Revision) {
 	case ctx.Err() == context.Canceled || before.Steps.Equal(revision.Steps) || !slices.ContainsFunc(failures, lasts):
 	case before.Name != revision.Name:
 		r.record.Source.RolledBack = true
-	case r.restartFailed():
+	case r.restartFailed() || revision.Steps.Unexplained(before.Steps) != nil:
 		r.record.Source.BadFiles = revision.Steps.Differing(before.Steps)
 	}
+}
+
+func onlyObstacles(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Each part is looked into.
+		return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !onlyObstacles(part) })
+	}
+	return errors.Is(err, errObstacle)
 }
 
 // undoFailure puts back the revision in effect, and then gives it the secrets that came with the failed one.
@@ -72,10 +80,14 @@ func (r *run) undoFailure(ctx context.Context, interrupted bool) {
 		// A full disk must not keep the undo from trying.
 		r.record.Pending, r.record.Underway = nil, true
 		_ = r.record.SaveHistory()
-		if err := r.restore(ctx, step, revision.Steps); err != nil {
+		err := r.restore(ctx, step, revision.Steps)
+		if err != nil && !onlyObstacles(err) {
 			return err
 		}
-		r.record.Underway = false
+		// What is in a file's way is drift: another undo would not move it.
+		if r.record.Underway = false; err != nil {
+			return cmp.Or(r.save(), err)
+		}
 		broughtSecrets := r.record.Source.Revision != revision.Name && r.purpose == applying
 		if err := cmp.Or(r.save(), r.staysUp(ctx, revision.Steps)); err != nil || cancelled || !broughtSecrets {
 			return err

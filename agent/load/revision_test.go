@@ -31,7 +31,7 @@ var (
 		`containerd: {registries: {a.test: {username: u, password: %T}, b.test: {username: u, password: %T}}, ` +
 			`config: {x: {headers: {X-Key: [%T]}, url: "https://u:%t@x.test", n: 1.50, empty: {}}}}`,
 		`kubelet: {flags: {--manifest-url-header: %T, --v: "2"}, config: {staticPodURLHeader: {a: [%T]}, maxPods: 9}}`,
-		`files: [{path: /a, secret: %T}, {path: /b, content: %K}, {path: /c, mode: "0600", content: %T}, ` +
+		`files: [{path: /a, secret: %T}, {path: /b, content: %K}, {path: /c, mode: "0600", secret: %T}, ` +
 			`{path: /d, content: shown}, {path: /e, secret: {keyVault: "https://v.test/secrets/e"}}]`,
 		`hooks: [{name: a, command: [x], secretEnv: {A: %T, B: %T}}, {name: b, command: [x], secretEnv: {A: %T}}]`,
 		`node: {labels: {a: "true", b: "010"}}`,
@@ -217,7 +217,7 @@ func TestRevisionNamesAreFixed(t *testing.T) {
 	for template, want := range map[string]string{
 		waysIn[0]: "cdaa639a23",
 		waysIn[1] + "\n" + strings.Join(sections[:3], "\n"): "ab931e1fa8",
-		waysIn[3] + "\n" + strings.Join(sections[3:], "\n"): "64ea97fd47",
+		waysIn[3] + "\n" + strings.Join(sections[3:], "\n"): "b4e1a06f73",
 	} {
 		text, _ := plant(rand.New(rand.NewPCG(1, 0)), header+template)
 		if got := revisionOf(m.defaults(text)).Name; got != want {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,7 +50,13 @@ type gap struct {
 
 // split takes out of the config whatever its view masks, and a little more.
 func split(cfg *config.NodeConfig) (Revision, []gap) {
-	root, shown, taken := cfg.Revealed(nil).Root, textsOf(cfg.View().Root), map[*yaml.Node]string{}
+	// A view also hides the content of a private file, which is config unless it is given as a secret.
+	anyMode := *cfg
+	anyMode.Files = slices.Clone(cfg.Files)
+	for i := range anyMode.Files {
+		anyMode.Files[i].Mode = ""
+	}
+	root, shown, taken := cfg.Revealed(nil).Root, textsOf(anyMode.View().Root), map[*yaml.Node]string{}
 	// The name is a hash of the settings, not of their spelling.
 	name := sha256.New()
 	for field, n := range settings(root) {

@@ -26,7 +26,7 @@ type File struct {
 	// Show turns a version of the file, the one found on disk too, into text that is safe to print.
 	// Without it, diffs leave out the content of a file that is secret or private.
 	Show func(content []byte) string `json:"-"`
-	// Generated says that the content differs at each attempt, as a new key does.
+	// Generated says that the content is the agent's own making and no config's, as a new key is.
 	Generated bool `json:"generated,omitempty"`
 	// NamesServer says that the file tells the node which server to reach. A server that is out of
 	// reach after the file has changed is then the change's fault.

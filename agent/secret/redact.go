@@ -29,13 +29,13 @@ var known = newIndex()
 // such as kubelet's log or a server's error, where the type cannot.
 func Redact(text string) string { return known.redact(text) }
 
-// Hide is Redact that also hides the given secrets, and does not remember them.
-func Hide(text string, secrets ...string) string {
+// Hider returns a Redact that also hides the given secrets, and does not remember them.
+func Hider(secrets ...string) func(text string) string {
 	more := newIndex()
 	for _, secret := range secrets {
 		more.remember(secret)
 	}
-	return Redact(more.redact(text))
+	return func(text string) string { return Redact(more.redact(text)) }
 }
 
 func (x *index) remember(secret string) {

@@ -187,6 +187,23 @@ func (d Desired) Differing(other Desired) map[string]string {
 	return digests
 }
 
+// Unexplained lists the files that differ between the two, other than by a rotation: by a secret, by
+// what goes with a changed secret in its step, or by being generated.
+func (d Desired) Unexplained(other Desired) (paths []string) {
+	mine, theirs := d.ByPath(), other.ByPath()
+	rotated := slices.Concat(d.outdatedSecrets(theirs), other.outdatedSecrets(mine))
+	for step, file := range slices.Concat(d, other).Files() {
+		a, b := mine[file.Path], theirs[file.Path]
+		excused := func(f *resource.File) bool { return f != nil && (f.Keep || f.Generated || f.IsSecret()) }
+		same := a != nil && b != nil && (bytes.Equal(a.Content, b.Content) || slices.Contains(rotated, step))
+		if !same && !excused(a) && !excused(b) {
+			paths = append(paths, file.Path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
 // outdatedSecrets returns the steps that have a secret which the files of now do not hold.
 func (d Desired) outdatedSecrets(now map[string]*resource.File) (steps []string) {
 	for step, file := range d.Files() {

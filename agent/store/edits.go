@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"slices"
+	"strings"
 
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/secret"
@@ -21,7 +23,7 @@ func (r *Record) KeepEdit(file *File, from string) (string, error) {
 		if content, err = r.node.Files.ReadFile(from); err != nil {
 			return "", host.DiskFault(err)
 		}
-		content = r.withoutSecrets(file, content)
+		content = r.WithoutSecrets(file, content)
 	}
 	name := Digest(slices.Concat([]byte(file.Path+"\x00"+link), content))[:12]
 	to := r.copyOf(r.node.Join(edits, name), file.Path)
@@ -39,18 +41,42 @@ func (r *Record) KeepEdit(file *File, from string) (string, error) {
 	return to, host.DiskFault(err)
 }
 
-func (r *Record) withoutSecrets(file *File, content []byte) []byte {
-	secrets, realPath := slices.Clone(file.Writing), r.node.ParentResolver()
+// WithoutSecrets masks the agent's secrets in an edit of the file, those of other files too. Lines that the
+// agent wrote there as no secret stay as they are.
+func (r *Record) WithoutSecrets(file *File, content []byte) []byte {
+	var secrets []string
+	for _, other := range r.Files {
+		secrets = append(secrets, other.Writing...)
+	}
 	// A revision may have another spelling of the path.
+	realPath, own := r.node.ParentResolver(), map[string]bool{}
 	key := r.node.Key(realPath(file.Path))
 	for _, revision := range r.all() {
 		for _, wanted := range revision.Steps.Files() {
-			if wanted.IsSecret() && r.node.Key(realPath(wanted.Path)) == key {
+			if wanted.IsSecret() {
 				secrets = append(secrets, string(wanted.Content))
+			}
+			if r.node.Key(realPath(wanted.Path)) != key {
+				continue
+			}
+			if text := strings.TrimSpace(string(wanted.Content)); wanted.IsSecret() && text != "" && len(text) < 6 {
+				// In its own file, even the shortest secret is known for one.
+				content = bytes.Replace(content, []byte(text), []byte(secret.Mask), 1)
+			} else if !wanted.IsSecret() {
+				for line := range strings.Lines(string(wanted.Content)) {
+					own[line] = true
+				}
 			}
 		}
 	}
-	return []byte(secret.Hide(string(content), secrets...))
+	hide, masked := secret.Hider(secrets...), []byte{}
+	for line := range strings.Lines(string(content)) {
+		if !own[line] {
+			line = hide(line)
+		}
+		masked = append(masked, line...)
+	}
+	return masked
 }
 
 // Forget removes every copy of a file that may hold a credential which the node has given up.

@@ -48,6 +48,14 @@ type Selection struct {
 	Skip []string `json:"skip,omitempty"`
 }
 
+// IsPartial reports whether any step may be left out.
+func (s Selection) IsPartial() bool { return len(s.Only)+len(s.Skip) > 0 }
+
+// LeavesOut reports whether a run does without the step.
+func (s Selection) LeavesOut(step string) bool {
+	return slices.Contains(s.Skip, step) || len(s.Only) > 0 && !slices.Contains(s.Only, step)
+}
+
 // Revision is a config, and the resources that it gave.
 type Revision struct {
 	// Its Config is empty if an agent without revisions applied it.
@@ -65,6 +73,12 @@ func (s Source) Equal(other Source) bool {
 	first, _ := seal(s)
 	second, _ := seal(other)
 	return slices.Equal(first, second)
+}
+
+// StraysFrom reports whether the run named other sources than the earlier one did, or only some steps.
+func (s Source) StraysFrom(earlier Source) bool {
+	return !slices.Equal(s.Request.Configs, earlier.Request.Configs) || slices.Contains(s.Request.Configs, "-") ||
+		s.Request.IsDefault() != earlier.Request.IsDefault() || s.IsPartial()
 }
 
 // WithSecrets notes which secrets the request gave.
@@ -127,10 +141,8 @@ func (h *History) Commit(revision Revision) {
 		revision.AppliedAt = last.AppliedAt
 		*last = revision
 	default:
-		// The revisions that were rolled back go, as does a nameless twin from before an upgrade.
-		earlier := slices.DeleteFunc(h.Revisions[h.At:], func(other Revision) bool {
-			return other.Name == revision.Name || other.Config == "" && other.Steps.Equal(revision.Steps)
-		})
+		// The revisions that were rolled back go.
+		earlier := slices.DeleteFunc(h.Revisions[h.At:], func(other Revision) bool { return other.Name == revision.Name })
 		revision.AppliedAt = time.Now().UTC().Truncate(time.Second)
 		h.Revisions, h.At = slices.Insert(earlier[:min(len(earlier), keptRevisions-1)], 0, revision), 0
 	}

@@ -35,7 +35,7 @@ func (s *Steps) planIdentityGuard(ctx context.Context) (plan resource.Plan, _ er
 	}
 	node, err := s.Node(ctx)
 	if err == nil && node.VM.VMID != "" {
-		plan.Add(resource.File{Path: s.VMRecordPath(), Content: node.VMRecord(), Mode: 0o644})
+		plan.Add(resource.File{Path: s.VMRecordPath(), Content: node.VMRecord(), Mode: 0o644, Generated: true})
 	}
 	return plan, err
 }

@@ -45,6 +45,7 @@ func TestDaemon(t *testing.T) {
 		"keeps a run's environment":  (*daemonFolder).testKeepsEnvironment,
 		"keeps a --from-cse run":     (*daemonFolder).testKeepsCSE,
 		"keeps a one-off run":        (*daemonFolder).testKeepsOneOff,
+		"drops a failed one-off run": (*daemonFolder).testDropsFailedOneOff,
 		"keeps a rollback on demand": (*daemonFolder).testKeepsRollback,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -411,4 +412,15 @@ func (f *daemonFolder) testKeepsRollback() {
 	f.succeed(f.provision())
 	f.expect(f.read(f.t, kubeletFlags), "--max-pods=33")
 	f.untilHolds(metricsFile, "config_applied 1")
+}
+
+func (f *daemonFolder) testDropsFailedOneOff() {
+	f.save(defaultConfig, f.config(31, false))
+	f.succeed(f.provision())
+	piped := f.provision("--config", "-")
+	piped.Stdin = strings.NewReader(strings.Replace(f.config(32, false), "client.key", "ca.key", 1))
+	f.exits(60, piped)
+	f.start()
+	f.save(defaultConfig, f.config(33, false))
+	f.untilHolds(kubeletFlags, "--max-pods=33")
 }

@@ -146,8 +146,7 @@ func (f *daemonFolder) expectNoChange() {
 
 func (f *daemonFolder) expectEarlierStates() {
 	f.t.Helper()
-	kept := f.revisions()
-	f.succeed(f.command("rollback", "--to", kept[len(kept)-2].Name))
+	f.succeed(f.command("rollback"))
 	f.expect(f.read(f.t, kubeletFlags), "--max-pods=32")
 	f.succeed(f.command("rollback"))
 	f.expect(f.read(f.t, kubeletFlags), "--max-pods=31")
