@@ -98,8 +98,8 @@ type CloudProvider struct {
 	Write      WriteMode `json:"write,omitempty" jsonschema:"Whether to write azure.json. Default: auto."`
 	ReadSecret bool      `json:"readSecret,omitempty" jsonschema:"Resolve azure.json against the Secret kube-system/azure-cloud-provider, as cloudConfigType says."`
 	// Config is keyed by each known key's usual spelling, and by the user's for an unknown one.
-	Config      map[string]CloudSetting `json:"config,omitempty" jsonschema:"azure.json keys, in any letter case. IMDS supplies cloud, subscriptionId, resourceGroup, location and vmType."`
-	ClientCert  Value                   `json:"clientCert,omitzero" config:"secret" jsonschema:"A service principal's certificate, as PKCS#12 or base64 of it. It is written to a file that aadClientCertPath names."`
+	Config      map[string]CloudSetting `json:"config,omitempty" jsonschema:"azure.json keys, in any letter case. IMDS supplies cloud, subscriptionId, resourceGroup and location."`
+	ClientCert  Value                   `json:"clientCert,omitzero" config:"secret" jsonschema:"A service principal's certificate, as PEM, PKCS#12 or base64 of either. It is written to a file that aadClientCertPath names."`
 	Environment Value                   `json:"environment,omitzero" config:"public" jsonschema:"Azure Stack Hub's endpoints as JSON, written to azurestackcloud.json."`
 }
 
@@ -143,7 +143,7 @@ type IMDS struct {
 
 // KeyVault says how to fetch secrets.
 type KeyVault struct {
-	Identity     string   `json:"identity,omitempty" jsonschema:"A user-assigned identity's client ID or resource ID. Default: the system-assigned identity."`
+	Identity     string   `json:"identity,omitempty" jsonschema:"A user-assigned identity's client ID or resource ID. Default: the VM's default identity, else userAssignedIdentityID."`
 	AllowedHosts []string `json:"allowedHosts,omitempty" form:"authority" jsonschema:"Vault hosts outside the node's cloud that may be sent a token, as host or host:port."`
 	Timeout      Duration `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }
