@@ -44,6 +44,7 @@ func graph(run *facts.Run) []step.Step {
 		system.GPU(),
 		kubelet.Reserve(),
 
+		kubelet.Registration(),
 		cloud.AzureJSON(),
 		cloud.ACR(),
 		join.Discovery(),
@@ -64,6 +65,7 @@ func graph(run *facts.Run) []step.Step {
 		join.TLSBootstrap(),
 		join.NodeManager(),
 		controlPlane.APIServer(),
+		kubelet.NodeObject(),
 		cloud.CloudSecret(),
 		controlPlane.Finish(),
 		runtime.PodNetwork(),

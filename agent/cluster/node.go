@@ -19,8 +19,10 @@ const nodes = "/api/v1/nodes"
 // NodeState is what the API server says of a Node at one moment.
 type NodeState struct {
 	Exists bool
-	// Ready is the condition of that type. It is zero until kubelet has reported.
-	Ready corev1.NodeCondition
+	metav1.ObjectMeta
+	Taints []corev1.Taint
+	// Ready and Applied are the conditions Ready and NodeConfigApplied. Each is zero until it is reported.
+	Ready, Applied corev1.NodeCondition
 }
 
 // IsReady reports whether the Node may be given pods.
@@ -33,22 +35,29 @@ func (s NodeState) WhyNotReady() string {
 
 // nodeObject is the part of a Node that NodeState needs.
 type nodeObject struct {
-	Status struct{ Conditions []corev1.NodeCondition }
+	Metadata metav1.ObjectMeta
+	Spec     struct{ Taints []corev1.Taint }
+	Status   struct{ Conditions []corev1.NodeCondition }
 }
 
 func (n nodeObject) state(exists bool) NodeState {
+	state := NodeState{Exists: exists, ObjectMeta: n.Metadata, Taints: n.Spec.Taints}
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			return NodeState{Exists: exists, Ready: condition}
+			state.Ready = condition
+		} else if condition.Type == conditionApplied {
+			state.Applied = condition
 		}
 	}
-	return NodeState{Exists: exists}
+	return state
 }
+
+func nodePath(name string) string { return nodes + "/" + url.PathEscape(name) }
 
 // GetNode takes a Node that is not registered for no error.
 func GetNode(ctx context.Context, client *kubeapi.Client, name string) (NodeState, error) {
 	var node nodeObject
-	err := client.Get(ctx, nodes+"/"+url.PathEscape(name), &node)
+	err := client.Get(ctx, nodePath(name), &node)
 	if apierrors.IsNotFound(err) {
 		return NodeState{}, nil
 	}
@@ -64,7 +73,6 @@ func WatchNode(ctx context.Context, client *kubeapi.Client, name string, each fu
 
 // RecordWarning records an Event on the Node.
 func RecordWarning(ctx context.Context, client *kubeapi.Client, name, reason, message string) error {
-	const longest = 1024
 	now := metav1.Now()
 	return client.Create(ctx, "/api/v1/namespaces/default/events", corev1.Event{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
@@ -72,8 +80,13 @@ func RecordWarning(ctx context.Context, client *kubeapi.Client, name, reason, me
 		// The name as the UID is how kubelet's own events reach `kubectl describe node`.
 		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: name, UID: types.UID(name)},
 		Type:           corev1.EventTypeWarning, Reason: reason,
-		Message:        strings.ToValidUTF8(message[:min(len(message), longest)], ""),
+		Message:        shortened(message),
 		Source:         corev1.EventSource{Component: "azure-node-agent", Host: name},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, nil)
+}
+
+func shortened(message string) string {
+	const longest = 1024
+	return strings.ToValidUTF8(message[:min(len(message), longest)], "")
 }

@@ -162,7 +162,7 @@ func (d *doctor) checkNode(ctx context.Context) Diagnosis {
 	case !d.node.Exists:
 		return failed(fault.New(fault.NodeNotReady, "node %s is not registered%s",
 			name, kubeletwait.Complaint(ctx, d.Host, time.Now().Add(-recentLog), "register node")).
-			Fix("restart kubelet if the Node was deleted; otherwise check that the cluster admits its labels and taints"))
+			Fix("if the Node was deleted, run `agent run`; otherwise check that the cluster admits its labels and taints"))
 	case !d.node.IsReady():
 		return failed(fault.New(fault.NodeNotReady, "node %s is not Ready: %s", name, d.node.WhyNotReady()).
 			Fix("check that the pod network is installed; otherwise %s", d.Host.Advice(step.KubeletService).ReadLog))

@@ -3,6 +3,7 @@ package kubelet
 
 import (
 	"context"
+	"sync/atomic"
 
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/kubeletconfig"
@@ -23,4 +24,7 @@ type Facts interface {
 type Steps struct {
 	facts.Given
 	Facts
+
+	// isRun tells the checks of a run from those of `status` and `doctor`.
+	isRun atomic.Bool
 }

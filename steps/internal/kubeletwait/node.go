@@ -9,6 +9,7 @@ import (
 	"azure-node-agent/agent/cluster/kubeapi"
 	"azure-node-agent/agent/retry"
 	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/internal/ownnode"
 )
 
 // nodeSighting is the state of this machine's Node.
@@ -36,6 +37,7 @@ func (w Wait) followNode(ctx context.Context, sightings chan<- nodeSighting) err
 	}
 	var first *cluster.NodeState
 	send := func(now cluster.NodeState) (done bool) {
+		ownnode.Saw(ctx, w.Node, now)
 		first = cmp.Or(first, &now)
 		changed := now.Ready.Status != first.Ready.Status ||
 			!now.Ready.LastHeartbeatTime.Equal(&first.Ready.LastHeartbeatTime)

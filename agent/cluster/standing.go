@@ -1,0 +1,68 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"azure-node-agent/agent/cluster/kubeapi"
+)
+
+const (
+	annotationRevision = "azure-node-agent/revision"
+	annotationVersion  = "azure-node-agent/version"
+	conditionApplied   = "NodeConfigApplied"
+)
+
+// Reason is that of the condition NodeConfigApplied, which is true for Applied alone.
+type Reason string
+
+// The reasons.
+const (
+	Applied       Reason = "Applied"
+	InvalidConfig Reason = "InvalidConfig"
+	Waiting       Reason = "Waiting"
+	Failed        Reason = "Failed"
+	RolledBack    Reason = "RolledBack"
+	NotInEffect   Reason = "NotInEffect"
+)
+
+// Standing is what the agent says of itself on the Node.
+type Standing struct {
+	Revision, Version string
+	Reason            Reason
+	Message           string
+}
+
+// Publish sends one request if the Node says anything else, and otherwise none.
+func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Standing) error {
+	var patch nodePatch
+	patch.Metadata.Annotations = map[string]string{
+		annotationRevision: standing.Revision, annotationVersion: standing.Version,
+		annotationLabels: spelled(n.ownLabels()), annotationTaints: spelled(n.ownTaints()),
+	}
+	maps.DeleteFunc(patch.Metadata.Annotations, func(key, value string) bool {
+		now, found := n.Annotations[key]
+		return found && now == value
+	})
+	condition := corev1.NodeCondition{
+		Type: conditionApplied, Status: corev1.ConditionFalse, Reason: string(standing.Reason),
+		Message: shortened(standing.Message), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+	}
+	if standing.Reason == Applied {
+		condition.Status = corev1.ConditionTrue
+	}
+	if condition.Status == n.Applied.Status {
+		condition.LastTransitionTime = n.Applied.LastTransitionTime
+		if condition.Reason == n.Applied.Reason && condition.Message == n.Applied.Message &&
+			len(patch.Metadata.Annotations) == 0 {
+			return nil
+		}
+	}
+	patch.Status.Conditions = []corev1.NodeCondition{condition}
+	// The status takes annotations too.
+	_, err := n.patch(ctx, client, "/status", patch)
+	return err
+}
