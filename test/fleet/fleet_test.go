@@ -64,8 +64,8 @@ func (f *fleet) testCalm(t *testing.T) {
 	pem := f.path("calm", peer.Name, "var/lib/kubelet/pki/kubelet-client-current.pem")
 	must.Succeed(t, os.MkdirAll(filepath.Dir(pem), 0o755))
 	must.Succeed(t, os.WriteFile(pem, []byte(pair.Cert+pair.Key), 0o600))
-	expect("the run that finds kubelet's certificate", counts{imds: 1})
-	expect("a re-run on a node that has joined", counts{imds: 1})
+	expect("the run that finds kubelet's certificate", counts{imds: 1, api: 1})
+	expect("a re-run on a node that has joined", counts{imds: 1, api: 1})
 }
 
 // Each trouble lasts until every agent has met it, so that none slips past on a slow machine.

@@ -3,6 +3,7 @@ package ownnode
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,15 +35,18 @@ func SplitLabels(list string) (agents, kubelets map[string]string, err error) {
 	return agents, kubelets, err
 }
 
-// IsManaged reports whether kubelet's flags are the agent's.
-func (k Kubelet) IsManaged() bool {
-	content, _ := k.Host.Files.ReadFile(k.Config.Kubelet.Flags["--config"])
-	return bytes.HasPrefix(content, []byte(host.Banner))
+// isManaged reports whether kubelet's flags are the agent's. On Windows no others are read.
+func (k Kubelet) isManaged() bool {
+	return k.IsWindows() || slices.ContainsFunc(k.Host.ServiceFiles(host.Program{Name: "kubelet"}),
+		func(file host.ServiceFile) bool {
+			content, _ := k.Host.Files.ReadFile(file.Path)
+			return bytes.HasPrefix(content, []byte(host.Banner))
+		})
 }
 
 // marks returns what kubelet would register with, and what the config asks for.
 func (k Kubelet) marks() (inFlags, wanted cluster.Marks, err error) {
-	if !k.IsManaged() {
+	if !k.isManaged() {
 		return inFlags, wanted, nil
 	}
 	flags := k.Config.Kubelet.Flags
