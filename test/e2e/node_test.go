@@ -152,7 +152,7 @@ func (n followedNode) testDaemon(t *testing.T) {
 	n.IMDS.Fail(standin.Fault{Status: http.StatusServiceUnavailable, Times: standin.Forever})
 	n.configure(t, usualLabels, usualTaints, goodLayer)
 	n.awaitCondition(t, "False Waiting", "503")
-	n.IMDS.Recover()
+	n.IMDS.ClearFaults()
 	n.awaitCondition(t, "True Applied", "")
 	n.wantLabels(t, "a=2 c=1 theirs=1")
 }
