@@ -199,8 +199,8 @@ func TestDiscoveryFileByURL(t *testing.T) {
 func TestJoinedNodeNeedsNeitherTokenNorServer(t *testing.T) {
 	s, node := newJoinServer(t), newJoinNode(t)
 	node.join(s, s.byToken(joinToken))
-	if asked := s.asked(); node.apply(s.byToken("{file: /gone}")).Changed || s.asked() > asked {
-		t.Error("a joined node changed, or asked the API server")
+	if asked := s.asked(); node.apply(s.byToken("{file: /gone}")).Changed || s.asked() != asked+1 {
+		t.Error("a joined node changed, or asked the API server for more than kubelet-config")
 	}
 	node.apply(s.byToken("{file: /gone}"), fmt.Sprintf("cluster: {apiServer: \"https://internal.invalid\", ca: %q}", s.CA))
 	node.assertHolds("/var/lib/kubelet/kubeconfig", "server: https://internal.invalid", joinPEM)

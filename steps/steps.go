@@ -9,6 +9,7 @@ import (
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/cloud"
 	"azure-node-agent/steps/facts"
+	"azure-node-agent/steps/internal/ownnode"
 	"azure-node-agent/steps/step"
 	"azure-node-agent/steps/system"
 )
@@ -69,16 +70,10 @@ func Refreshers(node host.View) map[string]resource.Action { return system.Refre
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
 // because the config may be what failed.
 func ReportToCluster(ctx context.Context, node host.View, message string) error {
-	installed, _ := facts.Installed(node)
-	kubeconfig := node.Paths.Kubeconfig
-	if joined := node.Paths.JoinedKubeconfig; installed.KubeletKubeconfig() == joined {
-		// Where the two differ, a run that failed may not have come to make or renew the other.
-		kubeconfig = joined
-	}
-	client, err := installed.ClientOf(kubeconfig)
+	kubelet, err := ownnode.Connect(node)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	return cluster.RecordWarning(ctx, client, installed.RegisteredName(), "ProvisioningFailed", message)
+	defer kubelet.Client.Close()
+	return cluster.RecordWarning(ctx, kubelet.Client, kubelet.Name, "ProvisioningFailed", message)
 }

@@ -37,7 +37,7 @@ type Standing struct {
 }
 
 // Publish sends one request if the Node says anything else, and otherwise none.
-func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Standing) error {
+func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Standing) (NodeState, error) {
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]string{
 		annotationRevision: standing.Revision, annotationVersion: standing.Version,
@@ -58,11 +58,10 @@ func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Stan
 		condition.LastTransitionTime = n.Applied.LastTransitionTime
 		if condition.Reason == n.Applied.Reason && condition.Message == n.Applied.Message &&
 			len(patch.Metadata.Annotations) == 0 {
-			return nil
+			return n.NodeState, nil
 		}
 	}
 	patch.Status.Conditions = []corev1.NodeCondition{condition}
 	// The status takes annotations too.
-	_, err := n.patch(ctx, client, "/status", patch)
-	return err
+	return n.patch(ctx, client, "/status", patch)
 }

@@ -15,6 +15,7 @@ import (
 	"azure-node-agent/agent/retry"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/agent/store"
+	"azure-node-agent/steps"
 )
 
 const (
@@ -86,6 +87,7 @@ type synced struct {
 
 // syncUnlessOutdated keeps a sync that is stuck from holding up a newer config.
 func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
+	ctx = steps.RememberNode(ctx)
 	syncing, done := context.WithCancel(ctx)
 	preparing, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -115,7 +117,9 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	d.noteLatestRun()
 	var loadErr atomic.Pointer[error]
 	engine := d.engine(func(err error) { loadErr.Store(&err) })
+	stopPublishing := d.publishWaits(ctx)
 	outcome := agent.Follow(ctx, d.showingWaits(preparing), engine, always)
+	stopPublishing()
 	result, unread := outcome.Report, *cmp.Or(loadErr.Load(), new(error))
 	d.update(func() { d.notes.Waiting = "" })
 	changing := outcome.Stale || preparing.Err() == context.Canceled || errors.Is(unread, errBeingWritten)
@@ -144,6 +148,13 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	d.update(func() { d.announced, d.notes.Problem, d.idle = failure, problem, idle })
 	if isNews {
 		d.Announce(context.WithoutCancel(ctx), result)
+	}
+	if idle == "" {
+		Publish(ctx, d.Engine, d.Version, result)
+	} else if last, err := report.Last(d.Engine.Host.View()); err == nil {
+		// What its checks found may have been put right since.
+		last.Checks = nil
+		Publish(ctx, d.Engine, d.Version, last)
 	}
 	record, _ := store.Read(d.Engine.Host)
 	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)

@@ -32,6 +32,8 @@ type Options struct {
 	Say func(line string)
 	// Announce gets the report of each run that changed something or failed in a new way.
 	Announce func(ctx context.Context, result report.Run)
+	// Version is the agent's, for the Node's annotation.
+	Version string
 	// Alive is called every Heartbeat, unless a run has outlived its deadline by far.
 	Alive     func()
 	Heartbeat time.Duration

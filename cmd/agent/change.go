@@ -8,10 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
 	"azure-node-agent/cmd/agent/internal/display"
+	"azure-node-agent/steps"
 )
 
 const gcPercent = 200
@@ -51,18 +54,32 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) report
 			}
 		}
 		progress := display.NewProgress(os.Stdout, log, !f.output.isJSON())
-		options := engineFor(node)
+		options := changingEngine(node)
 		options.DryRun, options.Observe = f.dryRun, progress.Update
+		ctx = steps.RememberNode(ctx)
 		result := engine(ctx, options)
 		progress.Close()
 		if !f.dryRun {
 			node.View().TellConsole(f.command.Name() + " " + result.Outcome())
+			daemon.Publish(ctx, engineFor(node), buildVersion().Version, result)
 		}
 		if f.exitCode && result.Changed && result.ExitCode == fault.OK {
 			result.ExitCode = fault.ChangesPending
 		}
 		return conclude(result, result, f.output)
 	})
+}
+
+// changingEngine plans an earlier revision as the daemon would, so that going back takes nothing new from the cluster.
+func changingEngine(node host.Host) agent.Options {
+	options := engineFor(node)
+	options.LoadRevision = func(
+		ctx context.Context, node host.View, latest store.Source, revision store.Revision,
+	) (agent.Graph, error) {
+		latest.Request.Unattended = true
+		return loader.Revision(ctx, node, latest, revision)
+	}
+	return options
 }
 
 // conclude prints the end of a report, and exits as the run did.

@@ -34,7 +34,8 @@ SIGHUP, or on Windows the service's paramchange control, makes it read them now.
 			return err
 		}
 		return supervised(command.Context(), daemon.Options{
-			Engine: engineFor(node), Configs: own.Configs, IMDSFile: own.IMDSFile, Timeout: target.timeout,
+			Engine: changingEngine(node), Configs: own.Configs, IMDSFile: own.IMDSFile, Timeout: target.timeout,
+			Version:  buildVersion().Version,
 			Announce: func(ctx context.Context, result report.Run) { announce(ctx, node.View(), result) },
 		})
 	})

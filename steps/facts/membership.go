@@ -14,7 +14,10 @@ import (
 	"azure-node-agent/steps/internal/discovery"
 )
 
-const defaultDiscoveryTimeout = 5 * time.Minute
+const (
+	defaultDiscoveryTimeout = 5 * time.Minute
+	refreshTimeout          = 2 * time.Second
+)
 
 var errOffline = errors.New("--offline does not ask the cluster")
 
@@ -30,6 +33,8 @@ type Membership struct {
 	// Unknown says that an offline run would have had to ask. There is then no record, CA or credential,
 	// and the server is only the one that the config names, if any.
 	Unknown bool
+	// Unrefreshed is why the record's kubelet-config may not be the cluster's latest.
+	Unrefreshed error
 }
 
 // hasLapsed reports whether the node has a certificate that no longer serves.
@@ -56,6 +61,10 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 		onDisk.Flaw = identity.Check(node.Name, time.Now())
 		if onDisk.Flaw == nil && finder.stillNames(ctx, onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
 			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
+			// The daemon would restart every kubelet of the cluster for one edit.
+			if !r.ByDaemon {
+				onDisk.Record, onDisk.Unrefreshed = r.WithLatestKubeletConfig(ctx, onDisk.Record)
+			}
 			return onDisk, nil
 		}
 		if r.Offline {
@@ -71,6 +80,27 @@ func (g Given) unknownMembership() Membership {
 		named.Server = "https://" + byToken.APIServerEndpoint
 	}
 	return Membership{Cluster: g.atConfiguredServer(named), Flaw: errOffline, Unknown: true}
+}
+
+// WithLatestKubeletConfig asks the cluster once, as a node that has joined. With an error the record is as it was.
+func (g Given) WithLatestKubeletConfig(ctx context.Context, record discovery.Record) (discovery.Record, error) {
+	identity, err := g.KubeletIdentity()
+	if err != nil || record.KubeletConfig == nil {
+		return record, err
+	}
+	session, err := discovery.Connect(g.atConfiguredServer(record.Cluster), identity.Credentials())
+	if err != nil {
+		return record, err
+	}
+	defer session.Close()
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	latest, err := session.KubeletConfig(ctx)
+	if latest == nil {
+		return record, cmp.Or(err, errors.New("the cluster no longer shows this node its kubelet-config"))
+	}
+	record.KubeletConfig = latest
+	return record, nil
 }
 
 func (r *Run) discover(

@@ -55,6 +55,6 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 	if guard := s.Host.Guard().Service; guard != nil {
 		program.Needs = append(slices.Clone(program.Needs), guard.Name)
 	}
-	plan.Add(step.ServiceFiles(s.Host, program)...)
+	plan.Add(s.kubeletFiles(ctx, program, settings.ConfigFile)...)
 	return plan, nil
 }

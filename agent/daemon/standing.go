@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"azure-node-agent/agent"
+	"azure-node-agent/agent/cluster"
+	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/store"
+	"azure-node-agent/steps"
+)
+
+const (
+	// A wait that is shorter is not worth a write to the Node.
+	noticeableWait = 5 * time.Second
+	checksTimeout  = 4 * time.Second
+)
+
+// Publish tells the Node how a run, a rollback or a reading of the config has ended. It fails nothing.
+func Publish(ctx context.Context, engine agent.Options, version string, result report.Run) {
+	node := engine.Host.View()
+	record, err := store.Read(engine.Host)
+	// A run that is under way will have the last word.
+	if err != nil || !node.Live() || record.Current() == nil || store.Busy(node) {
+		return
+	}
+	// The run's deadline may be what ended it.
+	ctx = context.WithoutCancel(ctx)
+	if slices.ContainsFunc(result.Steps, func(step report.Step) bool { return step.Name == "rollback" }) {
+		if err := steps.RelabelNode(ctx, node); err != nil {
+			engine.Log.Warnf("the Node's labels are not rolled back yet: %v", err)
+		}
+	}
+	reason, message := judge(ctx, engine, record, result)
+	tell(ctx, engine, record, cluster.Standing{Version: version, Reason: reason, Message: message})
+}
+
+func judge(ctx context.Context, engine agent.Options, record *store.Record, result report.Run) (cluster.Reason, string) {
+	switch failed := result.Result == report.ResultFailed && !result.RolledBack; {
+	case failed && result.ExitCode == fault.Usage:
+		return cluster.InvalidConfig, result.Error
+	case failed:
+		return cluster.Failed, result.Error
+	case result.RolledBack || record.Source.RolledBack || record.Source.BadFiles != nil:
+		message := "revision " + record.Source.Revision + " was rolled back"
+		if last, _ := report.Last(engine.Host.View()); last.RolledBack {
+			message += ": " + last.Error
+		}
+		return cluster.RolledBack, message
+	case result.Held != "":
+		return cluster.Waiting, result.Held
+	}
+	if result.Checks == nil {
+		ctx, cancel := context.WithTimeout(ctx, checksTimeout)
+		defer cancel()
+		result.Checks = agent.Verify(ctx, engine, false)
+	}
+	var faults []string
+	for _, check := range result.Checks {
+		if check.Result == report.NotInEffect && steps.IsAboutConfig(check.Name) {
+			faults = append(faults, strings.TrimSuffix(check.Name+": "+check.Reason+"; "+check.Remedy, "; "))
+		}
+	}
+	if faults != nil {
+		return cluster.NotInEffect, strings.Join(faults, ". ")
+	}
+	return cluster.Applied, "the config is in effect"
+}
+
+func tell(ctx context.Context, engine agent.Options, record *store.Record, standing cluster.Standing) {
+	if revision := record.InEffect(); revision != nil {
+		standing.Revision = revision.Name
+	}
+	if err := steps.TellNode(ctx, engine.Host.View(), standing); err != nil {
+		engine.Log.Infof("the Node's annotations and condition are left as they are: %v", err)
+	}
+}
+
+// publishWaits tells the Node once that a reading is held up, until it is stopped.
+func (d *daemon) publishWaits(ctx context.Context) (stop func()) {
+	watching, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ticks := time.Tick(noticeableWait); ; {
+			select {
+			case <-watching.Done():
+				return
+			case <-ticks:
+			}
+			d.mu.Lock()
+			cause := d.notes.Waiting
+			d.mu.Unlock()
+			if record, err := store.Read(d.Engine.Host); cause != "" && err == nil && record.Current() != nil {
+				tell(ctx, d.Engine, record, cluster.Standing{Version: d.Version, Reason: cluster.Waiting, Message: cause})
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
