@@ -12,6 +12,7 @@ import (
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/store"
+	"azure-node-agent/steps"
 )
 
 // Why there is no config to apply now, though nothing is wrong with it.
@@ -50,7 +51,7 @@ func (d *daemon) load(ctx context.Context, node host.View, latest store.Source) 
 	d.inputs.watch(d.inputs.watched())
 	latest.Request = latest.Request.ForDaemon(d.Configs, d.IMDSFile)
 	latest.Request.SetEnvironment()
-	graph, err := d.Engine.Load(ctx, node, latest)
+	graph, err := steps.Unattended(d.Engine.Load(ctx, node, latest))
 	if !d.inputs.watches(graph.Inputs) {
 		// A new input may have changed between its reading and the watch.
 		defer d.inputs.signal()

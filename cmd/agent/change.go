@@ -76,8 +76,7 @@ func changingEngine(node host.Host) agent.Options {
 	options.LoadRevision = func(
 		ctx context.Context, node host.View, latest store.Source, revision store.Revision,
 	) (agent.Graph, error) {
-		latest.Request.Unattended = true
-		return loader.Revision(ctx, node, latest, revision)
+		return steps.Unattended(loader.Revision(ctx, node, latest, revision))
 	}
 	return options
 }

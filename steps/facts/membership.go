@@ -62,7 +62,7 @@ func (r *Run) Membership(ctx context.Context) (Membership, error) {
 		if onDisk.Flaw == nil && finder.stillNames(ctx, onDisk.Record) && identity.IsFrom(onDisk.Record.Cluster) {
 			onDisk.Cluster = r.atConfiguredServer(onDisk.Record.Cluster)
 			// The daemon would restart every kubelet of the cluster for one edit.
-			if !r.ByDaemon {
+			if !r.IsUnattended(ctx) && !r.Offline {
 				onDisk.Record, onDisk.Unrefreshed = r.WithLatestKubeletConfig(ctx, onDisk.Record)
 			}
 			return onDisk, nil
@@ -80,6 +80,18 @@ func (g Given) unknownMembership() Membership {
 		named.Server = "https://" + byToken.APIServerEndpoint
 	}
 	return Membership{Cluster: g.atConfiguredServer(named), Flaw: errOffline, Unknown: true}
+}
+
+type unattendedKey struct{}
+
+// Unattended marks the context of a plan that nobody has asked for: the daemon's, or that of an earlier revision.
+func Unattended(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unattendedKey{}, true)
+}
+
+// IsUnattended reports whether to leave what has changed in the cluster for `agent run`.
+func (g Given) IsUnattended(ctx context.Context) bool {
+	return g.ByDaemon || ctx.Value(unattendedKey{}) != nil
 }
 
 // WithLatestKubeletConfig asks the cluster once, as a node that has joined. With an error the record is as it was.

@@ -19,7 +19,7 @@ func (s *Steps) checkClusterConfig(ctx context.Context) error {
 	if record.KubeletConfig == nil || !s.Host.Live() {
 		return resource.ErrNotApplicable
 	}
-	if s.isRun.Load() && !s.ByDaemon {
+	if s.asksCluster.Load() {
 		// This run has just asked.
 		member, _ := s.Membership(ctx)
 		return inconclusive(member.Unrefreshed)

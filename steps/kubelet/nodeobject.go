@@ -53,9 +53,12 @@ func (s *Steps) NodeObject() step.Step {
 
 // planNodeObject never fails: the checks tell what is left undone.
 func (s *Steps) planNodeObject(ctx context.Context) (plan resource.Plan, _ error) {
-	s.isRun.Store(true)
-	if s.Config.Kubelet.Unmanaged {
+	s.asksCluster.Store(!s.IsUnattended(ctx))
+	switch {
+	case s.Config.Kubelet.Unmanaged:
 		return resource.Skip("kubelet.unmanaged is set"), nil
+	case s.Offline:
+		return resource.Skip("--offline does not ask the cluster"), nil
 	}
 	relabel := func(ctx context.Context) error {
 		if err := ownnode.Relabel(ctx, s.Host); err != nil {

@@ -31,6 +31,9 @@ func (s *Steps) Registration() step.Step {
 
 // planRegistration stops kubelet for the kubelet step to start: it registers once in its life.
 func (s *Steps) planRegistration(ctx context.Context) (resource.Plan, error) {
+	if s.Offline {
+		return resource.Skip("--offline does not ask the cluster"), nil
+	}
 	var verdict error
 	_ = retry.Do(ctx, retry.Schedule{First: 50 * time.Millisecond, Longest: time.Second}, func(ctx context.Context) error {
 		if verdict = s.checkRegistered(ctx); errors.Is(verdict, errMayRegister) {
@@ -41,7 +44,7 @@ func (s *Steps) planRegistration(ctx context.Context) (resource.Plan, error) {
 	switch _, deleted := errors.AsType[deletedError](verdict); {
 	case !deleted:
 		return resource.Skip("no Node is known to have been deleted"), nil
-	case s.ByDaemon:
+	case s.IsUnattended(ctx):
 		return resource.Plan{}, verdict
 	}
 	plan := resource.Want(resource.Service{Name: step.KubeletService, State: resource.Stopped})

@@ -25,6 +25,6 @@ type Steps struct {
 	facts.Given
 	Facts
 
-	// isRun tells the checks of a run from those of `status` and `doctor`.
-	isRun atomic.Bool
+	// asksCluster is set in a run that reads the cluster's kubelet-config, so that its check need not.
+	asksCluster atomic.Bool
 }
