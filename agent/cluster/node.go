@@ -43,10 +43,12 @@ type nodeObject struct {
 func (n nodeObject) state(exists bool) NodeState {
 	state := NodeState{Exists: exists, ObjectMeta: n.Metadata, Taints: n.Spec.Taints}
 	for _, condition := range n.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
+		switch condition.Type {
+		case corev1.NodeReady:
 			state.Ready = condition
-		} else if condition.Type == conditionApplied {
+		case conditionApplied:
 			state.Applied = condition
+		default:
 		}
 	}
 	return state

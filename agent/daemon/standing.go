@@ -25,8 +25,9 @@ const (
 func Publish(ctx context.Context, engine agent.Options, version string, result report.Run) {
 	node := engine.Host.View()
 	record, err := store.Read(engine.Host)
+	last, _ := report.Last(node)
 	// A run that is under way will have the last word.
-	if err != nil || !node.Live() || record.Current() == nil || store.Busy(node) {
+	if err != nil || !node.Live() || record.Current() == nil || last.Result == report.ResultRunning {
 		return
 	}
 	// The run's deadline may be what ended it.
@@ -40,7 +41,9 @@ func Publish(ctx context.Context, engine agent.Options, version string, result r
 	tell(ctx, engine, record, cluster.Standing{Version: version, Reason: reason, Message: message})
 }
 
-func judge(ctx context.Context, engine agent.Options, record *store.Record, result report.Run) (cluster.Reason, string) {
+func judge(
+	ctx context.Context, engine agent.Options, record *store.Record, result report.Run,
+) (cluster.Reason, string) {
 	switch failed := result.Result == report.ResultFailed && !result.RolledBack; {
 	case failed && result.ExitCode == fault.Usage:
 		return cluster.InvalidConfig, result.Error

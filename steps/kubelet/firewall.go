@@ -91,8 +91,8 @@ func match(words []string, port int) (target string, some, all bool) {
 	some, all = true, true
 	for i := 0; i+1 < len(words); i++ {
 		negated := i > 0 && words[i-1] == "!"
-		holds, value := true, words[i+1]
-		switch option := words[i]; {
+		var holds bool
+		switch option, value := words[i], words[i+1]; {
 		case option == "-j" || option == "-g":
 			return value, some, some && all
 		case option == "-m" || !strings.HasPrefix(option, "-"):
