@@ -43,12 +43,18 @@ func (s *Steps) kubeletFiles(ctx context.Context, program host.Program, configFi
 		return !bytes.Equal(content, file.Content)
 	}
 	files := append(s.Host.ServiceFiles(program), host.ServiceFile{Path: s.Paths.KubeletConfig, Content: configFile})
-	if slices.ContainsFunc(files, differs) {
-		return current
-	}
-	if node, err := ownnode.Get(ctx, s.Host); errors.Is(err, ownnode.ErrNone) || err == nil && !node.Exists {
+	if slices.ContainsFunc(files, differs) || !s.mayBeRegistered(ctx) {
 		return current
 	}
 	labels := resource.File{Path: ownnode.LabelsPath(s.Host.Layout), Content: []byte(wanted + "\n"), Mode: 0o644}
 	return append(step.ServiceFiles(s.Host, program), labels)
+}
+
+// mayBeRegistered gives a cluster that is not asked, or does not answer, the benefit of the doubt.
+func (s *Steps) mayBeRegistered(ctx context.Context) bool {
+	if s.Offline {
+		return s.Host.Live()
+	}
+	node, err := ownnode.Get(ctx, s.Host)
+	return node.Exists || err != nil && !errors.Is(err, ownnode.ErrNone)
 }
