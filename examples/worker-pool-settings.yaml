@@ -15,7 +15,7 @@ containerd:
       io.containerd.grpc.v1.cri:
         max_concurrent_downloads: 10
 files:
-  - path: /usr/local/bin/prepare-scratch
+  - path: /opt/bin/prepare-scratch
     mode: "0755"
     content: |
       #!/bin/sh -e
@@ -23,5 +23,5 @@ files:
       chmod 1777 "$1"
 hooks:
   - name: scratch
-    command: [/usr/local/bin/prepare-scratch, /var/scratch]
+    command: [/opt/bin/prepare-scratch, /var/scratch]
     timeout: 1m

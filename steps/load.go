@@ -80,7 +80,7 @@ func (l Loader) options(node host.View, loaded load.Loaded) Options {
 	readFile := func(path string) ([]byte, error) { return loaded.ReadFile(node, path) }
 	return Options{
 		Config: loaded.Config, Request: loaded.Request, Host: node, Instance: loaded.Instance, ReadFile: readFile,
-		Log: l.Log, ByDaemon: loaded.Request.Unattended, Offline: l.Offline,
+		Log: l.Log, Offline: l.Offline,
 	}
 }
 

@@ -39,7 +39,7 @@ type Network struct {
 	WaitTimeout        Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
 	DHCPv6             bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
 	MTU                int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
-	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" form:"cidr" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS."`
+	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" form:"cidr" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS. They are exempt from the proxy."`
 	RemoveDockerBridge bool          `json:"removeDockerBridge,omitempty" jsonschema:"Delete docker0 if kubelet does not use Docker."`
 	APIVersion         string        `json:"apiVersion,omitempty" form:"apiDate" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
 }

@@ -15,7 +15,7 @@ type Node struct {
 	Name       string            `json:"name,omitempty" jsonschema:"Lower-cased. Default: the IMDS computer name, else the host name."`
 	IPs        []string          `json:"ips,omitempty" jsonschema:"At most one address per family. Default: the primary NIC's first address."`
 	IPFamilies []IPFamily        `json:"ipFamilies,omitempty" jsonschema:"Which of the primary NIC's addresses to use, in order. Default: IPv4, or IPv6 on a NIC without it."`
-	Labels     map[string]string `json:"labels,omitempty" jsonschema:"Labels to register with."`
+	Labels     map[string]string `json:"labels,omitempty" jsonschema:"Labels of the Node. A change reaches a registered node too."`
 	Taints     []string          `json:"taints,omitempty" jsonschema:"Taints to register with, as key=value:Effect or key:Effect."`
 }
 

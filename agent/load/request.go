@@ -23,8 +23,6 @@ type Request struct {
 	Join Join `json:"-"`
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
-	// Unattended is set while the daemon repeats the request.
-	Unattended bool `json:"-"`
 
 	// Repeat is set if this process's environment is not the run's.
 	Repeat bool `json:"repeat,omitempty"`
@@ -46,7 +44,7 @@ func (r Request) ForDaemon(configs []string, imdsFile string) Request {
 	if r.ByDaemon || r.IsDefault() {
 		r.Configs, r.ByDaemon = slices.Clone(configs), len(configs) > 0
 	}
-	if r.Unattended = true; imdsFile != "" {
+	if imdsFile != "" {
 		r.IMDSFile = imdsFile
 	}
 	r.Repeat = true

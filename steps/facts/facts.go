@@ -27,8 +27,6 @@ type Options struct {
 	Instance *metadata.Instance
 	// ReadFile reads a file that the config names. Default: Host.ReadReferenced.
 	ReadFile func(path string) ([]byte, error)
-	// ByDaemon is set if nobody has asked for this run.
-	ByDaemon bool
 	// Offline keeps the run from asking the cluster. What only the cluster knows is then left out, so
 	// it is for a dry run or a folder alone.
 	Offline bool

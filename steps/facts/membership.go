@@ -91,7 +91,7 @@ func Unattended(ctx context.Context) context.Context {
 
 // IsUnattended reports whether to leave what has changed in the cluster for `agent run`.
 func (g Given) IsUnattended(ctx context.Context) bool {
-	return g.ByDaemon || ctx.Value(unattendedKey{}) != nil
+	return ctx.Value(unattendedKey{}) != nil
 }
 
 // WithLatestKubeletConfig asks the cluster once, as a node that has joined. With an error the record is as it was.

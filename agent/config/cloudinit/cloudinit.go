@@ -26,7 +26,8 @@ const (
 	carriedDir     = "/etc/azure-node-agent/files/"
 
 	// cloud-init's script has no set -e, and other commands may be merged in after this one.
-	runCommand = "agent run || exit $?"
+	// An image with a read-only /usr has its programs in /opt/bin, which cloud-init's PATH may lack.
+	runCommand = "PATH=$PATH:/opt/bin agent run || exit $?"
 
 	// cloud-init writes files once per VM and syncs none, so a power cut may leave them empty for good.
 	// Until a note says that they were synced, each later boot has it write them again.

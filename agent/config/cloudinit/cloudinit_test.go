@@ -32,7 +32,7 @@ func written(t *testing.T, cloudConfig []byte) map[string]string {
 	if err := yaml.Unmarshal(cloudConfig, &doc); err != nil || !bytes.HasPrefix(cloudConfig, []byte("#cloud-config\n")) {
 		t.Fatalf("%v in %s", err, cloudConfig)
 	}
-	configtest.Equal(t, []string{syncCommand, "agent run || exit $?"}, doc.Commands)
+	configtest.Equal(t, []string{syncCommand, "PATH=$PATH:/opt/bin agent run || exit $?"}, doc.Commands)
 	configtest.Equal(t, []string{rewriteCommand}, doc.Boot)
 	files := map[string]string{}
 	for _, f := range doc.Files {
