@@ -8,11 +8,11 @@ import (
 
 // Containerd is merged into the image's containerd config.
 type Containerd struct {
-	ConfigFile   string              `json:"configFile,omitempty" form:"absolute" jsonschema:"The file that the image's containerd reads. Default: /etc/containerd/config.toml."`
-	CgroupDriver CgroupDriver        `json:"cgroupDriver,omitempty" jsonschema:"The default runtime's cgroup driver. Kubelet follows it. Default: the image's."`
+	ConfigFile   string              `json:"configFile,omitempty" form:"absolute" jsonschema:"The file that the image's containerd reads. Default: the one that its unit names, or /etc/containerd/config.toml."`
+	CgroupDriver CgroupDriver        `json:"cgroupDriver,omitempty" jsonschema:"The default runtime's cgroup driver. Kubelet follows it. Default: the image's; if that names none, systemd on a new node."`
 	SandboxImage string              `json:"sandboxImage,omitempty" jsonschema:"The pause image. Default: the image's."`
 	Registries   map[string]Registry `json:"registries,omitempty" jsonschema:"Mirrors, trust and credentials, by host or host:port."`
-	Config       map[string]any      `json:"config,omitempty" jsonschema:"Any other settings of config.toml, written as YAML. Tables merge; values and lists replace."`
+	Config       map[string]any      `json:"config,omitempty" jsonschema:"Any other settings of config.toml, written as YAML in the names of any format. Tables merge; values and lists replace."`
 }
 
 // CgroupDriver is who manages containers' cgroups.

@@ -71,7 +71,11 @@ func (e Examined) Checkup(ctx context.Context) Checkup {
 	effects := make(chan []doctor.Diagnosis)
 	go func() { effects <- e.effects(ctx) }()
 	found := e.withLastRun(doctor.Diagnose(ctx, e.Target))
-	checkup := Checkup{Result: report.ResultSucceeded, Checks: append(found, <-effects...)}
+	// Doctor makes some of the steps' checks itself, since it needs them on a node that has no revision too.
+	more := slices.DeleteFunc(<-effects, func(effect doctor.Diagnosis) bool {
+		return slices.ContainsFunc(found, func(own doctor.Diagnosis) bool { return own.Name == effect.Name })
+	})
+	checkup := Checkup{Result: report.ResultSucceeded, Checks: append(found, more...)}
 	for i, check := range checkup.Checks {
 		checkup.Checks[i].Message = Scrub(check.Message)
 		if check.Status == doctor.VerdictFailed && checkup.ExitCode == fault.OK {

@@ -16,7 +16,6 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/steps/facts"
-	"azure-node-agent/steps/runtime/containerd"
 )
 
 const (
@@ -66,8 +65,7 @@ type doctor struct {
 	access       apiAccess
 
 	// node is what checkAuthorisation saw, for the check that needs it.
-	node       cluster.NodeState
-	containerd facts.Once[containerd.Config]
+	node cluster.NodeState
 }
 
 type check struct {

@@ -12,36 +12,19 @@ import (
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/internal/kubeletwait"
-	"azure-node-agent/steps/runtime/containerd"
+	"azure-node-agent/steps/runtime"
 	"azure-node-agent/steps/step"
 )
 
 // recentLog is how far back a line of kubelet's still describes the present.
 const recentLog = time.Minute
 
-// installedContainerd is containerd's config as it is on the disk. Without one, a running containerd has
-// defaults, and of a folder nothing is known: that is host.ErrUnavailable.
-func (d *doctor) installedContainerd(ctx context.Context) (containerd.Config, error) {
-	return d.containerd.Get(func() (containerd.Config, error) {
-		path, err := d.Host.Find(d.wanted.ContainerdPath())
-		if errors.Is(err, host.ErrUnavailable) {
-			return containerd.Config{}, err
-		}
-		content, err := d.Host.ReadIfPresent(path)
-		if err != nil {
-			return containerd.Config{}, err
-		}
-		loaded, err := containerd.LoadFor(ctx, d.Host, path, content)
-		if err != nil {
-			return loaded, fault.New(fault.Runtime, "cannot read containerd's config: %w", err).
-				Fix("correct %s, and restart containerd", path)
-		}
-		return loaded, nil
-	})
-}
+// containerd has the step's checks, which doctor makes on any node: under --root too, and before the first run.
+func (d *doctor) containerd() *runtime.Steps { return &runtime.Steps{Given: d.wanted.Given} }
 
 // runtimeSource is what tells which runtime kubelet has, or will have once it is set up.
 func (d *doctor) runtimeSource() facts.Given {
@@ -60,21 +43,20 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 		service, endpoint = step.DockerService, d.Host.Paths.DockerEndpoint
 	case in.OtherRuntime() == "":
 		service, endpoint = step.ContainerdService, cmp.Or(endpoint, d.Host.Paths.ContainerdEndpoint)
-		loaded, err := d.installedContainerd(ctx)
-		if err != nil && !errors.Is(err, host.ErrUnavailable) {
-			return failedOr(err, fault.Runtime, "run this as "+host.Superuser())
-		}
-		if file := loaded.DisablesCRI(); file != "" {
-			return failed(fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
-				Fix("take it out of disabled_plugins in %s, and restart containerd", file))
-		}
 	}
 	restart := "start the runtime, or correct kubelet's --container-runtime-endpoint"
+	var unserved error
+	if service == step.ContainerdService {
+		unserved = d.containerd().CheckCRI(ctx)
+	}
 	if service != "" {
 		restart = d.Host.Advice(service).Restart
-		if _, err := d.running(ctx, service); err != nil {
+		if _, err := d.running(ctx, service); err != nil && (unserved == nil || !errors.Is(err, host.ErrUnavailable)) {
 			return failedOr(err, fault.Runtime, restart)
 		}
+	}
+	if unserved != nil {
+		return failedOr(unserved, fault.Runtime, restart)
 	}
 	socket := strings.TrimPrefix(endpoint, "unix://")
 	switch isSocket := strings.HasPrefix(socket, "/"); {
@@ -88,11 +70,6 @@ func (d *doctor) checkRuntime(ctx context.Context) Diagnosis {
 		return failedOr(fmt.Errorf("the runtime does not answer: %w", err), fault.Runtime, restart)
 	}
 	_ = connection.Close()
-	if service == step.ContainerdService {
-		if err := containerd.CheckCRILoaded(ctx, d.Host); err != nil {
-			return failedOr(err, fault.Runtime, restart)
-		}
-	}
 	return passed("%s answers at %s", cmp.Or(service, "the runtime"), endpoint)
 }
 
@@ -118,18 +95,15 @@ func (d *doctor) checkCgroupDriver(ctx context.Context) Diagnosis {
 	} else if d.installedErr != nil {
 		return skipped("cannot read kubelet's settings: %v", d.installedErr)
 	}
-	loaded, err := d.installedContainerd(ctx)
-	if err != nil {
-		return skipped("containerd has no readable config")
+	switch err := d.containerd().CheckCgroupDriver(ctx); {
+	case errors.Is(err, resource.ErrNotApplicable):
+		return skipped("kubelet is not set up yet")
+	case errors.Is(err, resource.ErrUnchecked):
+		return skipped("%v", err)
+	case err != nil:
+		return failed(err)
 	}
-	theirs, file := loaded.CgroupDriver()
-	if ours := cmp.Or(d.kubeletSetting("cgroup-driver", "cgroupDriver"), containerd.Cgroupfs); ours != theirs {
-		return failed(fault.New(fault.Runtime,
-			"kubelet's cgroup driver is %s but containerd's is %s, so pods keep restarting", ours, theirs).
-			Fix("run `agent run` to make kubelet follow, or set SystemdCgroup = %t in %s and restart containerd",
-				ours == containerd.Systemd, cmp.Or(file, d.wanted.ContainerdPath())))
-	}
-	return passed("kubelet and containerd both use %s", theirs)
+	return passed("kubelet and containerd both use %s", runtime.KubeletDriver(d.installed))
 }
 
 func (d *doctor) checkSwap(context.Context) Diagnosis {

@@ -1,7 +1,9 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
@@ -18,6 +20,7 @@ func (s *Steps) Containerd() step.Step {
 		Before:  []string{step.KubeletConfig, step.Kubelet},
 		Plan:    s.planContainerd,
 		Kubelet: s.tellKubeletOfContainerd,
+		Effects: s.containerdEffects(),
 	}
 }
 
@@ -33,27 +36,39 @@ func (s *Steps) planContainerd(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
-	if file := setup.config.DisablesCRI(); file != "" {
-		return resource.Plan{}, fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
-			Fix("take it out of disabled_plugins in %s, or set containerd.config.disabled_plugins to []", file)
+	if err := requireCRI(setup.Config); err != nil {
+		return resource.Plan{}, err
 	}
 	plan := resource.Want(setup.resources...)
 	plan.Add(resource.Service{Name: step.ContainerdService})
-	if setup.merged {
+	if setup.flaw != "" {
+		plan.Warn("%s", setup.flaw)
+	}
+	if setup.Content != nil || setup.flaw != "" {
+		// Not left to the effects: kubelet would fail first, and with a cause that says less.
 		plan.Add(resource.Check{Name: "the CRI plugin loads", Run: s.checkCRILoaded})
 	}
-	driver, file := s.cgroupDriver(setup)
-	if driver == "" {
+	driver := setup.Driver
+	if driver.Name == "" {
 		return plan, nil
 	}
-	if stated, at := s.KubeletSetting("cgroup-driver", "cgroupDriver"); stated != "" && stated != driver {
-		return resource.Plan{}, fault.New(fault.Runtime,
-			"kubelet's cgroup driver is %s but containerd's is %s, so pods would keep restarting", stated, driver).
+	if stated, at := s.KubeletSetting("cgroup-driver", "cgroupDriver"); stated != "" && stated != driver.Name {
+		cause := fmt.Errorf("kubelet's cgroup driver is %s but containerd's is %s, so pods would keep restarting",
+			stated, driver.Name)
+		return resource.Plan{}, fault.New(fault.Runtime, "%w", withFlaw(cause, setup.flaw)).
 			Fix("set SystemdCgroup = %t in %s, set containerd.cgroupDriver to %s, or remove %s in %s",
-				stated == containerd.Systemd, file, stated, at, s.Config.Where(at))
+				stated == containerd.Systemd, driver.File, stated, at, s.Config.Where(at))
 	}
-	plan.Reason = "cgroup driver " + driver
+	plan.Reason = "cgroup driver " + driver.Name
 	return plan, nil
+}
+
+func requireCRI(config containerd.Config) error {
+	if file := config.DisablesCRI(); file != "" {
+		return fault.New(fault.Runtime, "containerd's CRI plugin, which kubelet talks to, is disabled").
+			Fix("take it out of disabled_plugins in %s, or set containerd.config.disabled_plugins to []", file)
+	}
+	return nil
 }
 
 func (s *Steps) tellKubeletOfContainerd(ctx context.Context, told *facts.KubeletSetup) error {
@@ -64,7 +79,35 @@ func (s *Steps) tellKubeletOfContainerd(ctx context.Context, told *facts.Kubelet
 	if err != nil {
 		return err
 	}
-	told.CgroupDriver, _ = s.cgroupDriver(setup)
+	told.CgroupDriver = setup.Driver.Name
 	told.Needs = append(told.Needs, step.ContainerdService)
 	return nil
+}
+
+// defaultDriver is for an image that chooses none: systemd, unless the node has pods, which would not survive a change.
+func (s *Steps) defaultDriver() string {
+	hasCgroup := func(name string) bool {
+		return s.Host.Exists("/sys/fs/cgroup/"+name) || s.Host.Exists("/sys/fs/cgroup/memory/"+name)
+	}
+	installed, _ := facts.Installed(s.Host)
+	root, _ := s.KubeletSetting("root-dir", "")
+	root = cmp.Or(installed.Config.Kubelet.Flags["--root-dir"], root, "/var/lib/kubelet")
+	pods, err := s.Host.Files.ReadDir(root + "/pods")
+	switch {
+	case err == nil && s.Host.Wrote(s.Paths.KubeletConfig):
+		// Another's file may be wrong, since kubelet takes containerd 2's word over it.
+		return KubeletDriver(installed)
+	case hasCgroup("kubepods.slice"):
+		return containerd.Systemd
+	case hasCgroup("kubepods") || len(pods) > 0:
+		return containerd.Cgroupfs
+	}
+	stated, _ := s.KubeletSetting("cgroup-driver", "cgroupDriver")
+	return cmp.Or(stated, containerd.Systemd)
+}
+
+// KubeletDriver is the cgroup driver in kubelet's own files.
+func KubeletDriver(installed facts.Given) string {
+	driver, _ := installed.KubeletSetting("cgroup-driver", "cgroupDriver")
+	return cmp.Or(driver, containerd.Cgroupfs)
 }

@@ -42,7 +42,9 @@ func TestPoolSettings(t *testing.T) {
 	imageConfig := w.ReadFile(t, "/etc/containerd/config.toml")
 
 	t.Run("the example", func(t *testing.T) {
-		example := workerExample(t, "worker-pool-settings.yaml")
+		// A run tries the mirror, so both hosts become the lab's.
+		example := strings.NewReplacer("docker.io", "lab.invalid", "mirror.example.com", lab.HostIP+":1").
+			Replace(workerExample(t, "worker-pool-settings.yaml"))
 		w.applyAsPredicted(t, example)
 		if node := w.cluster.WaitReady(t, w.Node); node.Status.Allocatable.Cpu().Cmp(*node.Status.Capacity.Cpu()) >= 0 {
 			t.Errorf("no CPU is reserved: %v", node.Status.Allocatable)

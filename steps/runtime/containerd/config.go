@@ -1,7 +1,6 @@
 package containerd
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -11,27 +10,12 @@ import (
 	"azure-node-agent/agent/host"
 )
 
-// The cgroup drivers, by kubelet's names.
-const (
-	Systemd  = "systemd"
-	Cgroupfs = "cgroupfs"
-)
-
-// The CRI plugin's names. Version 3 moved its runtime and image settings to plugins of their own.
-const (
-	criV1     = "cri"
-	criV2     = "io.containerd.grpc.v1.cri"
-	runtimeV3 = "io.containerd.cri.v1.runtime"
-	imagesV3  = "io.containerd.cri.v1.images"
-)
-
 // Config is a config file and all that it imports.
 type Config struct {
 	// files are in the order in which containerd reads them, the main one first.
 	files []file
-	// mergesPlugins is for a containerd that merges an import's plugin settings with earlier
-	// ones. Older ones replace a plugin's whole table.
-	mergesPlugins bool
+	// program is the containerd to ask what they mean, if there is one.
+	program string
 }
 
 type file struct {
@@ -39,9 +23,12 @@ type file struct {
 	settings table
 }
 
-// Load reads the config that has this content at mainPath.
-func Load(files host.FileReader, mainPath string, content []byte) (Config, error) {
+// Load reads the config that has this content at mainPath. Without a program, what it means is estimated.
+func Load(files host.FileReader, program, mainPath string, content []byte) (Config, error) {
 	var c Config
+	if canAsk {
+		c.program = program
+	}
 	for pending := []string{mainPath}; len(pending) > 0; pending = pending[1:] {
 		name := pending[0]
 		if slices.ContainsFunc(c.files, func(f file) bool { return f.path == name }) {
@@ -93,78 +80,50 @@ func glob(files host.FileReader, pattern string) []string {
 	return found
 }
 
-// effective is the one table that containerd makes of all the files.
-func (c Config) effective() table {
-	merged := table{}
-	for _, f := range c.files {
-		next := overlay(merged, f.settings)
-		for key, value := range f.settings {
-			switch value := value.(type) {
-			case []any:
+func (c Config) main() table { return c.files[0].settings }
+
+func (c Config) withMain(settings table) Config {
+	c.files = append([]file{{c.files[0].path, settings}}, c.files[1:]...)
+	return c
+}
+
+// pluginsOf goes by the full names.
+func pluginsOf(t table) table {
+	plugins, _ := lookup[table](withFullNames(t), "plugins")
+	return plugins
+}
+
+// plain reports whether every containerd reads the files as estimate does. Releases differ on
+// format 1, on files of different formats, and on an import that names a plugin before format 3.
+func (c Config) plain() bool {
+	format := formatOf(c.main())
+	for i, f := range c.files {
+		names := len(pluginsOf(f.settings)) > 0
+		if formatOf(f.settings) > format || names && (format == 1 || i > 0 && formatOf(f.settings) < max(format, 3)) {
+			return false
+		}
+	}
+	return true
+}
+
+// estimate makes one table of the files, without containerd's defaults. Asking takes as long as the rest of a run.
+func (c Config) estimate() table {
+	merged := raised(c.main())
+	for _, f := range c.files[1:] {
+		imported := convert(withFullNames(without(f.settings, "version")), merged)
+		for key, value := range imported {
+			if items, ok := value.([]any); ok {
 				earlier, _ := merged[key].([]any)
-				next[key] = append(slices.Clone(earlier), value...)
-			case table:
-				whole := key == "plugins" && !c.mergesPlugins || key == "proxy_plugins" || key == "stream_processors"
-				if entries, ok := next[key].(table); ok && whole {
-					maps.Copy(entries, value)
-				}
+				imported[key] = slices.Concat(earlier, items)
 			}
 		}
-		merged = next
-	}
-	delete(merged, "imports")
-	return merged
-}
-
-// Version is that of the config's format.
-func (c Config) Version() int {
-	version, _ := lookup[int64](c.files[0].settings, "version")
-	return max(int(version), 1)
-}
-
-// plugin returns the path of the table that has the CRI settings which version 3 keeps in inV3.
-func (c Config) plugin(inV3 string) []string {
-	switch c.Version() {
-	case 1:
-		return []string{"plugins", criV1}
-	case 2:
-		return []string{"plugins", criV2}
-	}
-	return []string{"plugins", inV3}
-}
-
-// lastWith returns the last file that has something at the path, or else the main one.
-func (c Config) lastWith(at ...string) string {
-	for _, f := range slices.Backward(c.files) {
-		if _, ok := lookup[any](f.settings, at...); ok {
-			return f.path
+		if formatOf(merged) < 3 {
+			// In containerd 1, an import replaces a plugin's whole table.
+			merged["plugins"] = without(pluginsOf(merged), slices.Collect(maps.Keys(pluginsOf(imported)))...)
 		}
+		merged = overlay(merged, imported)
 	}
-	return c.files[0].path
-}
-
-// driverSetting is where the default runtime's cgroup driver is chosen.
-func (c Config) driverSetting() []string {
-	runtimes := append(c.plugin(runtimeV3), "containerd")
-	name, _ := lookup[string](c.effective(), append(runtimes, "default_runtime_name")...)
-	return append(runtimes, "runtimes", cmp.Or(name, "runc"), "options", "SystemdCgroup")
-}
-
-// CgroupDriver returns the default runtime's driver, and the file that decides it.
-func (c Config) CgroupDriver() (driver, decidedIn string) {
-	cri, settings := c.plugin(runtimeV3), c.effective()
-	for _, at := range [][]string{
-		c.driverSetting(),
-		slices.Concat(cri, []string{"containerd", "default_runtime", "options", "SystemdCgroup"}),
-		slices.Concat(cri, []string{"systemd_cgroup"}),
-	} {
-		if on, set := lookup[bool](settings, at...); on {
-			return Systemd, c.lastWith(at...)
-		} else if set {
-			return Cgroupfs, c.lastWith(at...)
-		}
-	}
-	return Cgroupfs, c.lastWith(cri...)
+	return without(merged, "imports")
 }
 
 // DisablesCRI returns the file that turns the CRI plugin off, or "".
@@ -175,6 +134,25 @@ func (c Config) DisablesCRI() string {
 				return f.path
 			}
 		}
+	}
+	return ""
+}
+
+// Flaw names what makes some releases of containerd ignore or refuse part of the config, or is "".
+func (c Config) Flaw() string {
+	main := c.files[0]
+	for _, f := range c.files {
+		old, _ := lookup[bool](f.settings, inPlugin(criV2, "systemd_cgroup")...)
+		switch format := formatOf(f.settings); {
+		case format > formatOf(main.settings):
+			return fmt.Sprintf("%s has format %d, newer than the %d of %s, which imports it",
+				f.path, format, formatOf(main.settings), main.path)
+		case old:
+			return f.path + " has systemd_cgroup, which is only for a runtime that containerd has retired"
+		}
+	}
+	if formatOf(main.settings) == 1 && len(pluginsOf(main.settings)) > 0 {
+		return main.path + " has no version, so containerd may ignore its plugins' settings"
 	}
 	return ""
 }

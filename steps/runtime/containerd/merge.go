@@ -2,150 +2,172 @@ package containerd
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
-	"reflect"
+	"path"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
+	"sync"
 )
 
 // Settings is what to change in the image's config.
 type Settings struct {
 	CgroupDriver, SandboxImage string
-	Registries                 map[string]Registry
-	// Other is a tree of JSON values, with plugins named as in any version of the format.
+	// DefaultDriver is for a config in which nothing chooses one.
+	DefaultDriver string
+	Registries    map[string]Registry
+	// Other is a tree of JSON values, with plugins and settings named as in any format.
 	Other map[string]any
 }
 
-// With returns the config with the settings in force, and whether that differs from c.
-// Its main file keeps its imports, unless they would override a setting: then it absorbs them.
-func (c Config) With(settings Settings) (merged Config, changed bool, err error) {
-	main := c.files[0]
-	if len(main.settings) == 0 {
-		// Containerd 2 warns of version 1, and every containerd since 1.3 reads version 2.
-		main.settings = table{"version": int64(2)}
-		c.files = []file{main}
-	}
-	top, err := c.tableOf(settings)
-	if err != nil {
-		return c, false, err
-	}
-	wanted := overlay(c.effective(), top)
-	if reflect.DeepEqual(wanted, c.effective()) {
-		return c, false, nil
-	}
-	merged = c
-	merged.files = append([]file{{main.path, overlay(main.settings, top)}}, c.files[1:]...)
-	if !reflect.DeepEqual(merged.effective(), wanted) {
-		merged.files = []file{{main.path, wanted}}
-	}
-	return merged, true, nil
-}
-
-func (c Config) tableOf(settings Settings) (table, error) {
+// plainSettings returns those that mean the same whatever the image has.
+func (s Settings) plainSettings() (table, error) {
 	// A trip through TOML gives the values the types that the image's have.
-	encoded, err := encode(settings.Other)
+	encoded, err := encode(s.Other)
 	if err != nil {
 		return nil, err
 	}
-	top, err := parse("containerd.config", encoded)
+	wanted, err := parse("containerd.config", encoded)
 	if err != nil {
 		return nil, err
 	}
-	if plugins, ok := top["plugins"].(table); ok {
-		if top["plugins"], err = c.renamePlugins(plugins); err != nil {
-			return nil, err
-		}
+	wanted = convert(withFullNames(wanted), nil)
+	if s.SandboxImage != "" {
+		put(wanted, s.SandboxImage, inPlugin(criV2, "sandbox_image")...)
 	}
-	if image := settings.SandboxImage; image != "" && c.Version() >= 3 {
-		top = set(top, append(c.plugin(imagesV3), "pinned_images", "sandbox"), image)
-	} else if image != "" {
-		top = set(top, append(c.plugin(imagesV3), "sandbox_image"), image)
-	}
-	top = c.setRegistries(top, settings.Registries)
-	soFar := Config{files: []file{{settings: overlay(c.effective(), top)}}}
-	if now, _ := soFar.CgroupDriver(); settings.CgroupDriver != "" && settings.CgroupDriver != now {
-		top = set(top, soFar.driverSetting(), settings.CgroupDriver == Systemd)
-	}
-	return c.keepRuntimeType(top), nil
+	return wanted, nil
 }
 
-// keepRuntimeType restates runc's type, whose default containerd 1 forgets once runc has a table.
-func (c Config) keepRuntimeType(top table) table {
-	runc := append(c.plugin(runtimeV3), "containerd", "runtimes", "runc")
-	if _, touched := lookup[table](top, runc...); touched {
-		if stated, _ := lookup[string](overlay(c.effective(), top), append(runc, "runtime_type")...); stated == "" {
-			return set(top, append(runc, "runtime_type"), "io.containerd.runc.v2")
-		}
-	}
-	return top
+// Merged is a config with the settings in effect.
+type Merged struct {
+	Config
+	Driver Driver
+	// Content is the main file's, and nil if the image's will do.
+	Content []byte
+	// Private says that a registry's login or header is among the settings.
+	Private bool
+	// RegistryFiles are by path. Containerd reads them at each pull.
+	RegistryFiles map[string][]byte
 }
 
-// renamePlugins names plugins as this version of the format does, since containerd ignores others.
-func (c Config) renamePlugins(plugins table) (table, error) {
-	renamed := table{}
-	for _, name := range slices.Sorted(maps.Keys(plugins)) {
-		settings, ok := plugins[name].(table)
-		if !ok {
-			return nil, fmt.Errorf("plugins.%q must be a table of settings", name)
+// ErrImage marks a fault in the config that the settings were to be merged into.
+var ErrImage = errors.New("containerd refuses its config")
+
+// Merge lays the settings over the config, for the file at target. What is written there now was
+// tried when it was written, so containerd is not asked about it again.
+//
+// It changes as little as will do: nothing; or the main file; or, where an import or the format is
+// in the way, it starts from the one table that containerd makes of all the files.
+func (c Config) Merge(ctx context.Context, settings Settings, target string, written []byte) (_ Merged, err error) {
+	image := c
+	if _, replaced := settings.Other["disabled_plugins"]; replaced {
+		image = c.withAllPlugins()
+	}
+	askImage := sync.OnceValues(func() (table, error) { return image.askAsImage(ctx) })
+	now := image.estimate()
+	if !c.plain() {
+		if now, err = askImage(); err != nil {
+			return Merged{}, err
 		}
-		if name == criV1 {
-			name = criV2
-		}
-		parts := strings.SplitN(name, ".", 5)
+	}
+	r, err := c.requestFor(settings, now, path.Dir(target))
+	if err != nil {
+		return Merged{}, err
+	}
+	if r.unmet(now) == nil && len(settings.Other) == 0 {
+		return r.result(c, now, nil), nil
+	}
+	edited := c.withMain(r.applyTo(c.mainAt(target)))
+	if edited.isWritten(written) && c.plain() && r.unmet(edited.estimate()) == nil {
+		return r.result(edited, edited.estimate(), written), nil
+	}
+
+	effective, err := askImage()
+	if err != nil {
+		return Merged{}, err
+	}
+	if err := c.refuseUnknownPlugins(r.wanted, effective); err != nil {
+		return Merged{}, err
+	}
+	whole := Config{[]file{{target, r.applyTo(effective)}}, c.program}
+	switch {
+	case r.unmet(now) == nil && r.unmet(effective) == nil && r.disablesAs(c):
+		return r.result(c, effective, nil), nil
+	case whole.isWritten(written):
+		return r.result(whole, whole.main(), written), nil
+	case formatOf(c.main()) == 1 && !c.plain() && c.program != "":
+		// In another format, settings that containerd now ignores would come into effect.
+		return r.try(ctx, whole)
+	}
+	if merged, err := r.try(ctx, edited); err == nil {
+		return merged, nil
+	}
+	return r.try(ctx, whole)
+}
+
+func (c Config) askAsImage(ctx context.Context) (table, error) {
+	effective, err := c.ask(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrImage, err)
+	}
+	return effective, nil
+}
+
+// withAllPlugins is for asking about the settings of plugins that are now disabled.
+func (c Config) withAllPlugins() Config {
+	c.files = slices.Clone(c.files)
+	for i, f := range c.files {
+		c.files[i].settings = without(f.settings, "disabled_plugins")
+	}
+	return c
+}
+
+// mainAt returns the main file's settings as they must read at target.
+func (c Config) mainAt(target string) table {
+	main, source := raised(c.main()), c.files[0].path
+	var imports []any
+	for _, pattern := range texts(main, "imports") {
+		imports = append(imports, importPath(source, pattern))
+	}
+	if target == source || imports == nil {
+		return main
+	}
+	// A config that containerd has printed imports itself.
+	return set(main, []string{"imports"}, slices.DeleteFunc(imports, func(name any) bool { return name == source }))
+}
+
+func (c Config) isWritten(written []byte) bool {
+	content, err := encode(c.main())
+	return err == nil && bytes.Equal(content, written)
+}
+
+// refuseUnknownPlugins finds what a try cannot, since containerd 2 prints back the table of any name.
+func (c Config) refuseUnknownPlugins(wanted, effective table) error {
+	known := pluginsOf(effective)
+	for _, name := range slices.Sorted(maps.Keys(pluginsOf(convert(wanted, effective)))) {
 		switch {
-		case c.Version() < 3 && (name == runtimeV3 || name == imagesV3):
-			return nil, fmt.Errorf("the image's config is version %d, which has the settings of %q in %q",
-				c.Version(), name, criV2)
-		case c.Version() >= 3 && name == criV2 && slices.ContainsFunc(slices.Collect(maps.Keys(settings)), movedInV3):
-			return nil, fmt.Errorf("the image's config is version %d, "+
-				"which has runtime settings in %q and image settings in %q, not in %q", c.Version(), runtimeV3, imagesV3, criV2)
-		case c.Version() == 1:
-			name = parts[len(parts)-1]
-		case len(parts) < 5:
-			return nil, fmt.Errorf("plugin %q needs its full name, such as %q", name, criV2)
-		}
-		renamed = overlay(renamed, table{name: settings})
-	}
-	return renamed, nil
-}
-
-// movedInV3 is true of all the CRI plugin's settings but those of its streaming server.
-func movedInV3(key string) bool {
-	return !strings.Contains(key, "stream") && key != "disable_tcp_service"
-}
-
-// Main returns the content of the main file.
-func (c Config) Main() ([]byte, error) { return encode(c.files[0].settings) }
-
-// Whole returns the content of one file that means the same as all of them.
-func (c Config) Whole() ([]byte, error) { return encode(c.effective()) }
-
-// dependsOnRelease reports whether mergesPlugins makes a difference to this config.
-func (c Config) dependsOnRelease() bool {
-	other := c
-	other.mergesPlugins = !c.mergesPlugins
-	return len(c.files) > 1 && !reflect.DeepEqual(c.effective(), other.effective())
-}
-
-// HoldsCredentials reports whether a registry login or header is among the settings.
-func (c Config) HoldsCredentials() bool {
-	registry, _ := lookup[table](c.effective(), append(c.plugin(imagesV3), "registry")...)
-	configs, _ := lookup[table](registry, "configs")
-	for host := range configs {
-		if auth, _ := lookup[table](configs, host, "auth"); len(auth) > 0 {
-			return true
+		case known[name] != nil:
+		case !strings.Contains(name, "."):
+			return fmt.Errorf("plugin %q needs its full name, such as %q", name, criV2)
+		case c.program != "" && name != imagesV3:
+			return fmt.Errorf("this containerd has no plugin %q that takes settings", name)
 		}
 	}
-	auths, _ := lookup[table](registry, "auths")
-	headers, _ := lookup[table](registry, "headers")
-	return len(auths)+len(headers) > 0
+	return nil
 }
 
-func encode[T any](value T) ([]byte, error) {
-	var out bytes.Buffer
-	err := toml.NewEncoder(&out).SetMarshalJSONNumbers(true).Encode(value)
-	return out.Bytes(), err
+// Ignored returns an error if containerd, started with the config, would not heed all of Other.
+func (c Config) Ignored(ctx context.Context, settings Settings) error {
+	wanted, err := settings.plainSettings()
+	if err != nil {
+		return err
+	}
+	effective, err := c.askAsImage(ctx)
+	if err != nil {
+		return err
+	}
+	// What it says of registries' hosts may have moved to files.
+	return request{wanted: withoutHostTables(wanted)}.unmet(effective)
 }

@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -21,128 +22,115 @@ type Registry struct {
 	Password   secret.Text
 }
 
-func (r Registry) needsHostsFile() bool { return len(r.Mirrors) > 0 || r.CA != nil || r.SkipVerify }
-
-// apiHost is where a registry really answers.
-func apiHost(name string) string {
+// APIHost is where a registry really answers.
+func APIHost(name string) string {
 	if name == "docker.io" {
 		return "registry-1.docker.io"
 	}
 	return name
 }
 
-func (c Config) registrySetting(keys ...string) []string {
-	return slices.Concat(c.plugin(imagesV3), []string{"registry"}, keys)
+// hosts is what goes in hosts.toml files.
+type hosts struct {
+	// mirrors are by registry, or anyRegistry.
+	mirrors map[string][]mirror
+	// trust is by APIHost.
+	trust map[string]hostEntry
 }
 
-// hostsDir returns the folder of hosts.toml files, and whether the config names it already.
-func (c Config) hostsDir() (dir string, named bool) {
-	if list, _ := lookup[string](c.effective(), c.registrySetting("config_path")...); list != "" {
-		dir, _, _ = strings.Cut(list, ":")
-		return path.Clean(dir), true
-	}
-	return path.Join(path.Dir(c.files[0].path), "certs.d"), false
-}
+const anyRegistry = "*"
 
-// listsMirrors reports whether the config has the older tables, beside which the CRI plugin
-// refuses a folder of hosts.toml files.
-func (c Config) listsMirrors() bool {
-	settings := c.effective()
-	mirrors, _ := lookup[table](settings, c.registrySetting("mirrors")...)
-	configs, _ := lookup[table](settings, c.registrySetting("configs")...)
-	return len(mirrors) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(configs)), func(name string) bool {
-		_, hasTLS := lookup[table](configs, name, "tls")
-		return hasTLS
-	})
-}
-
-func (c Config) setRegistries(top table, registries map[string]Registry) table {
-	soFar := Config{files: []file{{c.files[0].path, overlay(c.effective(), top)}}}
-	dir, named := soFar.hostsDir()
-	inTables, added := soFar.listsMirrors(), table{}
-	for _, name := range slices.Sorted(maps.Keys(registries)) {
-		registry := registries[name]
-		if registry.Username != "" {
-			login := table{"username": registry.Username, "password": registry.Password.Reveal()}
-			put(added, login, "configs", apiHost(name), "auth")
-		}
-		if !inTables {
-			if registry.needsHostsFile() && !named {
-				added["config_path"] = dir
-			}
-			continue
-		}
-		var endpoints []any
-		for _, mirror := range registry.Mirrors {
-			endpoints = append(endpoints, mirror)
-		}
-		if endpoints != nil {
-			put(added, endpoints, "mirrors", name, "endpoint")
-		}
-		if registry.CA != nil {
-			put(added, path.Join(dir, name, "ca.crt"), "configs", apiHost(name), "tls", "ca_file")
-		}
-		if registry.SkipVerify {
-			put(added, true, "configs", apiHost(name), "tls", "insecure_skip_verify")
-		}
-	}
-	if len(added) == 0 {
-		return top
-	}
-	return set(top, c.registrySetting(), added)
-}
-
-// RegistryFiles returns the files that go with a config made by With, by path. Containerd reads
-// them at each pull.
-func (c Config) RegistryFiles(registries map[string]Registry) (map[string][]byte, error) {
-	dir, _ := c.hostsDir()
-	files, inTables := map[string][]byte{}, c.listsMirrors()
-	for name, registry := range registries {
-		if registry.CA != nil {
-			files[path.Join(dir, name, "ca.crt")] = registry.CA
-		}
-		if registry.needsHostsFile() && !inTables {
-			content, err := hostsFile(dir, name, registries)
-			if err != nil {
-				return nil, err
-			}
-			files[path.Join(dir, name, "hosts.toml")] = content
-		}
-	}
-	return files, nil
+type mirror struct {
+	url string
+	// wholePath says that containerd must not add /v2 to the URL.
+	wholePath bool
 }
 
 // hostEntry is a table of hosts.toml.
 type hostEntry struct {
-	Capabilities []string `toml:"capabilities,omitempty"`
-	CA           string   `toml:"ca,omitempty"`
-	SkipVerify   bool     `toml:"skip_verify,omitempty"`
-	OverridePath bool     `toml:"override_path,omitempty"`
+	Capabilities []string   `toml:"capabilities,omitempty"`
+	CA           string     `toml:"ca,omitempty"`
+	Client       [][]string `toml:"client,omitempty"`
+	SkipVerify   bool       `toml:"skip_verify,omitempty"`
+	OverridePath bool       `toml:"override_path,omitempty"`
 }
 
-// hostsFile writes its tables one at a time, because their order is the order of trial.
-func hostsFile(dir, name string, registries map[string]Registry) ([]byte, error) {
-	trust := func(name string) hostEntry {
-		entry := hostEntry{SkipVerify: registries[name].SkipVerify}
-		if registries[name].CA != nil {
-			entry.CA = path.Join(dir, name, "ca.crt")
-		}
-		return entry
+func (h hosts) any() bool { return len(h.mirrors)+len(h.trust) > 0 }
+
+// addRegistries puts logins in the config, and all else in files. The config's older tables for
+// hosts move there too: beside them containerd reads no such files, and containerd 2 takes no CA in them.
+func (r *request) addRegistries(now table, registries map[string]Registry, configDir string) error {
+	soFar := overlay(now, r.wanted)
+	listed, _ := lookup[string](soFar, inCRI(now, "registry", "config_path")...)
+	dir, _, _ := strings.Cut(listed, ":")
+	if dir == "" || BelongsToImage(dir) {
+		dir = path.Join(configDir, "certs.d")
+		listed = strings.TrimSuffix(dir+":"+listed, ":")
 	}
-	own, err := encode(trust(name))
+	all, added := hostsIn(soFar), table{}
+	hasTables := all.any()
+	r.files = map[string][]byte{}
+	for name, registry := range registries {
+		if registry.Username != "" {
+			login := table{"username": registry.Username, "password": registry.Password.Reveal()}
+			put(added, login, "configs", APIHost(name), "auth")
+		}
+		if len(registry.Mirrors) > 0 {
+			all.mirrors[name], added["config_path"] = nil, listed
+		}
+		for _, address := range registry.Mirrors {
+			all.mirrors[name] = append(all.mirrors[name], mirror{address, strings.Contains(address, "/v2/")})
+		}
+		if registry.CA != nil || registry.SkipVerify {
+			trust := all.trust[APIHost(name)]
+			if trust.SkipVerify = registry.SkipVerify; registry.CA != nil {
+				trust.CA = path.Join(dir, name, "ca.crt")
+				r.files[trust.CA] = registry.CA
+			}
+			all.trust[APIHost(name)], added["config_path"] = trust, listed
+		}
+	}
+	if len(added) > 0 {
+		r.wanted = set(r.wanted, inCRI(now, "registry"), added)
+	}
+	if added["config_path"] == nil {
+		return nil
+	}
+	if r.dropsHostTables = hasTables; hasTables {
+		r.wanted = withoutHostTables(r.wanted)
+	}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(all.mirrors)), slices.Collect(maps.Keys(all.trust))) {
+		if name == APIHost("docker.io") {
+			name = "docker.io"
+		}
+		content, err := all.file(name)
+		if err != nil {
+			return err
+		}
+		r.files[path.Join(dir, strings.ReplaceAll(name, anyRegistry, "_default"), "hosts.toml")] = content
+	}
+	return nil
+}
+
+// file writes its tables one at a time, because their order is the order of trial.
+func (h hosts) file(name string) ([]byte, error) {
+	own, err := encode(h.trust[APIHost(name)])
 	if err != nil {
 		return nil, err
 	}
 	// Containerd 1 wants the host table even when it is empty.
 	content := fmt.Appendf(nil, "%s%s\n[host]\n", host.Banner, own)
-	for _, mirror := range registries[name].Mirrors {
-		address, err := url.Parse(mirror)
+	mirrors, listed := h.mirrors[name]
+	if !listed {
+		mirrors = h.mirrors[anyRegistry]
+	}
+	for _, mirror := range mirrors {
+		address, err := url.Parse(mirror.url)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("a mirror of %s is no URL", name)
 		}
-		entry := trust(address.Host)
-		entry.Capabilities = []string{"pull", "resolve"}
-		entry.OverridePath = strings.Contains(address.Path, "/v2/")
+		entry := h.trust[APIHost(address.Host)]
+		entry.Capabilities, entry.OverridePath = []string{"pull", "resolve"}, mirror.wholePath
 		settings, err := encode(entry)
 		if err != nil {
 			return nil, err
@@ -150,4 +138,85 @@ func hostsFile(dir, name string, registries map[string]Registry) ([]byte, error)
 		content = fmt.Appendf(content, "\n[host.%q]\n%s", address.String(), settings)
 	}
 	return content, nil
+}
+
+// hostsIn reads the older tables: registry.mirrors, and tls in registry.configs.
+func hostsIn(t table) hosts {
+	found := hosts{map[string][]mirror{}, map[string]hostEntry{}}
+	mirrors, _ := lookup[table](t, inCRI(t, "registry", "mirrors")...)
+	for name := range mirrors {
+		entry, _ := mirrors[name].(table)
+		found.mirrors[name] = nil
+		for _, address := range texts(entry, "endpoint") {
+			if !strings.Contains(address, "://") {
+				address = defaultScheme(address) + address
+			}
+			next := mirror{address, strings.Count(strings.TrimSuffix(address, "/"), "/") > 2}
+			if !slices.Contains(found.mirrors[name], next) {
+				found.mirrors[name] = append(found.mirrors[name], next)
+			}
+		}
+	}
+	configs, _ := lookup[table](t, inCRI(t, "registry", "configs")...)
+	for name := range configs {
+		tls, stated := lookup[table](configs, name, "tls")
+		if !stated {
+			continue
+		}
+		var trust hostEntry
+		trust.CA, _ = lookup[string](tls, "ca_file")
+		trust.SkipVerify, _ = lookup[bool](tls, "insecure_skip_verify")
+		if certificate, _ := lookup[string](tls, "cert_file"); certificate != "" {
+			key, _ := lookup[string](tls, "key_file")
+			trust.Client = [][]string{{certificate, cmp.Or(key, certificate)}}
+		}
+		found.trust[APIHost(name)] = trust
+	}
+	return found
+}
+
+func defaultScheme(address string) string {
+	if u, err := url.Parse("//" + address); err == nil &&
+		slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, u.Hostname()) {
+		return "http://"
+	}
+	return "https://"
+}
+
+// withoutHostTables leaves out what hostsIn reads.
+func withoutHostTables(t table) table {
+	at := inCRI(t, "registry")
+	registry, stated := lookup[table](t, at...)
+	if !stated {
+		return t
+	}
+	rest := without(registry, "mirrors", "configs")
+	configs, _ := lookup[table](registry, "configs")
+	for name := range configs {
+		if entry, _ := configs[name].(table); len(without(entry, "tls")) > 0 {
+			put(rest, without(entry, "tls"), "configs", name)
+		}
+	}
+	// Tables merge, so the old one must first give way to something else.
+	return set(set(t, at, false), at, rest)
+}
+
+func holdsCredentials(t table) bool {
+	registry, _ := lookup[table](t, inCRI(t, "registry")...)
+	configs, _ := lookup[table](registry, "configs")
+	for host := range configs {
+		if auth, _ := lookup[table](configs, host, "auth"); len(auth) > 0 {
+			return true
+		}
+	}
+	auths, _ := lookup[table](registry, "auths")
+	headers, _ := lookup[table](registry, "headers")
+	return len(auths)+len(headers) > 0
+}
+
+// HoldsCredentials reports whether a registry's login or header is in the files.
+func (c Config) HoldsCredentials() bool {
+	return slices.ContainsFunc(c.files, func(f file) bool {
+		return holdsCredentials(convert(withFullNames(f.settings), nil))
+	})
 }

@@ -1,13 +1,16 @@
-// Package containerd reads containerd's config as containerd does, and lays settings over it.
+// Package containerd lays settings over containerd's config, and asks containerd what it makes of the result.
 package containerd
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 )
@@ -85,7 +88,7 @@ func overlay(base, top table) table {
 // put sets a value in place, and makes the tables on the way.
 func put(t table, value any, path ...string) {
 	for _, key := range path[:len(path)-1] {
-		if t[key] == nil {
+		if _, ok := t[key].(table); !ok {
 			t[key] = table{}
 		}
 		t = t[key].(table)
@@ -98,4 +101,79 @@ func set(t table, path []string, value any) table {
 	top := table{}
 	put(top, value, path...)
 	return overlay(t, top)
+}
+
+func without(t table, keys ...string) table {
+	rest := table{}
+	maps.Copy(rest, t)
+	for _, key := range keys {
+		delete(rest, speller(t)(key))
+	}
+	return rest
+}
+
+// walk visits all that is no table, in the order of the keys.
+func walk(t table, visit func(path []string, value any), above ...string) {
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		path := slices.Concat(above, []string{key})
+		if inner, ok := t[key].(table); ok {
+			walk(inner, visit, path...)
+		} else {
+			visit(path, t[key])
+		}
+	}
+}
+
+// missing returns the path of the first wanted value that is not had, or nil.
+func missing(want, have any, at ...string) []string {
+	switch want := want.(type) {
+	case table:
+		had, _ := have.(table)
+		spell := speller(had)
+		for _, key := range slices.Sorted(maps.Keys(want)) {
+			if path := missing(want[key], had[spell(key)], slices.Concat(at, []string{key})...); path != nil {
+				return path
+			}
+		}
+		return nil
+	case []any:
+		had, _ := have.([]any)
+		if slices.EqualFunc(want, had, func(a, b any) bool { return missing(a, b, at...) == nil }) {
+			return nil
+		}
+	default:
+		if inUsualForm(want) == inUsualForm(have) {
+			return nil
+		}
+	}
+	return at
+}
+
+// inUsualForm hides how containerd prints a value: 60s as 1m0s, 1 as 1.0, and empty text sometimes not at all.
+func inUsualForm(value any) string {
+	if value == nil {
+		return ""
+	}
+	text := fmt.Sprint(value)
+	if duration, err := time.ParseDuration(text); err == nil {
+		return duration.String()
+	}
+	return text
+}
+
+// dotted spells a path as TOML does.
+func dotted(path []string) string {
+	keys := slices.Clone(path)
+	for i, key := range keys {
+		if strings.ContainsAny(key, ".: ") {
+			keys[i] = strconv.Quote(key)
+		}
+	}
+	return strings.Join(keys, ".")
+}
+
+func encode[T any](value T) ([]byte, error) {
+	var out bytes.Buffer
+	err := toml.NewEncoder(&out).SetMarshalJSONNumbers(true).Encode(value)
+	return out.Bytes(), err
 }
