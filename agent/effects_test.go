@@ -5,6 +5,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestARunAndStatusShareTheChecks(t *testing.T) {
 	step := withEffects(wants("a", nil, file("/etc/f", "1")), late, advisory,
 		answering("away", resource.Unchecked("no server")), answering("other", resource.ErrNotApplicable), costly)
 	usual := []string{"late in-effect", "advisory not-in-effect", "away unchecked"}
-	all := append(usual[:3:3], "costly in-effect")
+	all := append(slices.Clone(usual), "costly in-effect")
 
 	dry := m.options(step)
 	dry.DryRun = true
