@@ -59,7 +59,7 @@ func (r *run) refuseToRepeat(ctx context.Context, revision store.Revision) {
 }
 
 func onlyObstacles(err error) bool {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Each part is looked into.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !onlyObstacles(part) })
 	}
 	return errors.Is(err, errObstacle)
