@@ -63,14 +63,19 @@ func judge(
 		defer cancel()
 		result.Checks = agent.Verify(ctx, engine, false)
 	}
-	var faults []string
+	var faults, unchecked []string
 	for _, check := range result.Checks {
 		if check.Result == report.NotInEffect && steps.IsAboutConfig(check.Name) {
 			faults = append(faults, strings.TrimSuffix(check.Name+": "+check.Reason+"; "+check.Remedy, "; "))
+		} else if check.Result == report.Unchecked {
+			unchecked = append(unchecked, check.Name)
 		}
 	}
 	if faults != nil {
 		return cluster.NotInEffect, strings.Join(faults, ". ")
+	}
+	if unchecked != nil {
+		return cluster.Applied, "the config is applied; not checked: " + strings.Join(unchecked, ", ")
 	}
 	return cluster.Applied, "the config is in effect"
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/facts"
@@ -90,9 +92,7 @@ func (s *Steps) defaultDriver() string {
 		return s.Host.Exists("/sys/fs/cgroup/"+name) || s.Host.Exists("/sys/fs/cgroup/memory/"+name)
 	}
 	installed, _ := facts.Installed(s.Host)
-	root, _ := s.KubeletSetting("root-dir", "")
-	root = cmp.Or(installed.Config.Kubelet.Flags["--root-dir"], root, "/var/lib/kubelet")
-	pods, err := s.Host.Files.ReadDir(root + "/pods")
+	pods, err := s.podFolders(installed)
 	switch {
 	case err == nil && s.Host.Wrote(s.Paths.KubeletConfig):
 		// Another's file may be wrong, since kubelet takes containerd 2's word over it.
@@ -103,7 +103,20 @@ func (s *Steps) defaultDriver() string {
 		return containerd.Cgroupfs
 	}
 	stated, _ := s.KubeletSetting("cgroup-driver", "cgroupDriver")
+	switch isConfig := func(file config.File) bool { return file.Path == s.ContainerdPath() }; {
+	case slices.ContainsFunc(s.Config.Files, isConfig):
+		// The operator's own file is not merged for a default's sake.
+		return containerd.Cgroupfs
+	case s.Config.Kubelet.Unmanaged:
+		// The agent could not have kubelet follow.
+		return cmp.Or(stated, KubeletDriver(installed))
+	}
 	return cmp.Or(stated, containerd.Systemd)
+}
+
+func (s *Steps) podFolders(installed facts.Given) ([]string, error) {
+	root, _ := s.KubeletSetting("root-dir", "")
+	return s.Host.Files.ReadDir(cmp.Or(installed.Config.Kubelet.Flags["--root-dir"], root, "/var/lib/kubelet") + "/pods")
 }
 
 // KubeletDriver is the cgroup driver in kubelet's own files.

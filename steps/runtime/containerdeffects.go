@@ -31,7 +31,8 @@ const (
 func (s *Steps) containerdEffects() []resource.Effect {
 	effects := []resource.Effect{
 		{Name: "runtime", Check: s.CheckCRI, Wait: 5 * time.Second},
-		{Name: "cgroup-driver", Check: s.CheckCgroupDriver},
+		// No config of the agent's can put an unmanaged kubelet right.
+		{Name: "cgroup-driver", Check: s.CheckCgroupDriver, Advisory: s.Config != nil && s.Config.Kubelet.Unmanaged},
 		{Name: "containerd-config", Check: s.checkRunningConfig},
 		{Name: "containerd-keys", Check: s.checkKeys, Costly: true},
 		{Name: "pod-sandbox", Check: s.checkSandbox, Wait: 5 * time.Second, Costly: true},
@@ -50,7 +51,7 @@ func (s *Steps) containerdEffects() []resource.Effect {
 }
 
 func (s *Steps) cri() cri.Client {
-	socket := s.Host.Files.Locate(strings.TrimPrefix(s.Paths.ContainerdEndpoint, "unix://"))
+	socket := strings.TrimPrefix(s.Paths.ContainerdEndpoint, "unix://")
 	return cri.Client{Dial: func(ctx context.Context) (net.Conn, error) { return s.Host.Dial(ctx, "unix", socket) }}
 }
 

@@ -14,6 +14,7 @@ import (
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/retry"
+	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/runtime/containerd"
 	"azure-node-agent/steps/runtime/cri"
 	"azure-node-agent/steps/step"
@@ -32,7 +33,7 @@ const (
 var (
 	unresolved  = regexp.MustCompile(`\blookup \S+`)
 	unreachable = regexp.MustCompile(`dial tcp|connection (refused|reset)|i/o timeout|handshake timeout|\bEOF\b|` +
-		`deadline exceeded|context canceled|\b(429 Too Many|50\d [A-Z])`)
+		`deadline exceeded|context canceled|\b(429 Too Many|50\d [A-Z])|Bad Gateway|Service Unavailable|Gateway Timeout`)
 	untrusted = regexp.MustCompile(`x509: [^"\\]*|server gave HTTP response to HTTPS client`)
 	refused   = regexp.MustCompile(`401 Unauthorized|403 Forbidden|access denied|failed to authorize`)
 	hostTried = regexp.MustCompile(`trying next host|fetch failed`)
@@ -54,7 +55,7 @@ func (s *Steps) checkSandbox(ctx context.Context) error {
 	if err == nil {
 		return nil
 	}
-	if _, answered := errors.AsType[*cri.Error](err); !answered || s.isRegistryAway(err.Error()) {
+	if _, answered := errors.AsType[*cri.Error](err); !answered || s.isRegistryAway(err.Error()) && !s.needsStatedImage() {
 		return resource.Unchecked("a pod's sandbox, or the registry of its image, is out of reach: %w", err)
 	}
 	err = s.containerdFault(fmt.Errorf("no pod can start: %w", err))
@@ -65,14 +66,22 @@ func (s *Steps) checkSandbox(ctx context.Context) error {
 	return err
 }
 
-// isRegistryAway does not excuse a name in the config that cannot be resolved, since that is how a typo in it shows.
+// isRegistryAway does not excuse a name in the config that does not exist, since that is how a typo in it shows.
 func (s *Steps) isRegistryAway(failure string) bool {
 	if unresolved.MatchString(failure) {
 		name, _, _ := strings.Cut(s.Config.Containerd.SandboxImage, "/")
 		name, _, _ = strings.Cut(name, ":")
-		return name == "" || !strings.Contains(failure, "lookup "+name)
+		return name == "" || !strings.Contains(failure, "lookup "+name) || !strings.Contains(failure, "no such host")
 	}
 	return strings.Contains(failure, "pull") && unreachable.MatchString(failure)
+}
+
+// needsStatedImage reports whether a node that has run pods is to use the config's image. If that has
+// to be pulled it is new, and without it no pod starts, whatever keeps it away.
+func (s *Steps) needsStatedImage() bool {
+	installed, _ := facts.Installed(s.Host)
+	pods, _ := s.podFolders(installed)
+	return s.Config.Containerd.SandboxImage != "" && len(pods) > 0 && s.Host.Wrote(s.Paths.KubeletConfig)
 }
 
 // checkMirrors tries each registry's first mirror, and each mirror once.
@@ -152,6 +161,8 @@ func (s *Steps) checkMirror(ctx context.Context, registry, mirror string) error 
 // judgeMirror reads what containerd said of its request to a mirror.
 func (s *Steps) judgeMirror(host, said string) error {
 	switch {
+	case strings.Contains(said, "expired or is not yet valid"):
+		return resource.Unchecked("containerd asks the mirror %s, whose certificate is out of date", host)
 	case untrusted.MatchString(said):
 		return fault.New(fault.Runtime, "containerd cannot use the mirror %s: %s", host, untrusted.FindString(said)).
 			Fix("correct its URL, or give %s a ca, in %s", host, s.PlaceOf(fieldContainerd.Child("registries")))

@@ -109,8 +109,9 @@ func TestContainerdOneKeepsTheDriverOfItsPods(t *testing.T) {
 		t.Errorf("the sandbox's image did not come from the mirror, which served %q", mirror.Paths())
 	}
 	const closed = lab.HostIP + ":1"
-	assertChecks(t, w, `containerd: {sandboxImage: "`+closed+`/pause:1",
-		registries: {lab.invalid: {mirrors: ["https://`+closed+`"]}}}`, "pod-sandbox unchecked", "registry-mirrors unchecked")
+	assertChecks(t, w, `containerd: {registries: {lab.invalid: {mirrors: ["https://`+closed+`"]}}}`,
+		"registry-mirrors unchecked")
+	assertPoolFailure(t, w.try(t, `containerd: {sandboxImage: "`+closed+`/pause:1"}`), 75, "no pod can start")
 	assertPoolFailure(t, w.try(t, "containerd: {config: {plugins: {cri: {systemd_cgroup: true}}}}"),
 		75, "`systemd_cgroup` only works for runtime")
 }

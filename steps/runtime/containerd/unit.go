@@ -55,11 +55,15 @@ func ReadUnit(files host.FileReader) (unit Unit) {
 	line := os.Expand(strings.TrimLeft(unit.execStart, "-@:+!"), func(name string) string { return variables[name] })
 	args := unitWord.FindAllString(line, -1)
 	for i := range args {
-		if args[i] = unquote(args[i]); unit.Program == "" && path.IsAbs(args[i]) && path.Base(args[i]) == "containerd" {
+		args[i] = unquote(args[i])
+	}
+	// What comes before the program is a wrapper's, whose -c means something else.
+	if i := slices.IndexFunc(args, func(arg string) bool { return path.Base(arg) == "containerd" }); i >= 0 {
+		if path.IsAbs(args[i]) {
 			unit.Program = args[i]
 		}
+		unit.configFlag, unit.Config = ConfigFlag(args[i+1:])
 	}
-	unit.configFlag, unit.Config = ConfigFlag(args)
 	return unit
 }
 
