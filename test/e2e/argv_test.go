@@ -34,7 +34,8 @@ func TestAnyStringReachesArgv(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		layer := `{"kubelet": {"path": "/opt/print-argv", "version": "1.99.0", "flags": ` + string(encoded) + `}}`
+		layer := `{"kubelet": {"path": "/opt/print-argv", "version": "1.99.0", "config": {"failCgroupV1": false},
+			"flags": ` + string(encoded) + `}}`
 		return w.try(t, layer, "--only", "preflight,kubelet-config", "--log-level", "error")
 	}
 	assertArrive := func(t *testing.T, values []string) {

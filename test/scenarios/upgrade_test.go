@@ -139,8 +139,8 @@ func (f *daemonFolder) expectNoChange() {
 	f.t.Helper()
 	f.expect(f.exits(0, f.command("status", "-o", "json")), `"drift": []`)
 	for _, change := range reportOf(f.t, f.provision(), 0).Changes() {
-		// The record of the VM is new since format 1, and no service reads it.
-		f.same("a change", change.Action+" "+change.Target, "create /etc/kubernetes/vm.json")
+		// The record of the VM and two defaults in azure.json are new since format 1. Kubelet reads neither.
+		f.expect("create /etc/kubernetes/vm.json, update /etc/kubernetes/azure.json,", change.Action+" "+change.Target+",")
 	}
 }
 
