@@ -60,6 +60,9 @@ func TestJoinByPastedCommand(t *testing.T) {
 		if !strings.Contains(logged, "unknown or has expired; trying again") {
 			t.Errorf("the wait gave no reason at the default log level:\n%s", logged)
 		}
+		if found := j.Exec(t, "agent", "doctor"); found.ExitCode != 63 || !strings.Contains(found.Stdout, "has expired") {
+			t.Errorf("doctor does not give the run's cause: %v", found)
+		}
 		j.refused(t, "", j.pasted("--tls-bootstrap-token", unknown), 63, "rejects TLS bootstrap token zzzzzz")
 		j.refused(t, "", append([]string{lab.HostIP + ":6444"}, j.pasted()[1:]...), 51, lab.HostIP+":6444", "refused")
 		if j.Exists(t, bootstrapKubeconfig) {

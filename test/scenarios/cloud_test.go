@@ -226,6 +226,14 @@ cloudProvider:
 	if code != 66 || !strings.Contains(output, "keyVault.identity") {
 		t.Errorf("no default identity gives exit %d:\n%s", code, output)
 	}
+
+	const lacking = `cloudProvider: {config: {aadClientSecret: {keyVault: "https://vault.invalid/secrets/lacking"},
+  userAssignedIdentityID: %s}}`
+	folder.run(t, "fresh", fmt.Sprintf(lacking, reader.ClientID), "--config", "vault.yaml")
+	if found, _, code := finish(t, folder.command("doctor", "--root", "fresh")); code != 66 ||
+		!strings.Contains(found, "lacking") {
+		t.Errorf("doctor exits %d, and does not give the run's cause:\n%s", code, found)
+	}
 	imds.SetIdentities(standin.SystemIdentity())
 
 	vault.SetForbidden("client", true)
