@@ -24,7 +24,7 @@ func Reset(ctx context.Context, options Options, steps func(host.View) []resourc
 			return err
 		}
 		// From here on the daemon has nothing to repeat, repair or return to.
-		history, metrics := &r.record.History, report.MetricsPath(r.record.DaemonSettings())
+		history, metrics := &r.record.History, report.MetricsPath(r.record.Settings().Daemon)
 		*history = store.History{
 			Source: store.Source{Lost: "a reset that has not finished"}, Pending: history.Current(), Underway: true,
 		}

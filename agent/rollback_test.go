@@ -138,7 +138,7 @@ func TestReleasedHistoryAndOriginAreRead(t *testing.T) {
 		Request: load.Request{Configs: []string{"/etc/node.yaml", "imds:"}, IMDSFile: "/etc/imds.json", ByDaemon: true},
 		Lost:    "--from-cse", RolledBack: true,
 	})
-	equal(t, "settings", record.DaemonSettings(),
+	equal(t, "settings", record.Settings().Daemon,
 		config.Daemon{RepairDrift: true, Resync: config.Duration(time.Minute), MetricsFile: "/run/agent.prom"})
 	contains(t, m.follow(t, wants("a", nil, file("/etc/f", "rejected"))).Refused, "is not tried again")
 

@@ -28,6 +28,8 @@ func graph(run *facts.Run) []step.Step {
 
 		system.Files(),
 		system.Kernel(),
+		system.LocalDisks(),
+		system.PodIsolation(),
 		system.AdminAccount(),
 		system.Chrony(),
 		system.Auditd(),

@@ -100,7 +100,7 @@ func (l Loader) graph(loaded load.Loaded, selection store.Selection, err error) 
 		// The node is then a mix, which must pass neither for this config nor for the one before.
 		revision.Name += "-partial"
 	}
-	graph.Revision = store.Revision{Revision: revision, Selection: selection, Daemon: loaded.Config.Daemon}
+	graph.Revision = store.Revision{Revision: revision, Selection: selection, Settings: store.SettingsOf(loaded.Config)}
 	graph.Steps = func(node host.View) []resource.Step { return Graph(l.options(node, loaded)) }
 	// A corrected token makes a newer config, to which a run that is stuck on the wrong one gives way.
 	tokens := loaded.Tokens()

@@ -44,6 +44,10 @@ type NodeConfig struct {
 	Files         []File            `json:"files,omitempty" jsonschema:"Files to keep on the node."`
 	Hooks         []Hook            `json:"hooks,omitempty" jsonschema:"Commands placed in the graph, each run once per definition."`
 	Daemon        Daemon            `json:"daemon,omitzero" jsonschema:"What agent daemon does once the node is provisioned."`
+	LocalDisks    LocalDisks        `json:"localDisks,omitzero" jsonschema:"What to keep on the VM's temp disk or local NVMe disks."`
+	Maintenance   Maintenance       `json:"maintenance,omitzero" jsonschema:"What the daemon does about Azure's Scheduled Events."`
+	Health        Health            `json:"health,omitzero" jsonschema:"The daemon's health endpoint."`
+	Rollout       *Rollout          `json:"rollout,omitempty" jsonschema:"Has the daemons of a pool take a change a few at a time. Default: each takes it at once."`
 
 	origin Origin
 }

@@ -51,8 +51,20 @@ type Hook struct {
 	SecretEnv map[string]Value  `json:"secretEnv,omitempty" config:"secret" jsonschema:"More variables, whose values no output shows."`
 	After     []string          `json:"after,omitempty" jsonschema:"Steps that must succeed first. The files step always comes first, unless before names it."`
 	Before    []string          `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`
+	When      HookTime          `json:"when,omitempty" jsonschema:"Whether it runs once for the machine, or once in every boot. Default: once."`
 	Timeout   Duration          `json:"timeout,omitempty" jsonschema:"When to kill it, with its process group. Default: 5m."`
 }
+
+// HookTime says how often a hook runs.
+type HookTime string
+
+// The choices. The zero value is HookOnce.
+const (
+	HookOnce   HookTime = "once"
+	HookAtBoot HookTime = "boot"
+)
+
+func (HookTime) Choices() []string { return texts(HookOnce, HookAtBoot) }
 
 var hookName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 

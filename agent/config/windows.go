@@ -11,7 +11,7 @@ import (
 // refusedOnWindows has each setting, or whole section, that has no effect on Windows, with what to do there if there
 // is a way. A test lists all the others, so a new one cannot be ignored unnoticed.
 var refusedOnWindows = map[string]string{
-	"controlPlane": "", "host": "", "sysctls": "", "kernelModules": "", "containerd.cgroupDriver": "",
+	"controlPlane": "", "host": "", "sysctls": "", "kernelModules": "", "containerd.cgroupDriver": "", "localDisks": "",
 
 	"network":               "set the pod network up in the image, or with files and hooks",
 	"proxy":                 "set HTTP_PROXY, HTTPS_PROXY and NO_PROXY for the whole machine in the image",

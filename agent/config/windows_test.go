@@ -20,8 +20,10 @@ var worksOnWindows = strings.Fields(`apiVersion kind role trustedCAs successMark
 	keyVault.identity keyVault.allowedHosts keyVault.timeout
 	containerd.configFile containerd.sandboxImage containerd.config
 	files.path files.content files.secret files.base64 files.mode files.restarts
-	hooks.name hooks.command hooks.env hooks.secretEnv hooks.after hooks.before hooks.timeout
-	daemon.repairDrift daemon.resync daemon.metricsFile`)
+	hooks.name hooks.command hooks.env hooks.secretEnv hooks.after hooks.before hooks.timeout hooks.when
+	daemon.repairDrift daemon.resync daemon.metricsFile daemon.provisionAtBoot
+	maintenance.drainOn maintenance.approve maintenance.disabled health.listen
+	rollout.pool rollout.maxUnavailable rollout.soak rollout.drain`)
 
 func TestEverySettingWorksOnWindowsOrIsRefusedThere(t *testing.T) {
 	var settings []string

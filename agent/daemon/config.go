@@ -158,7 +158,7 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	}
 	record, _ := store.Read(d.Engine.Host)
 	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)
-	return synced{resync: time.Duration(record.DaemonSettings().Resync), failed: result.ExitCode > fault.Usage && !refused}
+	return synced{resync: time.Duration(record.Settings().Daemon.Resync), failed: result.ExitCode > fault.Usage && !refused}
 }
 
 // noteLatestRun lets the drift loop tell someone else's run from those that the config loop knows of.

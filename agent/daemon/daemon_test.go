@@ -45,9 +45,12 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 		return resource.Want(resource.File{Path: "/etc/f", Content: []byte("right")}), nil
 	}}
 	graph := agent.Graph{
-		Revision: store.Revision{Revision: load.Revision{Name: "one"}, Daemon: config.Daemon{RepairDrift: true}},
-		Steps:    func(host.View) []resource.Step { return []resource.Step{step} },
-		Keep:     func(host.View) (store.Source, load.Secrets) { return store.Source{Revision: "one"}, nil },
+		Revision: store.Revision{
+			Revision: load.Revision{Name: "one"},
+			Settings: store.Settings{Daemon: config.Daemon{RepairDrift: true}},
+		},
+		Steps: func(host.View) []resource.Step { return []resource.Step{step} },
+		Keep:  func(host.View) (store.Source, load.Secrets) { return store.Source{Revision: "one"}, nil },
 	}
 	var beats, announced atomic.Int32
 	ctx, cancel := context.WithCancel(t.Context())

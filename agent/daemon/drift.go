@@ -58,7 +58,7 @@ func (d *daemon) checkDrift(ctx context.Context) time.Duration {
 	d.managed.watch(paths)
 
 	options := d.Engine
-	options.DryRun = !record.DaemonSettings().RepairDrift || len(managed) == 0
+	options.DryRun = !record.Settings().Daemon.RepairDrift || len(managed) == 0
 	changes, err := agent.Drift(ctx, options)
 	if options.DryRun && store.Busy(node) || errors.Is(ctx.Err(), context.Canceled) {
 		d.managed.signal()
@@ -76,7 +76,7 @@ func (d *daemon) checkDrift(ctx context.Context) time.Duration {
 		}
 		d.noteDrift(changes, !options.DryRun)
 	})
-	d.publishMetrics(record.DaemonSettings())
+	d.publishMetrics(record.Settings().Daemon)
 	d.Engine.Log.Debug("drift checked")
 	isService := func(change report.Change) bool { return change.Kind == report.KindService }
 	if !options.DryRun && slices.ContainsFunc(changes, isService) {

@@ -53,4 +53,8 @@ const (
 	Interrupted   Code = 74
 	Runtime       Code = 75
 	NotInEffect   Code = 76
+	Isolation     Code = 77
+	LocalDisks    Code = 78
+	Drain         Code = 79
+	Rollout       Code = 80
 )

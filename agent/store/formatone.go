@@ -181,9 +181,10 @@ func (r *Record) migrateHistory(index indexOne, history historyOne) {
 	}
 	// With no config to go by, a revision is named after its resources.
 	revisionOf := func(state stateOne) Revision {
-		revision := Revision{Steps: state.desired(), Daemon: config.Daemon{
+		revision := Revision{Steps: state.desired()}
+		revision.Daemon = config.Daemon{
 			RepairDrift: origin.RepairDrift, Resync: config.Duration(origin.ResyncNanoseconds), MetricsFile: origin.MetricsFile,
-		}}
+		}
 		encoded, _ := json.Marshal(revision.Steps)
 		revision.Name = Digest(encoded)[:10]
 		return revision

@@ -62,10 +62,24 @@ type Revision struct {
 	load.Revision
 	Selection
 	// Secrets are the config's inline ones. Only the revision in effect has them.
-	Secrets   load.Secrets  `json:"secrets,omitempty"`
-	Daemon    config.Daemon `json:"daemon,omitzero"`
-	AppliedAt time.Time     `json:"appliedAt,omitzero"`
-	Steps     Desired       `json:"steps"`
+	Secrets load.Secrets `json:"secrets,omitempty"`
+	Settings
+	AppliedAt time.Time `json:"appliedAt,omitzero"`
+	Steps     Desired   `json:"steps"`
+}
+
+// Settings are the sections of a config that the daemon's loops go by, so that they need not read its sources.
+type Settings struct {
+	Daemon      config.Daemon      `json:"daemon,omitzero"`
+	IMDS        config.IMDS        `json:"imds,omitzero"`
+	Maintenance config.Maintenance `json:"maintenance,omitzero"`
+	Health      config.Health      `json:"health,omitzero"`
+	Rollout     *config.Rollout    `json:"rollout,omitempty"`
+}
+
+// SettingsOf picks them from a config.
+func SettingsOf(c *config.NodeConfig) Settings {
+	return Settings{Daemon: c.Daemon, IMDS: c.IMDS, Maintenance: c.Maintenance, Health: c.Health, Rollout: c.Rollout}
 }
 
 // Equal reports whether the record would hold the same for both.
@@ -124,12 +138,12 @@ func (h *History) Desired() Desired {
 	return nil
 }
 
-// DaemonSettings are the current revision's.
-func (h *History) DaemonSettings() config.Daemon {
+// Settings are the current revision's.
+func (h *History) Settings() Settings {
 	if current := h.Current(); current != nil {
-		return current.Daemon
+		return current.Settings
 	}
-	return config.Daemon{}
+	return Settings{}
 }
 
 // Commit ends a change with the revision in effect. No other revision keeps a secret that this one lacks.

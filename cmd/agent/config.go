@@ -21,7 +21,9 @@ func configCommand() *cobra.Command {
 		Short:   "Check, show and describe the config",
 		Example: "  agent config validate --config node.yaml",
 	}
-	command.AddCommand(validateCommand(), viewCommand(), schemaCommand(), cloudInitCommand())
+	command.AddCommand(
+		validateCommand(), viewCommand(), schemaCommand(), cloudInitCommand(), userDataCommand(), importCommand(),
+	)
 	return command
 }
 

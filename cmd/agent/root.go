@@ -44,8 +44,9 @@ so it is safe to run again.`,
 	root.SetFlagErrorFunc(flagError)
 
 	root.AddCommand(
-		runCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
+		runCommand(), joinCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
 		manifestsCommand(), doctorCommand(), bundleCommand(), rollbackCommand(), resetCommand(), versionCommand(),
+		drainCommand(), uncordonCommand(), poolCommand(), isolateCommand(), localDisksCommand(),
 	)
 	for _, command := range extraCommands {
 		root.AddCommand(command())
