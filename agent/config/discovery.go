@@ -9,6 +9,7 @@ import (
 type Discovery struct {
 	BootstrapToken    *BootstrapTokenDiscovery `json:"bootstrapToken,omitempty" jsonschema:"Read the cluster's signed cluster-info. Not with file."`
 	File              *FileDiscovery           `json:"file,omitempty" jsonschema:"Read a kubeconfig. Not with bootstrapToken."`
+	ManagedIdentity   *ManagedIdentity         `json:"managedIdentity,omitempty" jsonschema:"Join with the VM's Entra token, in place of bootstrapToken or file. Needs cluster.apiServer and cluster.ca."`
 	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" form:"token" jsonschema:"The token that kubelet asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
 	Timeout           Duration                 `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }
@@ -28,8 +29,12 @@ type FileDiscovery struct {
 
 func (d *Discovery) validate(at checker) {
 	at.require(d.BootstrapToken == nil || d.File == nil, "has both bootstrapToken and file; keep one")
-	attempted := at.field("bootstrapToken").undecodable() || at.field("file").undecodable()
-	at.require(d.BootstrapToken != nil || d.File != nil || attempted, "needs bootstrapToken or file")
+	byKubeadm := d.BootstrapToken != nil || d.File != nil
+	at.require(d.ManagedIdentity == nil || !byKubeadm && !d.TLSBootstrapToken.IsSet(),
+		"has managedIdentity, which takes the place of bootstrapToken, file and tlsBootstrapToken; keep one way")
+	attempted := at.field("bootstrapToken").undecodable() || at.field("file").undecodable() ||
+		at.field("managedIdentity").undecodable()
+	at.require(byKubeadm || d.ManagedIdentity != nil || attempted, "needs bootstrapToken or file, or managedIdentity")
 }
 
 func (b *BootstrapTokenDiscovery) validate(at checker) {
