@@ -37,6 +37,8 @@ var jsonTypes = map[string]reflect.Type{
 	"status, and the report": reflect.TypeFor[inspect.Status](),
 	"doctor":                 reflect.TypeFor[inspect.Checkup](),
 	"rollback --list":        reflect.TypeFor[report.Revisions](),
+	"drain":                  reflect.TypeFor[drainResult](),
+	"uncordon":               reflect.TypeFor[uncordonResult](),
 	"on disk: index":         reflect.TypeFor[store.Index](),
 	"on disk: history":       reflect.TypeFor[store.History](),
 	"on disk: attributes":    reflect.TypeFor[host.Attributes](),
