@@ -22,11 +22,11 @@ func TestOnlyAnAudienceOfTheClustersOwnIsTaken(t *testing.T) {
 		configtest.Findings(t, found)
 	}
 	for audience, want := range map[string]string{
-		"":                                           "is required",
-		"api://":                                     "is required",
-		"https://management.azure.com/":              "cannot be used: it is no api:// URI or client ID",
-		"https://vault.azure.net":                    "cannot be used: it is no api:// URI or client ID",
-		"797F4846-BA00-4FD7-BA43-DAC1F8F63013":       "cannot be used: its tokens work with Resource Manager",
+		"":                                     "is required",
+		"api://":                               "is required",
+		"https://management.azure.com/":        "cannot be used: it is no api:// URI or client ID",
+		"https://vault.azure.net":              "cannot be used: it is no api:// URI or client ID",
+		"797F4846-BA00-4FD7-BA43-DAC1F8F63013": "cannot be used: its tokens work with Resource Manager",
 		"api://6dae42f8-4368-4678-94ff-3960e28e3630": "cannot be used: its tokens work with every AKS cluster",
 		"api://AzureADTokenExchange":                 "cannot be used: its tokens work with Entra's token exchange",
 		"00000003-0000-0000-c000-000000000000":       "cannot be used: its tokens work with one of Microsoft's",
