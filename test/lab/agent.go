@@ -37,7 +37,6 @@ func (n *Network) NewAgentNode(t TB, options NodeOptions) *Node {
 	if !options.Daemon {
 		node.Run(t, "rm", "-f", "/etc/systemd/system/multi-user.target.wants/azure-node-agent.service")
 	}
-	node.WriteFile(t, ConfigDir+"/config.d/00-lab.yaml", "imds: {endpoint: "+IMDSEndpoint+"}\n")
 	return node
 }
 

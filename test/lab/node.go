@@ -125,6 +125,9 @@ func (n *Node) writeLowerLayer(t TB) {
 		"/lab/dmi/id/product_uuid": n.VM.VMID + "\n",
 		"/lab/busybox.tar":         imageArchive(t, BusyboxImage, n.network.busybox()),
 	}
+	// A daemon with no config asks IMDS for user data, so every node names the stand-in, however the agent gets there.
+	// Without this layer it would ask nobody: the node's DMI data lacks Azure's asset tag.
+	files[ConfigDir+"/config.d/00-lab.yaml"] = "imds: {endpoint: " + IMDSEndpoint + "}\n"
 	version := cmp.Or(n.options.Kubelet, KubernetesVersion)
 	programs := map[string]string{"/usr/local/bin/kubelet": KubernetesBinary(t, version, "kubelet")}
 	if n.options.UpstreamUnit {

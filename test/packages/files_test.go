@@ -86,7 +86,6 @@ func TestMakeInstallFromAFreshClone(t *testing.T) {
 		node := lab.NewNetwork(t).NewNode(t, lab.NodeOptions{ReadOnlyUsr: true})
 		run(t, root, `tar --create --file ../opt.tar opt`)
 		node.CopyFile(t, filepath.Join(dir, "opt.tar"), "/root/opt.tar")
-		node.WriteFile(t, lab.ConfigDir+"/config.d/00-lab.yaml", "imds: {endpoint: "+lab.IMDSEndpoint+"}\n")
 		_, enable, _ := strings.Cut(said, "enable the daemon with: ")
 		enable, _, _ = strings.Cut(enable, "\n")
 		node.Shell(t, "tar --extract --file /root/opt.tar --directory /; "+enable)

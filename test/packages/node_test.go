@@ -123,12 +123,8 @@ func configure(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	t.Helper()
 	node.CopyFile(t, lab.RepoPath(t, "examples/worker.yaml"), lab.ConfigDir+"/config.yaml")
 	client := cluster.NodeCertificate(t, node.Name)
-	for name, content := range map[string]string{
-		"ca.crt":               cluster.CA,
-		"client.crt":           client.Cert,
-		"client.key":           client.Key,
-		"config.d/00-lab.yaml": "imds: {endpoint: " + lab.IMDSEndpoint + "}\n",
-	} {
+	keys := map[string]string{"ca.crt": cluster.CA, "client.crt": client.Cert, "client.key": client.Key}
+	for name, content := range keys {
 		node.WriteFile(t, lab.ConfigDir+"/"+name, content)
 	}
 }
