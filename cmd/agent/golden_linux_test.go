@@ -39,6 +39,7 @@ var jsonTypes = map[string]reflect.Type{
 	"rollback --list":        reflect.TypeFor[report.Revisions](),
 	"drain":                  reflect.TypeFor[drainResult](),
 	"uncordon":               reflect.TypeFor[uncordonResult](),
+	"config user-data":       reflect.TypeFor[userDataResult](),
 	"on disk: index":         reflect.TypeFor[store.Index](),
 	"on disk: history":       reflect.TypeFor[store.History](),
 	"on disk: attributes":    reflect.TypeFor[host.Attributes](),
