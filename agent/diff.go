@@ -55,7 +55,20 @@ func contentDiff(file resource.File, now found, mayShow bool) (diff, hidden stri
 	case before == after && now.exists:
 		return "", "only what is not shown differs"
 	}
-	return udiff.Unified(beforeName, file.Path, before, after), ""
+	return udiff.Unified(beforeName, file.Path, oneFlagALine(before), oneFlagALine(after)), ""
+}
+
+// oneFlagALine breaks up long command lines, so that a changed flag is one line of the diff.
+func oneFlagALine(text string) string {
+	const flag, manyFlags = " --", 3
+	var broken strings.Builder
+	for line := range strings.Lines(text) {
+		if strings.Count(line, flag) >= manyFlags {
+			line = strings.ReplaceAll(line, flag, "\n   "+flag)
+		}
+		broken.WriteString(line)
+	}
+	return broken.String()
 }
 
 func attributeChange(before, after host.Attributes) string {

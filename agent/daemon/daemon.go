@@ -28,7 +28,7 @@ type Options struct {
 	Timeout time.Duration
 	// Resync has the config read again now.
 	Resync <-chan os.Signal
-	// Say gets a line on how the node stands, whenever that changes.
+	// Say, if set, gets a line on how the node stands, whenever that changes. The log gets it too.
 	Say func(line string)
 	// Announce gets the report of each run that changed something or failed in a new way.
 	Announce func(ctx context.Context, result report.Run)
@@ -110,12 +110,12 @@ func (d *daemon) update(change func()) {
 	defer d.mu.Unlock()
 	change()
 	d.saveNotes()
-	line := cmp.Or(d.notes.Problem, d.idle)
+	line, failed := cmp.Or(d.notes.Problem, d.idle), d.notes.Problem != ""
 	if d.notes.Waiting != "" {
-		line = "waiting: " + d.notes.Waiting
+		line, failed = "waiting: "+d.notes.Waiting, false
 	}
 	if last, err := report.Last(d.Engine.Host.View()); line == "" && err == nil {
-		line = "last run " + last.Outcome()
+		line, failed = "last run "+last.Outcome(), last.Result == report.ResultFailed
 	}
 	if len(d.drift) > 0 {
 		line += fmt.Sprintf("; drift: %d", len(d.drift))
@@ -123,8 +123,15 @@ func (d *daemon) update(change func()) {
 	if d.notes.DriftProblem != "" {
 		line += "; drift: " + d.notes.DriftProblem
 	}
-	if line != d.said && line != "" {
-		d.said = line
+	if line == d.said || line == "" {
+		return
+	}
+	if d.said = line; failed {
+		d.Engine.Log.Error(line)
+	} else {
+		d.Engine.Log.Info(line)
+	}
+	if d.Say != nil {
 		d.Say(line)
 	}
 }

@@ -62,7 +62,7 @@ func TestGoroutinesAndDescriptorsStayFlat(t *testing.T) {
 				Load: func(context.Context, host.View, store.Source) (agent.Graph, error) { return graph, nil },
 			},
 			Timeout: time.Minute, Heartbeat: 10 * time.Millisecond, Alive: func() { beats.Add(1) },
-			Say: func(string) {}, Announce: func(context.Context, report.Run) { announced.Add(1) },
+			Announce: func(context.Context, report.Run) { announced.Add(1) },
 		})
 	}()
 	defer func() { cancel(); must.Succeed(t, <-ended) }()

@@ -22,13 +22,14 @@ const gcPercent = 200
 // changeFlags belong to the commands that change the node and end with a report.
 type changeFlags struct {
 	*targetFlags
-	dryRun, exitCode bool
-	output           outputFlag
+	dryRun, exitCode, verbose bool
+	output                    outputFlag
 }
 
 func addChangeFlags(command *cobra.Command) *changeFlags {
 	f := &changeFlags{targetFlags: addTargetFlags(command), output: addOutputFlag(command)}
-	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "show each step, its reason and a masked diff, and write nothing")
+	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "show what would change, with a masked diff, and write nothing")
+	command.Flags().BoolVar(&f.verbose, "verbose", false, "show every step with its reason, and every file")
 	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "with --dry-run, exit 3 if anything would change")
 	return f
 }
@@ -53,7 +54,7 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) report
 				return err
 			}
 		}
-		progress := display.NewProgress(os.Stdout, log, !f.output.isJSON())
+		progress := display.NewProgress(os.Stdout, log, f.detail())
 		options := changingEngine(node)
 		options.DryRun, options.Observe = f.dryRun, progress.Update
 		ctx = steps.RememberNode(ctx)
@@ -66,8 +67,21 @@ func (f *changeFlags) perform(engine func(context.Context, agent.Options) report
 		if f.exitCode && result.Changed && result.ExitCode == fault.OK {
 			result.ExitCode = fault.ChangesPending
 		}
+		if !f.output.isJSON() {
+			display.Summary(os.Stdout, result)
+		}
 		return conclude(result, result, f.output)
 	})
+}
+
+func (f *changeFlags) detail() display.Detail {
+	switch {
+	case f.output.isJSON():
+		return display.NoSteps
+	case f.verbose:
+		return display.EveryStep
+	}
+	return display.StepsOfNote
 }
 
 // changingEngine plans an earlier revision as the daemon would, so that going back takes nothing new from the cluster.
@@ -81,12 +95,10 @@ func changingEngine(node host.Host) agent.Options {
 	return options
 }
 
-// conclude prints the end of a report, and exits as the run did.
+// conclude prints the JSON, if that was asked for, and why the run failed. It exits as the run did.
 func conclude(result report.Run, asJSON any, output outputFlag) (err error) {
 	if output.isJSON() {
 		err = printBytes(display.JSON(asJSON))
-	} else {
-		display.Summary(os.Stdout, result)
 	}
 	display.Failure(os.Stderr, result)
 	return exitWith(result.ExitCode, err)

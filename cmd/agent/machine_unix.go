@@ -47,10 +47,7 @@ func supervised(ctx context.Context, options daemon.Options) error {
 	watchdog, _ := sd.SdWatchdogEnabled(false)
 	options.Resync, options.Heartbeat = resync, watchdog/3
 	options.Alive = func() { notify(sd.SdNotifyWatchdog) }
-	options.Say = func(line string) {
-		log.Info(line)
-		notify("STATUS=" + line)
-	}
+	options.Say = func(line string) { notify("STATUS=" + line) }
 	notify(sd.SdNotifyReady)
 	return daemon.Run(ctx, options)
 }

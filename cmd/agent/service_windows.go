@@ -23,7 +23,6 @@ const serviceName = "azure-node-agent"
 
 // supervised runs the daemon, as a service if the Service Control Manager started this process.
 func supervised(ctx context.Context, options daemon.Options) error {
-	options.Say = func(line string) { log.Info(line) }
 	err := svc.Run(serviceName, service{ctx, options})
 	if errors.Is(err, windows.ERROR_FAILED_SERVICE_CONTROLLER_CONNECT) {
 		return daemon.Run(ctx, options)

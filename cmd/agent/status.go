@@ -14,16 +14,18 @@ import (
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the current or the last run, drift and certificate expiry",
-		Long: `Show the current or the last run, drift and certificate expiry.
+		Short: "Say whether this node is well, on which revision, and what to do",
+		Long: `Say whether this node is well, on which revision, and what to do.
 
-The exit code is that run's: 0 if it succeeded or is still under way. It is 1 if
-the agent has never run.`,
+It looks at the last run, drift, what is in effect, and certificate expiry.
+The exit code is the last run's: 0 if it succeeded or is still under way. It is
+1 if the agent has never run.`,
 		Example: `  agent status
   agent status --wait --output json`,
 	}
 	target, output := addTargetFlags(command), addOutputFlag(command)
 	wait := command.Flags().Bool("wait", false, "wait until a run has ended")
+	verbose := command.Flags().Bool("verbose", false, "show every step of the run, and every certificate")
 	command.RunE = target.body(func(ctx context.Context, node host.Host) error {
 		last, err := inspect.LastRun(node.View())
 		if *wait {
@@ -34,11 +36,7 @@ the agent has never run.`,
 		}
 		status := inspect.StatusOf(ctx, engineFor(node), last)
 		if !output.isJSON() {
-			display.Timings(os.Stdout, last)
-			display.Health(os.Stdout, status)
-			if problem := status.Daemon.DriftProblem; problem != "" {
-				log.Warnf("drift cannot be measured or repaired: %s", problem)
-			}
+			display.Status(os.Stdout, status, *verbose)
 		}
 		return conclude(status.Run, status, output)
 	})

@@ -85,7 +85,7 @@ func (g Given) WantsAzureJSON() (wanted bool, why string) {
 	case g.IsControlPlane():
 		return true, "a control plane always gets azure.json"
 	case kubeletconfig.NeedsCloudConfig(g.Config.Kubelet.Flags):
-		return true, "kubelet.flags does not set all three cloud flags to empty"
+		return true, "for kubelet and the cloud provider"
 	}
 	return false, "--cloud-provider, --cloud-config and --azure-container-registry-config are all empty"
 }

@@ -227,7 +227,7 @@ cloudProvider:
 		t.Errorf("no default identity gives exit %d:\n%s", code, output)
 	}
 
-	const lacking = `cloudProvider: {config: {aadClientSecret: {keyVault: "https://vault.invalid/secrets/lacking"},
+	const lacking = `cloudProvider: {config: {subnetName: {keyVault: "https://vault.invalid/secrets/lacking"},
   userAssignedIdentityID: %s}}`
 	folder.run(t, "fresh", fmt.Sprintf(lacking, reader.ClientID), "--config", "vault.yaml")
 	if found, _, code := finish(t, folder.command("doctor", "--root", "fresh")); code != 66 ||

@@ -10,7 +10,7 @@
 // Beside testscript's commands, with `exec agent ...`:
 //
 //	exits CODE agent ARGS...   run the agent, and expect that exit code
-//	provision ARGS...          agent run --root node --imds-file imds.json --config base.yaml ARGS...
+//	provision ARGS...          agent run --verbose --root node --imds-file imds.json --config base.yaml ARGS...
 //	perm MODE PATH...          each path has that octal mode
 //	snapshot DIR FILE          list DIR's paths, modes, contents and times into FILE, but for the report
 //	[!] holds DIR TEXT         some file under DIR contains TEXT
@@ -130,7 +130,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func provision(ts *testscript.TestScript, wantFailure bool, args []string) {
-	always := strings.Fields("run --root node --imds-file imds.json --config base.yaml")
+	always := strings.Fields("run --verbose --root node --imds-file imds.json --config base.yaml")
 	err := ts.Exec("agent", append(always, args...)...)
 	if (err != nil) != wantFailure {
 		ts.Fatalf("the run ended with %v", err)

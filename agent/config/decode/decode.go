@@ -3,6 +3,7 @@ package decode
 import (
 	"cmp"
 	"reflect"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -118,6 +119,13 @@ func (d *decoder) entryType(e document.Entry, name string, t reflect.Type, at do
 func (d *decoder) unknownFieldType(e document.Entry, t reflect.Type, at document.Place) reflect.Type {
 	names := shape.Names(t)
 	isSlip := config.Suggest(e.Name, names) != "" || config.SafeName(e.Name) != e.Name || document.IsBare(e.Value)
+	if at.Tag != shape.Kubelet && !isSlip && !d.AfterSecret {
+		// A name that many sections have, such as timeout, tells nothing of where it belongs.
+		if homes := shape.PathsTo(reflect.TypeFor[config.NodeConfig](), e.Name); len(homes) == 1 || len(homes) == 2 {
+			d.Fail(d.Key(at.Aside(), e.Name, e.Key), "unknown field; did you mean %s?", strings.Join(homes, " or "))
+			return nil
+		}
+	}
 	if at.Tag != shape.Kubelet || isSlip {
 		d.Unknown(e, at, names)
 		return nil

@@ -163,6 +163,8 @@ func TestLayerFromCode(t *testing.T) {
 func TestOneMistakeGivesOneFinding(t *testing.T) {
 	for _, test := range [][2]string{
 		{"kubelt: {}", "error: 1.yaml:1: kubelt: unknown field; did you mean kubelet?"},
+		{"kubelet: {maxPods: 50}", "error: 1.yaml:1: kubelet.maxPods: unknown field; did you mean kubelet.config.maxPods?"},
+		{"registries: {}", "error: 1.yaml:1: registries: unknown field; did you mean containerd.registries?"},
 		{"imds: {zzzzz: 1}", "error: 1.yaml:1: imds.zzzzz: unknown field; the fields here are endpoint, timeout, disabled"},
 		{"role: wroker", "error: 1.yaml:1: role: must be one of worker, control-plane; did you mean worker?"},
 		{"node: [a]", "error: 1.yaml:1: node: must be a map, not a list"},

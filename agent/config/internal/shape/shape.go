@@ -99,6 +99,25 @@ func Names(t reflect.Type) (names []string) {
 	return names
 }
 
+// PathsTo lists the dotted paths of the members with this name, in t and in the structs that it holds.
+func PathsTo(t reflect.Type, name string) (paths []string) {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || ParsesItself(t) {
+		return nil
+	}
+	for _, m := range Members(t) {
+		if m.Name == name {
+			paths = append(paths, name)
+		}
+		for _, path := range PathsTo(m.Guide(), name) {
+			paths = append(paths, m.Name+"."+path)
+		}
+	}
+	return paths
+}
+
 // SortedKeys lists the keys of a map that is keyed by text.
 func SortedKeys(m reflect.Value) []reflect.Value {
 	return slices.SortedFunc(m.Seq(), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })

@@ -19,15 +19,26 @@ const (
 	mentionEvery = 15 * time.Second
 )
 
-// Progress prints each step once it and those before it have ended, so the order never varies.
+// Detail is which steps a run prints.
+type Detail int
+
+// The levels. Warnings go to the log at each.
+const (
+	NoSteps Detail = iota
+	// StepsOfNote are those that changed something or failed.
+	StepsOfNote
+	EveryStep
+)
+
+// Progress prints a step once it and those before it have ended, so the order never varies.
 // On a terminal, a last line shows the steps that are running.
 type Progress struct {
-	out       io.Writer
-	style     style
-	log       *logrus.Logger
-	showSteps bool
-	stop      chan struct{}
-	ticking   sync.WaitGroup
+	out     io.Writer
+	style   style
+	log     *logrus.Logger
+	detail  Detail
+	stop    chan struct{}
+	ticking sync.WaitGroup
 
 	// screen guards the outputs and lastLine.
 	screen   sync.Mutex
@@ -42,11 +53,11 @@ type Progress struct {
 	began             map[string]time.Time
 }
 
-// NewProgress starts the display. Without showSteps only warnings appear, in the log.
-func NewProgress(out io.Writer, log *logrus.Logger, showSteps bool) *Progress {
-	p := &Progress{out: out, log: log, showSteps: showSteps, stop: make(chan struct{}), began: map[string]time.Time{}}
+// NewProgress starts the display.
+func NewProgress(out io.Writer, log *logrus.Logger, detail Detail) *Progress {
+	p := &Progress{out: out, log: log, detail: detail, stop: make(chan struct{}), began: map[string]time.Time{}}
 	interval, tick := mentionEvery, p.mention
-	if showSteps {
+	if detail != NoSteps {
 		p.style = styleOf(out)
 	}
 	if p.style.width > 0 {
@@ -85,8 +96,9 @@ func (p *Progress) Update(run report.Run) {
 	}
 	for ; p.printed < len(run.Steps) && run.Steps[p.printed].Status.Ended(); p.printed++ {
 		step := run.Steps[p.printed]
-		if p.showSteps {
-			text := p.style.step(step, p.nameWidth, run.DryRun)
+		ofNote := step.Status == report.StatusChanged || step.Status == report.StatusFailed
+		if p.detail == EveryStep || p.detail == StepsOfNote && ofNote {
+			text := p.style.step(step, p.nameWidth, run.DryRun, p.detail == EveryStep)
 			_, _ = io.WriteString(aboveLastLine{p, p.out}, text)
 		}
 		for _, warning := range step.Warnings {
