@@ -10,7 +10,7 @@ export PREFIX DESTDIR
 build: ## Build the static binary, bin/agent
 	scripts/build.sh bin/agent
 
-package: ## Build the debs, the rpms, the Windows zip and SHA256SUMS in dist/
+package: ## Build the debs, the rpms, the Windows and macOS zips and SHA256SUMS in dist/
 	rm -rf dist
 	scripts/package.sh all dist
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# usage: package.sh deb|rpm|zip|all... OUTDIR
-# deb and rpm are for this machine's architecture, or GOARCH; zip is for Windows on amd64.
+# usage: package.sh deb|rpm|zip|macos|all... OUTDIR
+# deb, rpm and macos are for this machine's architecture, or GOARCH; zip is for Windows on amd64.
 # all is every release file, with SHA256SUMS.
 # Prints the path of each file that it writes.
 set -euo pipefail
@@ -8,13 +8,13 @@ umask 022
 export LC_ALL=C TZ=UTC
 
 usage() {
-	echo "usage: $0 deb|rpm|zip|all... OUTDIR" >&2
+	echo "usage: $0 deb|rpm|zip|macos|all... OUTDIR" >&2
 	exit 2
 }
 [ $# -ge 2 ] || usage
 formats=("${@:1:$#-1}")
 for format in "${formats[@]}"; do
-	[[ $format =~ ^(deb|rpm|zip|all)$ ]] || usage
+	[[ $format =~ ^(deb|rpm|zip|macos|all)$ ]] || usage
 done
 mkdir -p "${!#}"
 out=$(cd "${!#}" && pwd)
@@ -60,24 +60,31 @@ linux_package() {
 	fi
 }
 
-windows_zip() {
-	local dir=$work/windows
+# usage: zip_package OS ARCH PROGRAM [FILE...]
+zip_package() {
+	local os=$1 arch=$2 dir=$work/$1-$2
 	mkdir -p "$dir"
-	GOOS=windows GOARCH=amd64 scripts/build.sh "$dir/agent.exe"
-	cp packaging/windows/install.ps1 LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
+	cp "${@:4}" LICENSE "$work"/usr/share/{azure-node-agent/config.schema.json,doc/azure-node-agent/third-party-notices.txt} "$dir/"
 	chmod 0644 "$dir"/*
+	GOOS=$os GOARCH=$arch scripts/build.sh "$dir/$3"
 	touch -d "@$SOURCE_DATE_EPOCH" "$dir"/*
-	GOOS='' GOARCH='' go run ./scripts/zip "$dir" >"$work/out/azure-node-agent_${VERSION}_windows_amd64.zip"
+	GOOS='' GOARCH='' go run ./scripts/zip "$dir" >"$work/out/azure-node-agent_${VERSION}_${os}_$arch.zip"
 }
+
+windows_zip() { zip_package windows amd64 agent.exe packaging/windows/install.ps1; }
+
+macos_zip() { zip_package darwin "$1" agent; }
 
 for format in "${formats[@]}"; do
 	case $format in
 	deb | rpm) linux_package "$format" "$(go env GOARCH)" ;;
 	zip) windows_zip ;;
+	macos) macos_zip "$(go env GOARCH)" ;;
 	all)
 		for arch in amd64 arm64; do
 			linux_package deb "$arch"
 			linux_package rpm "$arch"
+			macos_zip "$arch"
 		done
 		windows_zip
 		(cd "$work/out" && sha256sum azure-node-agent* >SHA256SUMS)

@@ -40,7 +40,7 @@ documents | while IFS= read -r -d '' file; do
 done
 
 # The binary is static, so it carries the code of these modules and owes their notices.
-for os in linux windows; do
+for os in linux windows darwin; do
 	GOOS=$os CGO_ENABLED=0 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/agent
 done | LC_ALL=C sort -u | while read -r module source; do
 	for notice in "$source"/{LICENSE,LICENCE,License,COPYING,NOTICE}*; do

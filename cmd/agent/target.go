@@ -59,10 +59,14 @@ func (f *targetFlags) open(work nodeWork) error {
 	case f.command.Flags().Changed("root"):
 		// An unset shell variable must not turn a rehearsal into the real thing.
 		return fault.New(fault.Usage, "--root is empty").Fix("name a folder, or leave the flag out")
-	case node.OS == host.Local().OS:
+	case string(node.OS) == runtime.GOOS:
 		node.Files, node.System = host.Disk{Layout: node.Layout}, system
 	case f.planning:
 		node.Files = host.Blank(node.Layout)
+	case string(host.Local().OS) != runtime.GOOS:
+		return fault.New(fault.Usage, "`%s` is for a node, and a machine that runs %s cannot be one",
+			f.command.CommandPath(), runtime.GOOS).
+			Fix("run it on the node; `agent pool`, `agent config` and `agent run --dry-run` work here")
 	default:
 		remedy := "add --root DIR, the folder that holds the node's files"
 		if f.command.Flags().Lookup("dry-run") != nil {
