@@ -9,8 +9,11 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
+
+	"azure-node-agent/agent/retry"
 )
 
 const (
@@ -24,9 +27,24 @@ var ErrTooLarge = errors.New("the answer is larger than 4 MiB")
 // Direct returns a transport for IMDS. It uses no proxy and keeps no idle
 // connection.
 func Direct() http.RoundTripper {
-	return &http.Transport{
-		DialContext:       (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
-		DisableKeepAlives: true,
+	dialer := &net.Dialer{Timeout: 3 * time.Second}
+	return &http.Transport{DialContext: onceRouted(dialer.DialContext), DisableKeepAlives: true}
+}
+
+type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// onceRouted connects as soon as a booting VM has its DHCP lease. Until then nothing is sent, so
+// the long pauses that spare IMDS would only delay the node.
+func onceRouted(dial dialFunc) dialFunc {
+	schedule := retry.Schedule{First: 10 * time.Millisecond, Longest: 50 * time.Millisecond, Timeout: 10 * time.Second}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		return retry.Value(ctx, schedule, func(context.Context) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if errors.Is(err, syscall.ENETUNREACH) {
+				return nil, err
+			}
+			return conn, retry.Stop(err)
+		})
 	}
 }
 
