@@ -28,7 +28,7 @@ type contender struct {
 
 func main() {
 	runs := flag.Int("runs", 9, "fresh nodes for each contender")
-	only := flag.String("only", strings.Join(sections(), ","), "contenders to run, and daemon, separated by commas")
+	only := flag.String("only", strings.Join(sections(), ","), "contenders and sections to run, separated by commas")
 	cold := flag.Bool("cold", false, "drop the programs from the page cache before each run")
 	flag.Parse()
 	chosen, err := choose(strings.Split(*only, ","))
@@ -45,13 +45,16 @@ func main() {
 			printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs, *cold))
 			printBinarySize(t, cluster)
 		}
+		if slices.Contains(strings.Split(*only, ","), powerOnSection) {
+			measurePowerOn(t, cluster, *runs)
+		}
 		if slices.Contains(strings.Split(*only, ","), daemonSection) {
 			measureDaemon(t, cluster)
 		}
 	})
 }
 
-func sections() []string { return append(names(contenders), daemonSection) }
+func sections() []string { return append(names(contenders), powerOnSection, daemonSection) }
 
 func names(list []contender) (all []string) {
 	for _, c := range list {

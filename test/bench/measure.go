@@ -78,9 +78,13 @@ const forgetPrograms = `for name in agent kubeadm kubelet; do
 done`
 
 func kubeletStart(t lab.TB, node *lab.Node) time.Time {
-	// systemctl shows the monotonic time in full, and the node shares this machine's clocks.
 	started := node.Run(t, "systemctl", "show", "--property=ExecMainStartTimestampMonotonic", "--value", "kubelet")
-	micros := numbers(t, started)[0]
+	return monotonicTime(t, started)
+}
+
+// monotonicTime reads the only time that systemctl shows in full. The node shares this machine's clocks.
+func monotonicTime(t lab.TB, shown string) time.Time {
+	micros := numbers(t, shown)[0]
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		t.Fatalf("bench: %v", err)
