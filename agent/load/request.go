@@ -23,6 +23,10 @@ type Request struct {
 	Join Join `json:"-"`
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
+	// FromUserData has user data stand in for the default config file while there is none.
+	// OfferUserData does so only if user data sets daemon.provisionAtBoot.
+	FromUserData  bool `json:"fromUserData,omitempty"`
+	OfferUserData bool `json:"-"`
 
 	// Repeat is set if this process's environment is not the run's.
 	Repeat bool `json:"repeat,omitempty"`

@@ -45,7 +45,7 @@ The endpoint and the discovery flags are those of kubeadm join.`,
 		if err != nil {
 			return agent.Graph{}, err
 		}
-		request.Join = join()
+		request.Join, request.FromUserData = join(), latest.Request.FromUserData
 		if *resume && request.IsDefault() {
 			latest.Request.SetEnvironment()
 			return loader.Graph(ctx, node, latest)
