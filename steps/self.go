@@ -18,6 +18,9 @@ func Self(node host.View, log logrus.FieldLogger) (cluster.Self, error) {
 	if !node.Live() {
 		return cluster.Self{}, ErrNoNode
 	}
+	if node.FromAnotherVM() {
+		return cluster.Self{}, fmt.Errorf("%w: those on this disk are another VM's", ErrNoNode)
+	}
 	kubelet, err := ownnode.Connect(node)
 	if err != nil {
 		return cluster.Self{}, fmt.Errorf("%w: %w", ErrNoNode, err)

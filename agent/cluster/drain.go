@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,11 @@ const (
 	refusalPause = 2 * time.Second
 	// podsNamed keeps a line about a full node readable.
 	podsNamed = 10
-	ending    = "ending"
+	// overdueAfter is counted from the end of a pod's grace period.
+	overdueAfter = 20 * time.Second
+
+	ending  = "ending"
+	overdue = "its grace period is over; kubelet or a finalizer holds it"
 )
 
 // DrainProgress is how far a drain has come. Pods are named as namespace/name.
@@ -31,10 +36,15 @@ type DrainProgress struct {
 	Remaining []HeldPod `json:"remaining"`
 }
 
-// HeldPod is one that has yet to leave. Why is "ending", or the reason why it cannot be evicted.
+// HeldPod is one that has yet to leave. Why is "ending", or else what holds it up.
 type HeldPod struct {
 	Pod string `json:"pod"`
 	Why string `json:"why"`
+}
+
+// IsStuck reports whether pods remain, and none of them because of a disruption budget or a grace period.
+func (p DrainProgress) IsStuck() bool {
+	return len(p.Remaining) > 0 && !slices.ContainsFunc(p.Remaining, func(pod HeldPod) bool { return pod.Why != overdue })
 }
 
 func (p DrainProgress) String() string {
@@ -61,15 +71,14 @@ func (s Self) Drain(ctx context.Context, purpose Purpose, show func(DrainProgres
 	}
 	d := drain{Self: s, pods: map[types.UID]*leaver{}, evicted: map[string]bool{}}
 	var progress DrainProgress
-	shown := ""
 	schedule := retry.Schedule{First: 100 * time.Millisecond, Longest: time.Second, Growth: 1.2}
 	err := retry.Do(ctx, schedule, func(ctx context.Context) error {
 		if err := s.retry(ctx, d.look); err != nil {
 			return retry.Stop(err)
 		}
 		d.evictDue(ctx)
-		if progress = d.progress(); show != nil && progress.String() != shown {
-			shown = progress.String()
+		before := progress
+		if progress = d.progress(); show != nil && !reflect.DeepEqual(progress, before) {
 			show(progress)
 		}
 		if len(progress.Remaining) > 0 {
@@ -166,13 +175,16 @@ func (d *drain) evictDue(ctx context.Context) {
 	}
 }
 
-// progress lists the pods that cannot be evicted first.
+// progress lists the pods that are held up first.
 func (d *drain) progress() DrainProgress {
 	progress := DrainProgress{Gone: []string{}, Remaining: []HeldPod{}}
 	for _, p := range d.pods {
-		if p.gone {
+		switch {
+		case p.gone:
 			progress.Gone = append(progress.Gone, p.String())
-		} else {
+		case p.DeletionTimestamp != nil && time.Since(p.DeletionTimestamp.Time) > overdueAfter:
+			progress.Remaining = append(progress.Remaining, HeldPod{Pod: p.String(), Why: overdue})
+		default:
 			progress.Remaining = append(progress.Remaining, HeldPod{Pod: p.String(), Why: p.why})
 		}
 	}

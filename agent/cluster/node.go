@@ -14,7 +14,10 @@ import (
 	"azure-node-agent/agent/cluster/kubeapi"
 )
 
-const nodes = "/api/v1/nodes"
+const (
+	nodes  = "/api/v1/nodes"
+	events = "/api/v1/namespaces/default/events"
+)
 
 // NodeState is what the API server says of a Node at one moment.
 type NodeState struct {
@@ -75,8 +78,12 @@ func WatchNode(ctx context.Context, client *kubeapi.Client, name string, each fu
 
 // RecordWarning records an Event on the Node.
 func RecordWarning(ctx context.Context, client *kubeapi.Client, name, reason, message string) error {
+	return client.Create(ctx, events, warning(name, reason, message), nil)
+}
+
+func warning(name, reason, message string) corev1.Event {
 	now := metav1.Now()
-	return client.Create(ctx, "/api/v1/namespaces/default/events", corev1.Event{
+	return corev1.Event{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
 		ObjectMeta: metav1.ObjectMeta{GenerateName: name + ".agent-"},
 		// The name as the UID is how kubelet's own events reach `kubectl describe node`.
@@ -85,7 +92,7 @@ func RecordWarning(ctx context.Context, client *kubeapi.Client, name, reason, me
 		Message:        shortened(message),
 		Source:         corev1.EventSource{Component: "azure-node-agent", Host: name},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, nil)
+	}
 }
 
 func shortened(message string) string {

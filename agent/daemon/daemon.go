@@ -71,10 +71,11 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return fault.New(fault.Unclassified, "cannot watch files: %w", err).Fix("raise fs.inotify.max_user_instances")
 	}
-	// Two loops, so that a config that waits for IMDS does not hold up a repair.
+	// Separate loops, so that a config that waits for IMDS holds up neither a repair nor a drain.
 	var loops sync.WaitGroup
 	loops.Go(func() { d.followConfig(ctx) })
 	loops.Go(func() { d.watchDrift(ctx) })
+	loops.Go(func() { d.followSettings(ctx) })
 	d.beat(ctx)
 	loops.Wait()
 	return nil

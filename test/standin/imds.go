@@ -31,6 +31,7 @@ type IMDS struct {
 	versions   []string
 	stackHub   bool
 	identities []Identity
+	scheduled  eventList
 }
 
 // NewIMDS serves vm, which has no managed identity until SetIdentities.
@@ -44,7 +45,7 @@ func (m *IMDS) SetUserData(data []byte) {
 }
 
 // SetStackHub imitates Azure Stack Hub: API versions up to newestVersion
-// (usually StackHubVersion), no zone and no managed identity.
+// (usually StackHubVersion), no zone, no managed identity and no Scheduled Events.
 func (m *IMDS) SetStackHub(newestVersion string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -71,7 +72,7 @@ type imdsError struct {
 func (m *IMDS) respond(r *http.Request) answer {
 	path, query := strings.TrimSuffix(r.URL.Path, "/"), r.URL.Query()
 	switch {
-	case r.Method != http.MethodGet:
+	case r.Method != http.MethodGet && (r.Method != http.MethodPost || path != EventsPath):
 		return jsonAnswer(http.StatusMethodNotAllowed, imdsError{Error: "Method not allowed"})
 	case r.Header.Get("Metadata") != "true":
 		return jsonAnswer(http.StatusBadRequest, imdsError{Error: "Bad request. Required metadata header not specified"})
@@ -86,6 +87,9 @@ func (m *IMDS) respond(r *http.Request) answer {
 		}
 	}
 	version := query.Get("api-version")
+	if path == EventsPath && version == eventsVersion && !m.stackHub {
+		return m.scheduled.respond(r)
+	}
 	if !slices.Contains(m.versions, version) {
 		newest := slices.Clone(m.versions[max(0, len(m.versions)-3):])
 		slices.Reverse(newest)
