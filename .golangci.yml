@@ -89,7 +89,7 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [
-            azure-node-agent/agent/cluster/kubeapi, azure-node-agent/agent/fault, azure-node-agent/agent/secret,
+            azure-node-agent/agent/cluster, azure-node-agent/agent/fault, azure-node-agent/agent/secret,
             azure-node-agent/agent/retry, azure-node-agent/agent/plaintext, azure-node-agent/metadata,
             azure-node-agent/agent/pki, azure-node-agent/agent/host, azure-node-agent/agent/resource,
             azure-node-agent/agent/config]

@@ -51,6 +51,9 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	if usable && asksFor(desired, record.Source.BadFiles) && graph.source(node).Revision == record.Source.Revision {
 		outcome.Refused, usable = "the same files were rolled back, and are not tried again", false
 	}
+	if err == nil && purpose == applying && options.Admit != nil {
+		usable = options.Admit(record, graph.Revision, outcome.Report) && usable
+	}
 	unfinished := record.Underway && record.InEffect() != nil
 	// The name of a revision that was rolled back before an upgrade is learned now.
 	unnamed := err == nil && purpose == refreshing && record.Source.Revision == ""
@@ -84,6 +87,14 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 		outcome.Report = result
 	}
 	return outcome
+}
+
+// Reconsider lets Follow try again the revision that was rolled back.
+func Reconsider(ctx context.Context, options Options) error {
+	return open(ctx, options, askNever, func(_ context.Context, r *run) error {
+		r.record.Source.RolledBack = false
+		return r.record.SaveHistory()
+	}).Err()
 }
 
 // withoutConfig does what is due although the config cannot be applied.

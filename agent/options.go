@@ -20,6 +20,8 @@ type Options struct {
 	Load func(ctx context.Context, node host.View, latest store.Source) (Graph, error)
 	// LoadRevision gives a revision of the history with today's secrets.
 	LoadRevision func(ctx context.Context, node host.View, latest store.Source, revision store.Revision) (Graph, error)
+	// Admit, if set, is asked by Follow once it has rehearsed a config. One that it turns down is not applied.
+	Admit func(record *store.Record, revision store.Revision, rehearsal report.Run) bool
 	// Refreshers, by step, follow each change to the step's files and their removal, as a restart does.
 	Refreshers map[string]resource.Action
 	// DryRun reports the changes and writes nothing at all.

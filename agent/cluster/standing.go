@@ -13,10 +13,12 @@ import (
 const (
 	annotationRevision = "azure-node-agent/revision"
 	annotationVersion  = "azure-node-agent/version"
+	annotationPool     = "azure-node-agent/pool"
+	annotationWanted   = "azure-node-agent/wanted"
 	conditionApplied   = "NodeConfigApplied"
 )
 
-// Reason is that of the condition NodeConfigApplied, which is true for Applied alone.
+// Reason is that of the condition NodeConfigApplied, which is true for Applied and Soaking.
 type Reason string
 
 // The reasons.
@@ -27,13 +29,28 @@ const (
 	Failed        Reason = "Failed"
 	RolledBack    Reason = "RolledBack"
 	NotInEffect   Reason = "NotInEffect"
+	Halted        Reason = "Halted"
+	Draining      Reason = "Draining"
+	Applying      Reason = "Applying"
+	Soaking       Reason = "Soaking"
 )
 
 // Standing is what the agent says of itself on the Node.
 type Standing struct {
 	Revision, Version string
-	Reason            Reason
-	Message           string
+	// Pool is that of the config's rollout. Wanted names a change that the node has read and not finished.
+	Pool, Wanted string
+	Reason       Reason
+	Message      string
+}
+
+// Standing reads back what Publish wrote. Its Reason is empty if no agent has.
+func (s NodeState) Standing() Standing {
+	return Standing{
+		Revision: s.Annotations[annotationRevision], Version: s.Annotations[annotationVersion],
+		Pool: s.Annotations[annotationPool], Wanted: s.Annotations[annotationWanted],
+		Reason: Reason(s.Applied.Reason), Message: s.Applied.Message,
+	}
 }
 
 // Publish sends one request if the Node says anything else, and otherwise none.
@@ -41,17 +58,18 @@ func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Stan
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]string{
 		annotationRevision: standing.Revision, annotationVersion: standing.Version,
+		annotationPool: standing.Pool, annotationWanted: standing.Wanted,
 		annotationLabels: spelled(n.ownLabels()), annotationTaints: spelled(n.ownTaints()),
 	}
 	maps.DeleteFunc(patch.Metadata.Annotations, func(key, value string) bool {
 		now, found := n.Annotations[key]
-		return found && now == value
+		return now == value && (found || key == annotationPool || key == annotationWanted)
 	})
 	condition := corev1.NodeCondition{
 		Type: conditionApplied, Status: corev1.ConditionFalse, Reason: string(standing.Reason),
 		Message: shortened(standing.Message), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 	}
-	if standing.Reason == Applied {
+	if standing.Reason == Applied || standing.Reason == Soaking {
 		condition.Status = corev1.ConditionTrue
 	}
 	if condition.Status == n.Applied.Status {

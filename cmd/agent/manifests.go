@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"azure-node-agent/agent/cluster/pool"
 	"azure-node-agent/steps"
 	"azure-node-agent/steps/cloud"
 )
@@ -15,7 +16,8 @@ func manifestsCommand() *cobra.Command {
   agent manifests --config node.yaml --secret | kubectl apply -f -
   agent manifests --config windows.yaml --os windows | kubectl apply -f -`)
 	command.Long = `Print the objects that this config needs in the cluster: the grants to read the
-Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of --os.`
+Secret kube-system/azure-cloud-provider, cloud-node-manager for the nodes of --os,
+and the namespace and grant for the Leases of a rollout.`
 	var wanted cloud.ManifestOptions
 	command.Flags().BoolVar(&wanted.Secret, "secret", false, "also print that Secret, with the config's cloud credentials")
 	command.Flags().StringVar(&wanted.NodeManagerImage, "node-manager-image", "",
@@ -27,6 +29,9 @@ Secret kube-system/azure-cloud-provider, and cloud-node-manager for the nodes of
 			"service-account with discovery, else kubeconfig)")
 	return command.withValid(func(ctx context.Context, options steps.Options) error {
 		documents, err := steps.Manifests(ctx, options, wanted)
+		if err == nil && options.Config.Rollout != nil {
+			documents += pool.Manifests
+		}
 		if err == nil && documents == "" {
 			log.Warn("this config needs nothing in the cluster")
 		}

@@ -18,6 +18,9 @@ import (
 	"azure-node-agent/steps/step"
 )
 
+// NeedsDrain is in the error of a change that only the node's pods stand in the way of.
+const NeedsDrain = "needs a drained node, but"
+
 // checkpointRemovals clears away the checkpoints that would keep kubelet from starting with these
 // settings. Running pods would lose their CPUs and memory with them, so the node must be drained.
 func (s *Steps) checkpointRemovals(ctx context.Context, wanted kubeletconfig.Effective) ([]resource.Resource, error) {
@@ -56,8 +59,8 @@ func (s *Steps) requireDrained(ctx context.Context, change string) error {
 		return fault.New(fault.CodeOf(err), "%s, which needs a drained node, and its pods cannot be listed: %w", change, err).
 			Fix("%s", remedy)
 	case len(pods) > 0:
-		return fault.New(fault.Usage, "%s, which needs a drained node, but pods such as %s are on it (%d in all)",
-			change, pods[0], len(pods)).Fix("%s", remedy)
+		return fault.New(fault.Usage, "%s, which %s pods such as %s are on it (%d in all)",
+			change, NeedsDrain, pods[0], len(pods)).Fix("%s", remedy)
 	}
 	return nil
 }

@@ -39,6 +39,10 @@ func (s *Steps) checkClusterConfig(ctx context.Context) error {
 	if differing == nil {
 		return nil
 	}
+	remedy := "`agent run` takes it; the daemon does not"
+	if s.Config.Rollout != nil {
+		remedy = "the daemon takes it in its turn; `agent run` does now"
+	}
 	return fault.New(fault.Discovery, "the cluster's kubelet-config differs from this node's copy in %s",
-		strings.Join(differing, ", ")).Fix("`agent run` takes it; the daemon does not")
+		strings.Join(differing, ", ")).Fix("%s", remedy)
 }

@@ -1,6 +1,6 @@
 // Package kubeapi is a thin client of the Kubernetes API, on client-go's rest package alone: the typed clients
-// would swell the binary. Its errors tell DNS, TCP, TLS, clock and authorisation failures apart. It never
-// uses a proxy.
+// would swell the binary. Its errors tell DNS, TCP, TLS, clock and authorisation failures apart. A node
+// never uses a proxy.
 package kubeapi
 
 import (
@@ -70,6 +70,9 @@ func New(config *rest.Config) (*Client, error) {
 	}
 	return client, nil
 }
+
+// UseProxy is for a workstation. It must come before the first request.
+func (c *Client) UseProxy(proxy func(*http.Request) (*url.URL, error)) { c.transport.Proxy = proxy }
 
 // Server is the API server's URL.
 func (c *Client) Server() string { return c.server.String() }

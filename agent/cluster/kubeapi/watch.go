@@ -17,6 +17,12 @@ import (
 // Retry tries again.
 func Watch[T any](ctx context.Context, c *Client, collection, name string, each func(_ T, deleted bool) bool) error {
 	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
+	return watchWhere(ctx, c, collection, query, each)
+}
+
+func watchWhere[T any](
+	ctx context.Context, c *Client, collection string, query url.Values, each func(_ T, deleted bool) bool,
+) error {
 	// Not client-go's Watch, which hides why a connection failed or ended.
 	stream, err := c.request(http.MethodGet, collection+"?"+query.Encode()).Stream(quiet(ctx))
 	if err != nil {
