@@ -33,6 +33,8 @@ const (
 	Draining      Reason = "Draining"
 	Applying      Reason = "Applying"
 	Soaking       Reason = "Soaking"
+	// Unreported stands for the lack of the condition.
+	Unreported Reason = "Unreported"
 )
 
 // Standing is what the agent says of itself on the Node.

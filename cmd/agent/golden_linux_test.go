@@ -40,6 +40,8 @@ var jsonTypes = map[string]reflect.Type{
 	"drain":                  reflect.TypeFor[drainResult](),
 	"uncordon":               reflect.TypeFor[uncordonResult](),
 	"config user-data":       reflect.TypeFor[userDataResult](),
+	"pool status":            reflect.TypeFor[poolStatusResult](),
+	"pool pause, resume":     reflect.TypeFor[poolResult](),
 	"on disk: index":         reflect.TypeFor[store.Index](),
 	"on disk: history":       reflect.TypeFor[store.History](),
 	"on disk: attributes":    reflect.TypeFor[host.Attributes](),

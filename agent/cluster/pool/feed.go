@@ -34,3 +34,11 @@ func (f *feed[T]) get() ([]T, time.Time) {
 	defer f.mu.Unlock()
 	return f.objects, f.since
 }
+
+// clear is for a watch that has ended. It returns the time of the first put.
+func (f *feed[T]) clear() (since time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	since, f.since, f.objects = f.since, time.Time{}, nil
+	return since
+}

@@ -33,7 +33,7 @@ type Hold struct {
 // hold leaves the number of slots aside. It returns nil if nothing else is in the way.
 func (m Member) hold(pool Pool) *Hold {
 	pool.Halts = slices.DeleteFunc(slices.Clone(pool.Halts), func(halt Halt) bool {
-		return halt.Node == m.Node && halt.lease.Spec.Seconds > 0 // Its own silence is over.
+		return halt.Node == m.Node && halt.isSilence() // Its own silence is over.
 	})
 	if halt, found := pool.HaltOf(m.Change); found {
 		return &Hold{Halted: true, Why: halt.String()}

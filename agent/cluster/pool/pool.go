@@ -46,6 +46,9 @@ func (h Halt) String() string {
 	return fmt.Sprintf("%s is halted, as node %s %s", Spell(h.Change), h.Node, h.Reason)
 }
 
+// isSilence reports whether the halt is a silent slot, and so ends if its node comes back.
+func (h Halt) isSilence() bool { return h.lease.Spec.Seconds > 0 }
+
 // Slot is held by a node that is changing.
 type Slot struct {
 	Change string `json:"change"`
@@ -115,23 +118,4 @@ func (p Pool) HaltOf(change string) (Halt, bool) {
 // oneLine makes text that any node can write safe for a terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
-}
-
-// Pause keeps the pool's nodes from starting a change.
-func Pause(ctx context.Context, client *kubeapi.Client, name string) error {
-	return newLease(name, kindPause).ensure(ctx, client)
-}
-
-// Resume lifts the pool's pause and its halts, and returns the pool as it was.
-func Resume(ctx context.Context, client *kubeapi.Client, name string) (Pool, error) {
-	pool, err := Read(ctx, client, name)
-	for _, halt := range pool.Halts {
-		if err == nil {
-			err = halt.lease.remove(ctx, client)
-		}
-	}
-	if err == nil && pool.Paused {
-		err = pool.pause.remove(ctx, client)
-	}
-	return pool, err
 }
