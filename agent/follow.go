@@ -16,6 +16,8 @@ type Outcome struct {
 	// Report is of the run if Applied is set, and otherwise of the dry run.
 	Report  report.Run
 	Applied bool
+	// Revision is the config's, if that could be read.
+	Revision string
 	// Refused says why the config is not in effect, if that is because it was rolled back.
 	Refused string
 	// Stale says that nothing was done because the config or the record changed meanwhile.
@@ -40,6 +42,9 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 		if err == nil && graph.Steps == nil {
 			outcome.Refused += "; no secret is rotated either, as the state in effect is from before the agent's upgrade"
 		}
+	}
+	if graph.Keep != nil {
+		outcome.Revision = graph.source(node).Revision
 	}
 	var desired store.Desired
 	if err == nil && graph.Steps != nil {
@@ -89,10 +94,10 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	return outcome
 }
 
-// Reconsider lets Follow try again the revision that was rolled back.
+// Reconsider lets Follow try again what was rolled back.
 func Reconsider(ctx context.Context, options Options) error {
 	return open(ctx, options, askNever, func(_ context.Context, r *run) error {
-		r.record.Source.RolledBack = false
+		r.record.Source.RolledBack, r.record.Source.BadFiles = false, nil
 		return r.record.SaveHistory()
 	}).Err()
 }

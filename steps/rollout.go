@@ -27,7 +27,7 @@ func AsKubelet(node host.View) (name string, _ *kubeapi.Client, _ error) {
 func NeedsDrain(run report.Run) bool { return strings.Contains(run.Error, kubelet.NeedsDrain) }
 
 func discoveryRecordPath(node host.View) string {
-	return facts.Given{Paths: node.Paths, Host: node}.DiscoveryRecordPath()
+	return facts.Given{Options: Options{Host: node}, Paths: node.Paths}.DiscoveryRecordPath()
 }
 
 // KubeletConfigCopy returns the node's copy of the cluster's kubelet-config as compact JSON, if it has one.
@@ -57,7 +57,9 @@ func compactKubeletConfig(record discovery.Record) string {
 func WithKubeletConfig(graph agent.Graph, content string) agent.Graph {
 	if declare := graph.Steps; declare != nil {
 		graph.Steps = func(node host.View) []resource.Step {
-			node.Files = withKubeletConfig{node.Files, discoveryRecordPath(node), content}
+			if files, isHost := node.Files.(host.Files); isHost {
+				node.Files = withKubeletConfig{files, discoveryRecordPath(node), content}
+			}
 			return declare(node)
 		}
 	}
@@ -65,12 +67,12 @@ func WithKubeletConfig(graph agent.Graph, content string) agent.Graph {
 }
 
 type withKubeletConfig struct {
-	host.FileReader
+	host.Files
 	recordPath, content string
 }
 
 func (f withKubeletConfig) ReadFile(path string) ([]byte, error) {
-	content, err := f.FileReader.ReadFile(path)
+	content, err := f.Files.ReadFile(path)
 	if path != f.recordPath || err != nil {
 		return content, err
 	}

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/cluster"
+	"azure-node-agent/agent/daemon/pacing"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/retry"
@@ -27,10 +30,14 @@ const (
 )
 
 func (d *daemon) followConfig(ctx context.Context) {
+	pacer := d.newPacer()
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { pacer.Run(ctx) })
 	for backoff, always := firstRetry, true; ctx.Err() == nil; {
 		d.awaitWriters(ctx)
 		var result synced
-		d.bounded(ctx, &d.configDue, func(ctx context.Context) { result = d.syncUnlessOutdated(ctx, always) })
+		d.bounded(ctx, &d.configDue, func(ctx context.Context) { result = d.syncUnlessOutdated(ctx, pacer, always) })
 		d.Engine.Log.Debug("config checked")
 		pause := cmp.Or(result.resync, defaultResync)
 		switch {
@@ -86,7 +93,7 @@ type synced struct {
 }
 
 // syncUnlessOutdated keeps a sync that is stuck from holding up a newer config.
-func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
+func (d *daemon) syncUnlessOutdated(ctx context.Context, pacer *pacing.Pacer, always bool) synced {
 	ctx = steps.RememberNode(ctx)
 	syncing, done := context.WithCancel(ctx)
 	preparing, abandon := context.WithCancel(ctx)
@@ -105,20 +112,20 @@ func (d *daemon) syncUnlessOutdated(ctx context.Context, always bool) synced {
 		}
 		outdated <- news
 	}()
-	result := d.sync(ctx, preparing, always)
+	result := d.sync(ctx, preparing, pacer, always)
 	done()
 	result.again = <-outdated || result.again
 	return result
 }
 
 // sync applies the config if it is new.
-func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
+func (d *daemon) sync(ctx, preparing context.Context, pacer *pacing.Pacer, always bool) synced {
 	defer d.managed.signal()
 	d.noteLatestRun()
 	var loadErr atomic.Pointer[error]
 	engine := d.engine(func(err error) { loadErr.Store(&err) })
 	stopPublishing := d.publishWaits(ctx)
-	outcome := agent.Follow(ctx, d.showingWaits(preparing), engine, always)
+	outcome := pacer.Follow(ctx, d.showingWaits(preparing), engine, always)
 	stopPublishing()
 	result, unread := outcome.Report, *cmp.Or(loadErr.Load(), new(error))
 	d.update(func() { d.notes.Waiting = "" })
@@ -149,8 +156,12 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	if isNews {
 		d.Announce(context.WithoutCancel(ctx), result)
 	}
+	owesWord := false
 	if idle == "" {
-		Publish(ctx, d.Engine, d.Version, result)
+		owesWord = pacer.Conclude(func(standing cluster.Standing) bool {
+			standing.Wanted = cmp.Or(standing.Wanted, outcome.Revision)
+			return publish(ctx, d.Engine, d.Version, result, standing)
+		})
 	} else if last, err := report.Last(d.Engine.Host.View()); err == nil {
 		// What its checks found may have been put right since.
 		last.Checks = nil
@@ -158,7 +169,8 @@ func (d *daemon) sync(ctx, preparing context.Context, always bool) synced {
 	}
 	record, _ := store.Read(d.Engine.Host)
 	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)
-	return synced{resync: time.Duration(record.Settings().Daemon.Resync), failed: result.ExitCode > fault.Usage && !refused}
+	failed := result.ExitCode > fault.Usage && !refused || owesWord
+	return synced{resync: time.Duration(record.Settings().Daemon.Resync), failed: failed}
 }
 
 // noteLatestRun lets the drift loop tell someone else's run from those that the config loop knows of.

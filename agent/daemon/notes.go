@@ -13,6 +13,8 @@ type Notes struct {
 	Problem string `json:"problem,omitempty"`
 	// Waiting is the latest reason why it cannot be read or tried yet.
 	Waiting string `json:"waiting,omitempty"`
+	// Rollout says how far the node's turn at a change of its pool has come.
+	Rollout string `json:"rollout,omitempty"`
 	// DriftProblem says why drift cannot be measured or repaired.
 	DriftProblem string `json:"driftProblem,omitempty"`
 	// Repairs counts the changes made for drift since the daemon started.

@@ -23,12 +23,19 @@ const (
 
 // Publish tells the Node how a run, a rollback or a reading of the config has ended. It fails nothing.
 func Publish(ctx context.Context, engine agent.Options, version string, result report.Run) {
+	publish(ctx, engine, version, result, cluster.Standing{})
+}
+
+// publish judges the node itself, unless the standing has a rollout's reason.
+func publish(
+	ctx context.Context, engine agent.Options, version string, result report.Run, standing cluster.Standing,
+) (told bool) {
 	node := engine.Host.View()
 	record, err := store.Read(engine.Host)
 	last, _ := report.Last(node)
 	// A run that is under way will have the last word.
 	if err != nil || !node.Live() || record.Current() == nil || last.Result == report.ResultRunning {
-		return
+		return true
 	}
 	// The run's deadline may be what ended it.
 	ctx = context.WithoutCancel(ctx)
@@ -37,8 +44,14 @@ func Publish(ctx context.Context, engine agent.Options, version string, result r
 			engine.Log.Warnf("the Node's labels are not rolled back yet: %v", err)
 		}
 	}
-	reason, message := judge(ctx, engine, record, result)
-	tell(ctx, engine, record, cluster.Standing{Version: version, Reason: reason, Message: message})
+	if standing.Reason == "" {
+		standing.Reason, standing.Message = judge(ctx, engine, record, result)
+		if standing.Wanted == "" && standing.Reason == cluster.RolledBack {
+			standing.Wanted = record.Source.Revision
+		}
+	}
+	standing.Version = version
+	return tell(ctx, engine, record, standing)
 }
 
 func judge(
@@ -80,13 +93,21 @@ func judge(
 	return cluster.Applied, "the config is in effect"
 }
 
-func tell(ctx context.Context, engine agent.Options, record *store.Record, standing cluster.Standing) {
+func tell(ctx context.Context, engine agent.Options, record *store.Record, standing cluster.Standing) (told bool) {
 	if revision := record.InEffect(); revision != nil {
 		standing.Revision = revision.Name
 	}
-	if err := steps.TellNode(ctx, engine.Host.View(), standing); err != nil {
+	if standing.Wanted == standing.Revision && standing.Reason != cluster.Soaking {
+		standing.Wanted = ""
+	}
+	if rollout := record.Settings().Rollout; rollout != nil && standing.Pool == "" {
+		standing.Pool = rollout.Pool
+	}
+	err := steps.TellNode(ctx, engine.Host.View(), standing)
+	if err != nil {
 		engine.Log.Infof("the Node's annotations and condition are left as they are: %v", err)
 	}
+	return err == nil
 }
 
 // publishWaits tells the Node once that a reading is held up, until it is stopped.

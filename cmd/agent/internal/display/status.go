@@ -24,7 +24,7 @@ func Status(out io.Writer, status inspect.Status, verbose bool) {
 		verdict = s.paint(cyan, "a run is under way")
 	case status.Result == report.ResultFailed || amiss != "":
 		verdict = s.paint(red, "this node needs attention")
-	case status.Held != "" || status.Daemon.Waiting != "":
+	case status.Held != "" || status.Daemon.Waiting != "" || status.Daemon.Rollout != "":
 		verdict = s.paint(yellow, "this node is waiting")
 	}
 	fmt.Fprintln(out, verdict)
@@ -46,6 +46,9 @@ func Status(out io.Writer, status inspect.Status, verbose bool) {
 	}
 	if status.Daemon.Waiting != "" {
 		_, _ = io.WriteString(out, s.finding("daemon:", "waiting: "+status.Daemon.Waiting, ""))
+	}
+	if status.Daemon.Rollout != "" {
+		_, _ = io.WriteString(out, s.finding("rollout:", status.Daemon.Rollout, ""))
 	}
 	_, _ = io.WriteString(out, amiss)
 }
