@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/store"
@@ -51,8 +53,14 @@ func (d *daemon) load(ctx context.Context, node host.View, latest store.Source) 
 	d.inputs.watch(d.inputs.watched())
 	latest.Request = latest.Request.ForDaemon(d.Configs, d.IMDSFile)
 	latest.Request.SetEnvironment()
-	graph, err := steps.Unattended(d.Engine.Load(ctx, node, latest))
-	if !d.inputs.watches(graph.Inputs) {
+	watched := d.inputs.watched()
+	graph, err := d.Engine.Load(ctx, node, latest)
+	// Fragments in config.d may be all that an image has until cloud-init calls `agent run`.
+	if err != nil && latest.Request.IsDefault() && !latest.Request.FromUserData && len(node.Managed) == 0 &&
+		!node.Exists(node.Paths.ConfigFile) {
+		graph, err = d.loadUserData(ctx, node, latest, graph.Inputs)
+	}
+	if !sets.New(watched...).HasAll(graph.Inputs...) {
 		// A new input may have changed between its reading and the watch.
 		defer d.inputs.signal()
 	}
@@ -60,11 +68,7 @@ func (d *daemon) load(ctx context.Context, node host.View, latest store.Source) 
 	if err := checkWriters(graph.Inputs); err != nil {
 		return graph, err
 	}
-	// Fragments in config.d may be all that an image has until cloud-init calls `agent run`.
-	if err != nil && latest.Request.IsDefault() && len(node.Managed) == 0 && !node.Exists(node.Paths.ConfigFile) {
-		err = errNoConfig
-	}
-	return graph, err
+	return steps.Unattended(graph, err)
 }
 
 // checkWriters names an input that some program has open for writing. Part of a config may well be valid.

@@ -12,7 +12,6 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
-	"azure-node-agent/agent/config/userdata"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/metadata"
@@ -130,6 +129,9 @@ func (r *reading) layers(ctx context.Context) ([]decode.Source, error) {
 	if len(names) == 0 {
 		names, read = r.defaultNames(), decode.ReadSources
 	}
+	if r.Request.FromUserData = r.userDataStandsIn(); r.Request.FromUserData {
+		names = slices.Insert(names, 0, UserData)
+	}
 	groups := make([][]decode.Source, len(names))
 	for i, name := range names {
 		if name != UserData && err == nil {
@@ -174,25 +176,6 @@ func (r *reading) noConfig() error {
 	}
 	return fault.New(fault.Usage, "%w at %s or in %s", ErrNoConfig, locate(paths.ConfigFile), locate(paths.ConfigDir)).
 		Fix("%s", remedy)
-}
-
-// readUserData keeps IMDS's answer, so that the run asks only once.
-func (r *reading) readUserData(ctx context.Context, others []decode.Source) (_ []decode.Source, err error) {
-	if r.Instance == nil {
-		cfg, _ := decode.Load(others...)
-		if cfg.IMDS.Disabled {
-			where := cfg.Where(config.Field{"imds", "disabled"})
-			return nil, fault.New(fault.Usage, "--config imds: needs IMDS, but imds.disabled is set in %s", where)
-		}
-		if r.Instance, err = r.FetchInstance(ctx, cfg); err != nil {
-			return nil, err
-		}
-	}
-	if len(r.Instance.UserData) == 0 {
-		return nil, fault.New(fault.Usage, "this VM has no user data").
-			Fix("set the VM's or scale set's userData; IMDS does not serve customData")
-	}
-	return userdata.Sources(r.Instance.UserData)
 }
 
 func (r *reading) readInstance() error {

@@ -1,5 +1,5 @@
-# A scale set's userData. Any process on a VM can read it, so the token stays in Key Vault.
-# `kubeadm token create --print-join-command` prints the endpoint, the token and the hash.
+# The config of a scale set. `agent config user-data` makes user data of it, which any process on a VM can read.
+# So the token stays in Key Vault. `kubeadm token create --print-join-command` prints it, the endpoint and the hash.
 apiVersion: azure-node-agent/v1
 kind: NodeConfig
 node:
