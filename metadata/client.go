@@ -25,6 +25,7 @@ import (
 const (
 	// defaultEndpoint is where IMDS listens on every Azure VM.
 	defaultEndpoint = "http://169.254.169.254"
+	instancePath    = "/metadata/instance?api-version="
 	// apiVersion has every field that the agent reads, and is the newest that
 	// Azure Stack Hub knows, so one request serves both.
 	apiVersion = "2021-05-01"
@@ -108,10 +109,10 @@ func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 	version := apiVersion
 	schedule := retry.Schedule{First: firstPause, Longest: longestPause, OnRetry: c.options.OnRetry}
 	instance, err := request.Retry(ctx, schedule, func(ctx context.Context) (*Instance, error) {
-		body, err := c.get(ctx, version)
+		body, err := c.get(ctx, instancePath+url.QueryEscape(version))
 		if refusal, _ := errors.AsType[request.Refusal](err); refusal.Code == http.StatusBadRequest && version == apiVersion {
 			version = olderVersion(refusal.NewestVersions)
-			body, err = c.get(ctx, version)
+			body, err = c.get(ctx, instancePath+url.QueryEscape(version))
 		}
 		if err != nil {
 			return nil, err
@@ -124,9 +125,8 @@ func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 	return instance, nil
 }
 
-func (c *Client) get(ctx context.Context, version string) ([]byte, error) {
-	address := c.options.Endpoint + "/metadata/instance?api-version=" + url.QueryEscape(version)
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+func (c *Client) get(ctx context.Context, path string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.options.Endpoint+path, nil)
 	if err != nil {
 		return nil, retry.Stop(err)
 	}

@@ -95,8 +95,8 @@ func TestWindowsTokenJoin(t *testing.T) {
 	}
 
 	cert = n.rotate(s, "2")
-	if changes := n.provision(join).Changes(); len(changes) != 1 {
-		t.Errorf("a rotation must change one file, not %v", changes)
+	if changes := n.provision(join).Changes(); len(changes) != 2 {
+		t.Errorf("a rotation must change only the two copies, not %v", changes)
 	}
 	n.assertPodHas(cert)
 

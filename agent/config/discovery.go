@@ -11,6 +11,7 @@ type Discovery struct {
 	File              *FileDiscovery           `json:"file,omitempty" jsonschema:"Read a kubeconfig. Not with bootstrapToken."`
 	ManagedIdentity   *ManagedIdentity         `json:"managedIdentity,omitempty" jsonschema:"Join with the VM's Entra token, in place of bootstrapToken or file. Needs cluster.apiServer and cluster.ca."`
 	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" form:"token" jsonschema:"The token that kubelet asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
+	CACertPath        string                   `json:"caCertPath,omitempty" jsonschema:"One more file to write the cluster's CA to, beside /etc/kubernetes/pki/ca.crt."`
 	Timeout           Duration                 `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }
 
@@ -29,6 +30,9 @@ type FileDiscovery struct {
 
 func (d *Discovery) validate(at checker) {
 	at.require(d.BootstrapToken == nil || d.File == nil, "has both bootstrapToken and file; keep one")
+	// On Windows, kubeadm takes a path with no drive.
+	at.field("caCertPath").require(d.CACertPath == "" || IsAbsolute(d.CACertPath) || d.CACertPath[0] == '\\',
+		"must be an absolute path")
 	byKubeadm := d.BootstrapToken != nil || d.File != nil
 	at.require(d.ManagedIdentity == nil || !byKubeadm && !d.TLSBootstrapToken.IsSet(),
 		"has managedIdentity, which takes the place of bootstrapToken, file and tlsBootstrapToken; keep one way")

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"context"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -18,7 +19,8 @@ import (
 type clusterFinder struct {
 	run *Run
 	*config.Discovery
-	// caPins are those of cluster.ca, which the discovered CA must match as well.
+	// ca is cluster.ca. The discovered CA must match one of its caPins as well.
+	ca     string
 	caPins []string
 	// knownCA is what a node with a good certificate trusts already.
 	knownCA string
@@ -28,6 +30,8 @@ type clusterFinder struct {
 	refused bool
 	// file is as the latest attempt read it.
 	file discovery.Kubeconfig
+	// entra is the managed identity's latest token.
+	entra discovery.Credentials
 }
 
 func (r *Run) newClusterFinder(ctx context.Context) (*clusterFinder, error) {
@@ -41,13 +45,17 @@ func (r *Run) newClusterFinder(ctx context.Context) (*clusterFinder, error) {
 		return f, nil
 	}
 	ca, err := r.PEM(ctx, r.Config.Cluster.CA, CAField...)
-	if f.caPins = discovery.Pins(string(ca)); err == nil && len(f.caPins) == 0 {
+	f.ca = string(ca)
+	if f.caPins = discovery.Pins(f.ca); err == nil && len(f.caPins) == 0 {
 		err = r.FieldError(CAField, "holds no certificate")
 	}
 	return f, err
 }
 
 func (f *clusterFinder) source() string {
+	if f.ManagedIdentity != nil {
+		return f.run.Config.Cluster.APIServer
+	}
 	if f.File != nil {
 		return discovery.Shown(f.File.KubeConfigPath)
 	}
@@ -64,6 +72,9 @@ func (f *clusterFinder) stillNames(ctx context.Context, record discovery.Record)
 	if record.Source != f.source() || !f.trusts(record.Cluster) {
 		return false
 	}
+	if f.ManagedIdentity != nil {
+		return discovery.Named(f.source(), f.ca).Digest() == record.FileDigest
+	}
 	if f.File == nil || discovery.IsURL(f.File.KubeConfigPath) {
 		return true
 	}
@@ -79,10 +90,14 @@ func (f *clusterFinder) stillNames(ctx context.Context, record discovery.Record)
 // find makes one attempt.
 func (f *clusterFinder) find(ctx context.Context) (record discovery.Record, err error) {
 	record.Source = f.source()
-	if f.File != nil {
+	switch {
+	case f.ManagedIdentity != nil:
+		record.Cluster = discovery.Named(f.source(), f.ca)
+		record.FileDigest = record.Digest()
+	case f.File != nil:
 		record.Cluster, err = f.byFile(ctx)
 		record.FileDigest = record.Digest()
-	} else {
+	default:
 		record.Cluster, err = f.byToken(ctx)
 	}
 	if err == nil && !f.trusts(record.Cluster) {
@@ -150,8 +165,12 @@ func (f *clusterFinder) parseFile(ctx context.Context, content []byte) (_ discov
 }
 
 // bootstrapCredentials are for the attempt that find began.
-func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials discovery.Credentials, err error) {
+func (f *clusterFinder) bootstrapCredentials(
+	ctx context.Context, cluster discovery.Cluster,
+) (credentials discovery.Credentials, err error) {
 	switch {
+	case f.ManagedIdentity != nil:
+		return f.entraCredentials(ctx)
 	case f.TLSBootstrapToken.IsSet():
 		credentials.Token, err = f.tlsToken.read(ctx, f.refused)
 	case f.BootstrapToken != nil:
@@ -160,9 +179,24 @@ func (f *clusterFinder) bootstrapCredentials(ctx context.Context) (credentials d
 		if credentials, err = f.file.Credentials(); err != nil {
 			err = fault.New(fault.Usage, "kubelet cannot join with the discovery file %s: %w", f.source(), err).
 				Fix("set discovery.tlsBootstrapToken, or pass --tls-bootstrap-token")
+		} else if plugin := credentials.Plugin; plugin != nil {
+			plugin.Command = f.locatePlugin(plugin.Command)
+			return credentials.RunPlugin(ctx, cluster)
 		}
 	}
 	return credentials, err
+}
+
+// locatePlugin gives a path that holds for kubelet too, which has another PATH and reads another file.
+func (f *clusterFinder) locatePlugin(command string) string {
+	location := f.File.KubeConfigPath
+	if filepath.Base(command) != command && !filepath.IsAbs(command) && !discovery.IsURL(location) {
+		command = filepath.Join(filepath.Dir(location), command)
+	}
+	if path, err := exec.LookPath(command); err == nil {
+		return path
+	}
+	return command
 }
 
 // A fleet that waits for a new token must not have its vault throttle it.

@@ -42,6 +42,10 @@ func (m Membership) hasLapsed() bool {
 	return m.Flaw != nil && !errors.Is(m.Flaw, discovery.ErrNoCertificate)
 }
 
+func (m Membership) asksWithOwnCertificate() bool {
+	return m.Credentials.Token.IsEmpty() && m.Identity.Holds(m.Credentials.Cert)
+}
+
 func (r *Run) Membership(ctx context.Context) (Membership, error) {
 	return r.membership.Get(func() (Membership, error) {
 		node, err := r.Node(ctx)
@@ -139,8 +143,11 @@ func (r *Run) discover(
 		}
 		if member.Flaw == nil {
 			member.Credentials = member.Identity.Credentials()
-		} else if member.Credentials, err = finder.bootstrapCredentials(ctx); err != nil {
+		} else if member.Credentials, err = finder.bootstrapCredentials(ctx, member.Cluster); err != nil {
 			return err
+		} else if member.asksWithOwnCertificate() && !member.Identity.IsFor(node.Name) {
+			return fault.New(fault.Usage, "%s holds only that certificate, which cannot ask for another name", finder.source()).
+				Fix("leave node.name out to keep the name, or join with a token")
 		}
 		return member.consult(ctx, node)
 	})
@@ -176,7 +183,7 @@ func (m *Membership) consult(ctx context.Context, node Node) error {
 		refusal = session.CheckBootstrap(ctx)
 	}
 	if err = questions.Wait(); m.Flaw != nil && kubeapi.IsUnauthorized(err) {
-		return session.Rejected()
+		return session.Rejected(ctx)
 	}
 	m.Cluster.CA = m.Record.CA
 	return cmp.Or(refusal, err)
@@ -200,7 +207,11 @@ func (r *Run) BootstrapRefusal(ctx context.Context) error {
 	if err != nil || member.Flaw == nil {
 		return nil // With no token to ask about, the caller's own account stands.
 	}
-	session, err := discovery.Connect(member.Cluster, member.Credentials)
+	credentials, err := member.Credentials.RunPlugin(ctx, member.Cluster)
+	if err != nil {
+		return err
+	}
+	session, err := discovery.Connect(member.Cluster, credentials)
 	if err != nil {
 		return err
 	}

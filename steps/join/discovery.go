@@ -88,7 +88,7 @@ func (s *Steps) planDiscovery(ctx context.Context) (resource.Plan, error) {
 	case !member.Identity.Kubeconfig.Uses(member.Cluster, pem):
 		// Kubelet's own kubeconfig is lost, or the cluster has moved.
 		user := api.AuthInfo{ClientCertificate: pem, ClientKey: pem}
-		err = addForKubelet(&plan, s.Paths.Kubeconfig, member.Cluster, "default-auth", user)
+		err = addForKubelet(&plan, s.Paths.Kubeconfig, entryOf(member.Cluster), "default-auth", user)
 	}
 	return plan, err
 }
@@ -99,10 +99,10 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 		!s.Config.Cluster.CA.IsSet() {
 		plan.Warn("with no CA hash, anyone who has the token can pose as the cluster")
 	}
-	given := member.Credentials
-	err := addForKubelet(plan, s.Paths.BootstrapKubeconfig, member.Cluster, "tls-bootstrap-token-user", api.AuthInfo{
-		Token: given.Token.Reveal(), ClientCertificateData: given.Cert, ClientKeyData: []byte(given.Key.Reveal()),
-	})
+	var user api.AuthInfo
+	cluster := entryOf(member.Cluster)
+	user, cluster.Extensions = member.Credentials.ForKubelet()
+	err := addForKubelet(plan, s.Paths.BootstrapKubeconfig, cluster, "tls-bootstrap-token-user", user)
 
 	remove := func(path string) {
 		if s.Host.Exists(path) {
@@ -121,9 +121,12 @@ func (s *Steps) addBootstrap(plan *resource.Plan, member facts.Membership) error
 	return err
 }
 
+func entryOf(cluster discovery.Cluster) api.Cluster {
+	return api.Cluster{Server: cluster.Server, CertificateAuthorityData: []byte(cluster.CA)}
+}
+
 // addForKubelet hands kubelet a kubeconfig, which is its own from then on.
-func addForKubelet(plan *resource.Plan, path string, at discovery.Cluster, name string, user api.AuthInfo) error {
-	cluster := api.Cluster{Server: at.Server, CertificateAuthorityData: []byte(at.CA)}
+func addForKubelet(plan *resource.Plan, path string, cluster api.Cluster, name string, user api.AuthInfo) error {
 	file, err := step.KubeconfigFile(path, "kubernetes", name, cluster, user)
 	file.Content = append([]byte(host.Banner), file.Content...)
 	file.HandOver, file.NamesServer, file.Restarts = true, true, []string{step.KubeletService}

@@ -32,6 +32,9 @@ func (s *Steps) planIdentity(_ context.Context) (resource.Plan, error) {
 		// It holds a copy of the old certificate.
 		plan.Add(resource.File{Path: path, Absent: true, Amends: true})
 	}
+	if path := s.Host.KubeadmKubeconfig(); s.isOwnKubeconfig(path) {
+		plan.Add(resource.File{Path: path, Absent: true, Amends: true})
+	}
 	return plan, nil
 }
 

@@ -64,7 +64,11 @@ func (s *Steps) podKubeconfig(ctx context.Context, credentials []byte) (resource
 	if err != nil {
 		return resource.File{}, err
 	}
-	var user clientcmdapi.AuthInfo
+	cluster := clientcmdapi.Cluster{Server: found.Server, CertificateAuthorityData: found.CA}
+	return step.KubeconfigFile(s.Paths.PodKubeconfig, "default", "default", cluster, embeddedUser(credentials))
+}
+
+func embeddedUser(credentials []byte) (user clientcmdapi.AuthInfo) {
 	for block, rest := pem.Decode(credentials); block != nil; block, rest = pem.Decode(rest) {
 		switch {
 		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
@@ -73,6 +77,5 @@ func (s *Steps) podKubeconfig(ctx context.Context, credentials []byte) (resource
 			user.ClientCertificateData = append(user.ClientCertificateData, pem.EncodeToMemory(block)...)
 		}
 	}
-	cluster := clientcmdapi.Cluster{Server: found.Server, CertificateAuthorityData: found.CA}
-	return step.KubeconfigFile(s.Paths.PodKubeconfig, "default", "default", cluster, user)
+	return user
 }

@@ -15,6 +15,7 @@ type Facts interface {
 	BootstrapRefusal(context.Context) error
 	ClientCredentials(context.Context) (facts.ClientCredentials, error)
 	Cloud(context.Context) (metadata.Cloud, error)
+	CloudSetting(ctx context.Context, key string) (string, error)
 	Cluster(context.Context) (facts.Cluster, error)
 	Membership(context.Context) (facts.Membership, error)
 	Node(context.Context) (facts.Node, error)

@@ -17,7 +17,6 @@ import (
 // The subtests share a node, which kubeadm joins first.
 func TestANodeThatKubeadmJoined(t *testing.T) {
 	t.Parallel()
-	const kubeadmKubeconfig = "/etc/kubernetes/kubelet.conf"
 	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
 	j.WriteFile(t, "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=77\n")
 	j.Boot(t)

@@ -32,7 +32,8 @@ var (
 	configLanguages = []string{"yaml", "yml", "json", "mime"}
 	// otherLanguages also name the kinds of file in examples.
 	otherLanguages = []string{
-		"", "text", "console", "sh", "powershell", "ps1", "go", "hcl", "bicep", "toml", "ini", "mermaid", "diff",
+		"", "text", "console", "sh", "powershell", "ps1", "go", "hcl", "tf", "bicep", "toml",
+		"ini", "mermaid", "diff",
 	}
 )
 

@@ -18,6 +18,9 @@ const TokenPrefix = "standin-token."
 type Identity struct {
 	ClientID   string
 	ResourceID string
+	// Entra, if set, signs the identity's tokens, which then name ObjectID and Tenant. No vault takes those.
+	Entra            *Entra
+	ObjectID, Tenant string
 }
 
 // SystemIdentity returns a made-up system-assigned identity.
@@ -74,8 +77,12 @@ func (m *IMDS) token(query url.Values) answer {
 	const lifetime = 86399
 	now := time.Now().Unix()
 	issued := claims{Audience: resource, ClientID: matches[0].ClientID, Expires: now + lifetime}
+	token := TokenPrefix + base64.RawURLEncoding.EncodeToString(mustJSON(issued))
+	if entra := matches[0].Entra; entra != nil {
+		token = entra.sign(matches[0], resource, now, issued.Expires)
+	}
 	return jsonAnswer(http.StatusOK, object{
-		"access_token": TokenPrefix + base64.RawURLEncoding.EncodeToString(mustJSON(issued)),
+		"access_token": token,
 		"client_id":    issued.ClientID,
 		"expires_in":   strconv.Itoa(lifetime),
 		"expires_on":   strconv.FormatInt(issued.Expires, 10),

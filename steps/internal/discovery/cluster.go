@@ -20,6 +20,9 @@ type Cluster struct {
 	CA string `json:"ca"`
 }
 
+// Named is a cluster that the config states.
+func Named(server, ca string) Cluster { return Cluster{Server: server, CA: mergeBundles(ca)} }
+
 // certificates is empty for a bundle that cannot be read.
 func certificates(bundle string) []*x509.Certificate {
 	certs, _ := certutil.ParseCertsPEM([]byte(bundle))

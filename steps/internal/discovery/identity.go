@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"azure-node-agent/agent/secret"
@@ -44,6 +45,22 @@ func (i Identity) Check(nodeName string, now time.Time) error {
 func (i Identity) IsFor(nodeName string) bool {
 	cert := i.certificate()
 	return cert != nil && cert.Subject.CommonName == nodeUserPrefix+nodeName
+}
+
+// Holds reports whether the PEM starts with this very certificate.
+func (i Identity) Holds(chain []byte) bool {
+	certs := certificates(string(chain))
+	return len(certs) > 0 && certs[0].Equal(i.certificate())
+}
+
+// NodeName returns the node that the credentials' certificate is for, or "".
+func (c Credentials) NodeName() string {
+	if certs := certificates(string(c.Cert)); len(certs) > 0 {
+		if name, isNode := strings.CutPrefix(certs[0].Subject.CommonName, nodeUserPrefix); isNode {
+			return name
+		}
+	}
+	return ""
 }
 
 // IsFrom reports whether the certificate belongs to the cluster. A cluster may sign its clients

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd/api"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
@@ -22,6 +24,24 @@ type Credentials struct {
 	Token secret.Text
 	Cert  []byte
 	Key   secret.Text
+	// Claims are set if the token is a managed identity's.
+	Claims *Claims
+	// Plugin, if set, is where the token or the certificate comes from. Kubelet runs it too.
+	Plugin       *api.ExecConfig
+	pluginConfig []byte
+}
+
+// ForKubelet returns the user of a bootstrap kubeconfig, and what its cluster holds for a plugin.
+func (c Credentials) ForKubelet() (user api.AuthInfo, extensions map[string]runtime.Object) {
+	if c.Plugin == nil {
+		return api.AuthInfo{
+			Token: c.Token.Reveal(), ClientCertificateData: c.Cert, ClientKeyData: []byte(c.Key.Reveal()),
+		}, nil
+	}
+	if c.pluginConfig != nil {
+		extensions = map[string]runtime.Object{pluginExtension: &runtime.Unknown{Raw: c.pluginConfig}}
+	}
+	return api.AuthInfo{Exec: c.Plugin}, extensions
 }
 
 // Kubeconfig is the one cluster and user that a kubeconfig selects.
@@ -124,10 +144,27 @@ func (k Kubeconfig) Credentials() (Credentials, error) {
 		return Credentials{}, errors.New("its user has a client certificate or a key, but not both")
 	case len(cert) > 0 || !found.Token.IsEmpty():
 		return found, nil
-	case k.user.Exec != nil || k.user.AuthProvider != nil:
-		return Credentials{}, errors.New("its user has only an exec or auth-provider plugin, which the agent does not run")
+	case k.user.Exec != nil:
+		return k.plugin()
+	case k.user.AuthProvider != nil:
+		return Credentials{}, errors.New("its user has only an auth-provider, which kubelet cannot use")
 	}
 	return Credentials{}, errors.New("it has no credentials")
+}
+
+func (k Kubeconfig) plugin() (Credentials, error) {
+	found := Credentials{Plugin: &api.ExecConfig{}}
+	err := clientcmdv1.Convert_v1_ExecConfig_To_api_ExecConfig(k.user.Exec, found.Plugin, nil)
+	if err = cmp.Or(err, checkPlugin(found.Plugin)); err != nil {
+		return Credentials{}, err
+	}
+	found.Plugin.InteractiveMode = api.NeverExecInteractiveMode
+	for _, extension := range k.cluster.Extensions {
+		if extension.Name == pluginExtension {
+			found.pluginConfig = extension.Extension.Raw
+		}
+	}
+	return found, nil
 }
 
 func (k Kubeconfig) inlineOrFile(inline []byte, path string) ([]byte, error) {

@@ -9,7 +9,7 @@ import (
 type Record struct {
 	// Source is the endpoint or the file that was asked.
 	Source string `json:"source"`
-	// FileDigest is the Digest of the cluster in that file.
+	// FileDigest is the Digest of the cluster in that file, or in the config.
 	FileDigest string `json:"fileDigest,omitempty"`
 	Cluster
 	KubeletConfig json.RawMessage `json:"kubeletConfig,omitempty"`

@@ -22,7 +22,9 @@ const kubeletConfigPath = "/api/v1/namespaces/kube-system/configmaps/kubelet-con
 // Session asks a verified cluster what a join needs to know. It changes nothing there, and its
 // methods may be called concurrently.
 type Session struct {
-	client *kubeapi.Client
+	client      *kubeapi.Client
+	cluster     Cluster
+	credentials Credentials
 	// user names the credentials in errors.
 	user string
 }
@@ -41,8 +43,10 @@ func Connect(cluster Cluster, credentials Credentials) (*Session, error) {
 	user := "the discovery file's user"
 	if id, _, _ := strings.Cut(token, "."); bootstraputil.IsValidBootstrapToken(token) {
 		user = "TLS bootstrap token " + id
+	} else if credentials.Claims != nil {
+		user = "managed identity " + credentials.Claims.ObjectID
 	}
-	return &Session{client: client, user: user}, nil
+	return &Session{client: client, cluster: cluster, credentials: credentials, user: user}, nil
 }
 
 // Close drops the connections.
@@ -76,12 +80,16 @@ func (s *Session) CheckBootstrap(ctx context.Context) error {
 		&review)
 	switch {
 	case kubeapi.IsUnauthorized(err):
-		return s.Rejected()
+		return s.Rejected(ctx)
 	case kubeapi.IsDown(err):
 		return err
 	case err == nil && review.Status.Allowed != nil && !*review.Status.Allowed:
+		remedy := "bind one of its groups to the ClusterRole system:node-bootstrapper"
+		if s.credentials.Claims != nil {
+			remedy = "apply what `agent manifests` prints for this config"
+		}
 		return fault.New(fault.APIServerAuth, "%s may not ask %s for a certificate", s.user, s.client.Server()).
-			Fix("bind one of its groups to the ClusterRole system:node-bootstrapper")
+			Fix("%s", remedy)
 	}
 	// Any other failure says nothing about the credentials. It may be a webhook that lacks a node to run on.
 	return nil
@@ -89,10 +97,17 @@ func (s *Session) CheckBootstrap(ctx context.Context) error {
 
 // Rejected is the error for bootstrap credentials that the server does not know. It may pass: the
 // token's source can be given a new one.
-func (s *Session) Rejected() error {
+func (s *Session) Rejected(ctx context.Context) error {
+	if s.credentials.Claims != nil {
+		return s.rejectedIdentity(ctx)
+	}
+	remedy := fixToken + "; the API server needs --enable-bootstrap-token-auth"
+	if plugin := s.credentials.Plugin; plugin != nil {
+		remedy = "check that the API server has an authenticator for what " + plugin.Command + " gives"
+	}
 	return kubeapi.Transient(fault.New(fault.APIServerAuth,
 		"the API server at %s rejects %s: it is unknown or has expired", s.client.Server(), s.user).
-		Fix(fixToken + "; the API server needs --enable-bootstrap-token-auth"))
+		Fix("%s", remedy))
 }
 
 // CheckName refuses the name of a Ready node, unless that node is this VM before a reimage.

@@ -1,0 +1,74 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
+	"azure-node-agent/test/standin"
+)
+
+const kubeadmKubeconfig = "/etc/kubernetes/kubelet.conf"
+
+// clusterApplication is the client ID in the audience of examples/join-managed-identity.yaml.
+const clusterApplication = "11111111-1111-1111-1111-111111111111"
+
+// identityJoiner is a booted node with that example as its config, in a cluster of its own that admits its identity.
+type identityJoiner struct {
+	joiner
+	entra    *standin.Entra
+	identity standin.Identity
+}
+
+func newIdentityJoiner(t *testing.T, options lab.NodeOptions) *identityJoiner {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "authentication.yaml")
+	must.Do(os.WriteFile(file, []byte("{apiVersion: apiserver.config.k8s.io/v1beta1, kind: AuthenticationConfiguration}"),
+		0o600))
+	j := &identityJoiner{entra: must.Value(standin.NewEntra(lab.HostIP))}
+	j.cluster = lab.NewClusterWith(t, "--authentication-config="+file)
+	listener := j.cluster.Listen(t, lab.HostIP+":0")
+	go func() { _ = http.Serve(j.entra.Listener(listener), j.entra) }()
+
+	j.identity = standin.UserIdentity("pool1", "55555555-5555-5555-5555-555555555555")
+	j.identity.Entra, j.identity.Tenant = j.entra, "aaaaaaaa-3333-3333-3333-333333333333"
+	j.identity.ObjectID = "bbbbbbbb-6666-6666-6666-666666666666"
+	// Every token starts so, with the same header.
+	j.secret = "eyJhbGciOiJSUzI1NiIsImtpZCI6IjEi"
+	j.Node = j.cluster.NewAgentNode(t, options)
+	j.IMDS.SetIdentities(j.identity)
+	j.WriteFile(t, lab.ConfigDir+"/config.yaml", workerExample(t, "join-managed-identity.yaml"))
+	j.WriteFile(t, lab.ConfigDir+"/ca.crt", j.cluster.CA)
+	j.Boot(t)
+
+	// The server checks the real issuers' names, and fetches their keys from the stand-in.
+	issuer := regexp.MustCompile(`(?m)^      url: https://[^/]+(/.*?)/?$`)
+	redirected := fmt.Sprintf("$0\n      discoveryURL: https://%s${1}/.well-known/openid-configuration\n"+
+		"      certificateAuthority: %q", listener.Addr(), j.entra.CAPEM())
+	printed := j.manifests(t, "--authentication")
+	must.Do(os.WriteFile(file+".new", []byte(issuer.ReplaceAllString(printed, redirected)), 0o600))
+	must.Do(os.Rename(file+".new", file))
+	j.cluster.Apply(t, j.manifests(t))
+	lab.Eventually(t, "the API server to load its authenticators", func() error {
+		return errUnless(strings.Contains(j.cluster.Kubectl(t, "get", "--raw=/metrics"),
+			"apiserver_authentication_config_controller_automatic_reload_last_timestamp_seconds"))
+	})
+	return j
+}
+
+// manifests is given the IDs in upper case, as the portal may show them, and those of another pool too.
+func (j *identityJoiner) manifests(t *testing.T, flags ...string) string {
+	t.Helper()
+	return j.Run(t, append([]string{
+		"agent", "manifests", "--tenant", strings.ToUpper(j.identity.Tenant),
+		"--object-id", strings.ToUpper(j.identity.ObjectID), "--object-id", "99999999-9999-9999-9999-999999999999",
+	}, flags...)...)
+}
