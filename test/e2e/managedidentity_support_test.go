@@ -31,8 +31,8 @@ type identityJoiner struct {
 func newIdentityJoiner(t *testing.T, options lab.NodeOptions) *identityJoiner {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "authentication.yaml")
-	must.Do(os.WriteFile(file, []byte("{apiVersion: apiserver.config.k8s.io/v1beta1, kind: AuthenticationConfiguration}"),
-		0o600))
+	const nobody = "apiVersion: apiserver.config.k8s.io/v1beta1\nkind: AuthenticationConfiguration\n"
+	must.Do(os.WriteFile(file, []byte(nobody), 0o600))
 	j := &identityJoiner{entra: must.Value(standin.NewEntra(lab.HostIP))}
 	j.cluster = lab.NewClusterWith(t, "--authentication-config="+file)
 	listener := j.cluster.Listen(t, lab.HostIP+":0")
