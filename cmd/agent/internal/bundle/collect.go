@@ -17,6 +17,9 @@ import (
 // partTimeout keeps a service that is down from holding up the bundle that would show it.
 const partTimeout = 20 * time.Second
 
+// faultyPlanTimeout is the dry run's time once doctor has found a fault, which it would only wait for.
+const faultyPlanTimeout = 2 * time.Second
+
 // Collect returns a tar.gz. It copies no file of the node's: each part is printed afresh.
 func Collect(ctx context.Context, node inspect.Examined, version any) ([]byte, error) {
 	b, view := &bundle{parts: map[string][]byte{}}, node.Engine.Host.View()
@@ -33,25 +36,33 @@ func Collect(ctx context.Context, node inspect.Examined, version any) ([]byte, e
 		checkup := node.Checkup(ctx)
 		b.addJSON("doctor.json", checkup, nil)
 		b.add("doctor.txt", display.Checkup(checkup), nil)
+		timeout := partTimeout
+		if checkup.Result == report.ResultFailed {
+			timeout = faultyPlanTimeout
+		}
+		b.addPlan(ctx, node, timeout)
 	})
 	group.Go(func() {
 		last, err := report.Last(view)
 		b.addJSON("report.json", last, err)
 		b.addJSON("status.json", inspect.StatusOf(ctx, node.Engine, last), nil)
 	})
-	group.Go(func() {
-		plan, err := node.Plan(ctx)
-		b.addJSON("plan.json", plan, err)
-		var config []byte
-		if err == nil {
-			config, err = node.Config.View().YAML()
-		}
-		b.add("config.yaml", config, err)
-	})
 	group.Go(func() { b.addUnits(ctx, view) })
 	b.addJSON("version.json", version, nil)
 	group.Wait()
 	return b.archive()
+}
+
+func (b *bundle) addPlan(ctx context.Context, node inspect.Examined, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	plan, err := node.Plan(ctx)
+	b.addJSON("plan.json", plan, err)
+	var config []byte
+	if err == nil {
+		config, err = node.Config.View().YAML()
+	}
+	b.add("config.yaml", config, err)
 }
 
 func (b *bundle) addUnits(ctx context.Context, node host.View) {
