@@ -26,8 +26,9 @@ const (
 	// overdueAfter is counted from the end of a pod's grace period.
 	overdueAfter = 20 * time.Second
 
-	ending  = "ending"
-	overdue = "its grace period is over; kubelet or a finalizer holds it"
+	ending = "ending"
+	// Overdue is the Why of a pod that should have ended by now.
+	Overdue = "its grace period is over; kubelet or a finalizer holds it"
 )
 
 // DrainProgress is how far a drain has come. Pods are named as namespace/name.
@@ -44,7 +45,7 @@ type HeldPod struct {
 
 // IsStuck reports whether pods remain, and none of them because of a disruption budget or a grace period.
 func (p DrainProgress) IsStuck() bool {
-	return len(p.Remaining) > 0 && !slices.ContainsFunc(p.Remaining, func(pod HeldPod) bool { return pod.Why != overdue })
+	return len(p.Remaining) > 0 && !slices.ContainsFunc(p.Remaining, func(pod HeldPod) bool { return pod.Why != Overdue })
 }
 
 func (p DrainProgress) String() string {
@@ -183,7 +184,7 @@ func (d *drain) progress() DrainProgress {
 		case p.gone:
 			progress.Gone = append(progress.Gone, p.String())
 		case p.DeletionTimestamp != nil && time.Since(p.DeletionTimestamp.Time) > overdueAfter:
-			progress.Remaining = append(progress.Remaining, HeldPod{Pod: p.String(), Why: overdue})
+			progress.Remaining = append(progress.Remaining, HeldPod{Pod: p.String(), Why: Overdue})
 		default:
 			progress.Remaining = append(progress.Remaining, HeldPod{Pod: p.String(), Why: p.why})
 		}

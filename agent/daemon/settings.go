@@ -3,12 +3,12 @@ package daemon
 import (
 	"context"
 	"errors"
-	"os"
 	"reflect"
 	"sync"
 	"time"
 
-	"azure-node-agent/agent/cluster"
+	"github.com/sirupsen/logrus"
+
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/daemon/health"
 	"azure-node-agent/agent/daemon/maintenance"
@@ -47,6 +47,7 @@ func (d *daemon) followSettings(ctx context.Context) {
 	)
 	defer events.end()
 	defer probes.end()
+	onAzure := metadata.OnAzure(node.Files.ReadFile)
 	markProvisioned := sync.OnceFunc(func() { close(provisioned) })
 	for ctx.Err() == nil {
 		changes.watch(store.Paths(node.Layout))
@@ -55,11 +56,12 @@ func (d *daemon) followSettings(ctx context.Context) {
 			if record.InEffect() != nil {
 				markProvisioned()
 			}
+			record.Source.Request = record.Source.Request.ForDaemon(d.Configs, d.IMDSFile)
 			revision := record.Current()
 			if revision == nil {
 				revision = d.firstRevision(ctx, record.Source, &first)
 			}
-			events.runWith(ctx, d.eventSettings(revision, record.Source), d.followEvents)
+			events.runWith(ctx, eventSettingsOf(revision, record.Source, onAzure), d.followEvents)
 			probes.runWith(ctx, revision.Health.Listen, func(ctx context.Context, address string) {
 				d.serveHealth(ctx, address, provisioned)
 			})
@@ -80,7 +82,6 @@ func (d *daemon) firstRevision(ctx context.Context, source store.Source, known *
 	} else if source.Revision != known.Name {
 		ctx, cancel := context.WithTimeout(ctx, firstLoadTimeout)
 		defer cancel()
-		source.Request = source.Request.ForDaemon(d.Configs, d.IMDSFile)
 		if graph, err := d.Engine.Load(ctx, d.Engine.Host.View(), source); err == nil {
 			*known = graph.Revision
 		}
@@ -95,22 +96,20 @@ type eventSettings struct {
 	config           config.Maintenance
 }
 
-func (d *daemon) eventSettings(revision *store.Revision, source store.Source) eventSettings {
+func eventSettingsOf(revision *store.Revision, source store.Source, onAzure bool) eventSettings {
 	switch imds := revision.IMDS; {
 	// Without a config, as after an upgrade or in a reset, nothing says that IMDS may be asked.
 	case revision.Config == "" || source.Lost != "":
 		return eventSettings{}
-	case revision.Maintenance.Disabled || imds.Disabled || d.IMDSFile != "" || source.Request.IMDSFile != "",
-		imds.Endpoint == "" && !metadata.OnAzure(os.ReadFile):
+	case revision.Maintenance.Disabled || imds.Disabled || source.Request.IMDSFile != "" || imds.Endpoint == "" && !onAzure:
 		return eventSettings{withdraw: true}
 	}
 	return eventSettings{follow: true, endpoint: revision.IMDS.Endpoint, config: revision.Maintenance}
 }
 
 func (d *daemon) followEvents(ctx context.Context, settings eventSettings) {
-	options := maintenance.Options{Config: settings.config, Log: d.Engine.Log, Connect: func() (cluster.Self, error) {
-		return steps.Self(d.Engine.Host.View(), d.Engine.Log)
-	}}
+	connect := func(log logrus.FieldLogger) (maintenance.Node, error) { return steps.Self(d.Engine.Host.View(), log) }
+	options := maintenance.Options{Config: settings.config, Log: d.Engine.Log, Connect: connect}
 	var err error
 	switch {
 	case settings.withdraw:

@@ -17,7 +17,10 @@ const (
 	daemonSection = "daemon"
 	repairs       = 200
 	fileEvents    = 10000
-	idleTime      = 20 * time.Second
+	// Go collects garbage at least every two minutes, so this sees the heap at its fullest.
+	idleTime = 130 * time.Second
+	// The Application Health extension's default.
+	probeEvery = 5 * time.Second
 	// The daemon hands memory back a second after its last work.
 	restTime = 3 * time.Second
 )
@@ -56,7 +59,7 @@ type footprint struct {
 func measureDaemon(t lab.TB, cluster *lab.Cluster) {
 	node := cluster.NewWorker(t, lab.NodeOptions{Daemon: true})
 	node.WriteFile(t, lab.ConfigDir+"/config.d/60-daemon.yaml",
-		"daemon: {repairDrift: true, metricsFile: /run/agent.prom}")
+		"daemon: {repairDrift: true, metricsFile: /run/agent.prom}\n"+lab.HealthLayer)
 	node.Boot(t)
 	defer node.Stop(t)
 	node.Run(t, "agent", "status", "--wait")
@@ -66,10 +69,18 @@ func measureDaemon(t lab.TB, cluster *lab.Cluster) {
 		return readFootprint(t, node, pid)
 	}
 
-	rested, idleSince := atRest(), time.Now()
-	time.Sleep(idleTime)
-	idle := readFootprint(t, node, pid)
-	share := 100 * (idle.cpu - rested.cpu).Seconds() / time.Since(idleSince).Seconds()
+	rested, idleSince, asked := atRest(), time.Now(), len(node.IMDS.Requests())
+	idle, peakMiB := rested, rested.residentMiB
+	for time.Since(idleSince) < idleTime {
+		time.Sleep(probeEvery)
+		if answer := cluster.Probe(node.IP); answer != lab.Healthy {
+			t.Fatalf("bench: /healthz: %s", answer)
+		}
+		idle = readFootprint(t, node, pid)
+		peakMiB = max(peakMiB, idle.residentMiB)
+	}
+	idleFor, asked := time.Since(idleSince).Seconds(), len(node.IMDS.Requests())-asked
+	share := 100 * (idle.cpu - rested.cpu).Seconds() / idleFor
 	latencies := numbers(t, node.Run(t, "bash", "-c", timeRepairs, "-", strconv.Itoa(repairs)))
 	slices.Sort(latencies)
 	before := atRest()
@@ -80,8 +91,8 @@ func measureDaemon(t lab.TB, cluster *lab.Cluster) {
 	fmt.Printf("\nThe daemon on a lab node, at a load average of %.5s\n", load)
 	fmt.Printf("Repair of a truncated azure.json, %d times: p50 %.0f ms, p99 %.0f ms (target 250), slowest %.0f ms.\n",
 		repairs, median(latencies)/1000, latencies[repairs*99/100-1]/1000, slices.Max(latencies)/1000)
-	fmt.Printf("Idle for %s: %.1f MiB resident (target 30), %.4f%% of a core (target 0.1).\n",
-		idleTime, idle.residentMiB, share)
+	fmt.Printf("Idle for %.0f s, with %d polls of IMDS and a probe every %s: ", idleFor, asked, probeEvery)
+	fmt.Printf("at most %.1f MiB resident (target 35), %.3f%% of a core (target 0.5).\n", peakMiB, share)
 	fmt.Printf("Over %d file events: %.1f to %.1f MiB, %.0f to %.0f threads, %.0f to %.0f descriptors.\n", fileEvents,
 		before.residentMiB, after.residentMiB, before.threads, after.threads, before.descriptors, after.descriptors)
 }

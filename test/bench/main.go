@@ -51,10 +51,15 @@ func main() {
 		if slices.Contains(strings.Split(*only, ","), daemonSection) {
 			measureDaemon(t, cluster)
 		}
+		if slices.Contains(strings.Split(*only, ","), maintenanceSection) {
+			measureMaintenance(t, cluster)
+		}
 	})
 }
 
-func sections() []string { return append(names(contenders), powerOnSection, daemonSection) }
+func sections() []string {
+	return append(names(contenders), powerOnSection, daemonSection, maintenanceSection)
+}
 
 func names(list []contender) (all []string) {
 	for _, c := range list {

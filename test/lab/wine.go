@@ -14,6 +14,8 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+
+	"azure-node-agent/test/standin"
 )
 
 //go:embed scripts/wine.sh
@@ -31,7 +33,7 @@ const (
 	wineLoader = "/usr/lib/wine/wine64"
 )
 
-// Windows is a Wine with its own drive, registry and services, and no network but loopback.
+// Windows is a Wine with its own drive, registry and services. It has no network but loopback, unless it Joins one.
 type Windows struct {
 	ns     netns
 	server *daemon
@@ -98,6 +100,18 @@ func NewWindows(t TB) *Windows {
 	// The first program starts the services, which would hold its pipes open for good.
 	must(t, ns.do(w.command(context.Background(), "cmd", "/c", "exit").Run), "boot Wine")
 	return w
+}
+
+// Join puts it on a lab's network. The stand-in that it returns answers it at IMDSEndpoint, as the VM of that name.
+func (w *Windows) Join(t TB, n *Network, name string) (ip string, imds *standin.IMDS) {
+	t.Helper()
+	ip, link := fmt.Sprint("192.0.2.", 9+n.nodes.Add(1)), fmt.Sprint("veth", n.links.Add(1))
+	must(t, n.ns.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", link, w.ns.path()),
+		"link set "+link+" master lab up"), "connect Wine")
+	must(t, w.ns.ip("address add "+ip+"/24 dev eth0", "link set eth0 up"), "connect Wine")
+	imds = standin.NewIMDS(standin.NewVM(name, ip))
+	n.imds.Store(ip, imds)
+	return ip, imds
 }
 
 func (w *Windows) root() string { return fmt.Sprintf("/proc/%d/root", w.server.cmd.Process.Pid) }

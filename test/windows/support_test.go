@@ -46,7 +46,9 @@ func goForWindows(t *testing.T, args ...string) {
 // node is a Windows image with the agent, and stand-ins for kubelet and containerd.
 type node struct{ *lab.Windows }
 
-func newNode(t *testing.T) node {
+func newNode(t *testing.T) node { return newNodeOf(t, lab.NewAuthority(t)) }
+
+func newNodeOf(t *testing.T, authority lab.Authority) node {
 	n, built := node{lab.NewWindows(t)}, t.TempDir()
 	goForWindows(t, "build", "-ldflags=-s -w", "-o", built, "azure-node-agent/cmd/agent", "./standin")
 	for path, program := range map[string]string{
@@ -62,7 +64,6 @@ func newNode(t *testing.T) node {
 	n.SetMachineID(t, strings.Repeat("1", 32))
 	n.Run(t, "sc", "create", "containerd", "binPath=", `C:\tools\containerd.exe`)
 
-	authority := lab.NewAuthority(t)
 	client := authority.NodeCertificate(t, "win1")
 	vm := standin.NewVM("win1", "10.240.0.4")
 	for name, content := range map[string]string{

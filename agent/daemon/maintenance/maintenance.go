@@ -12,7 +12,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"azure-node-agent/agent/cluster"
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/retry"
 	"azure-node-agent/metadata"
@@ -23,7 +22,7 @@ type Options struct {
 	Config config.Maintenance
 	IMDS   *metadata.Client
 	// Connect is called for each piece of work, because kubelet rotates its credentials.
-	Connect func() (cluster.Self, error)
+	Connect func(logrus.FieldLogger) (Node, error)
 	Log     logrus.FieldLogger
 }
 
@@ -92,8 +91,9 @@ func askName(ctx context.Context, options Options) (string, error) {
 func (l *loop) note(listed []metadata.ScheduledEvent) {
 	events := slices.DeleteFunc(listed, func(e metadata.ScheduledEvent) bool { return !e.Names(l.policy.vm) })
 	for _, event := range events {
-		if !slices.ContainsFunc(l.events, func(old metadata.ScheduledEvent) bool { return describe(old) == describe(event) }) {
-			l.Log.Infof("maintenance: %s", describe(event))
+		text := describe(event)
+		if !slices.ContainsFunc(l.events, func(old metadata.ScheduledEvent) bool { return describe(old) == text }) {
+			l.Log.Infof("maintenance: %s", text)
 		}
 	}
 	for _, old := range l.events {

@@ -24,6 +24,16 @@ const (
 	recheck = 10 * time.Minute
 )
 
+// Node is what the loop needs of cluster.Self.
+type Node interface {
+	Drain(ctx context.Context, purpose cluster.Purpose, show func(cluster.DrainProgress)) error
+	Uncordon(ctx context.Context, purposes ...cluster.Purpose) (cluster.Cordon, error)
+	ShowVMEvents(ctx context.Context, description string) error
+	HideVMEvents(ctx context.Context) error
+	WarnOnce(ctx context.Context, subject, reason, message string) error
+	Close()
+}
+
 // drain empties the node for the events with these IDs, and tells the loop how that goes.
 func (l *loop) drain(ctx context.Context, ids string) {
 	schedule := retry.Schedule{First: pollEvery, Longest: 5 * time.Second,
@@ -31,8 +41,7 @@ func (l *loop) drain(ctx context.Context, ids string) {
 	started := time.Now()
 	_ = retry.Do(ctx, schedule, func(ctx context.Context) error {
 		var progress cluster.DrainProgress
-		err := l.asKubelet(ctx, drainRound, func(ctx context.Context, self cluster.Self) error {
-			self.Log = l.Log
+		err := l.asKubelet(ctx, drainRound, func(ctx context.Context, self Node) error {
 			return self.Drain(ctx, cluster.ForMaintenance, func(now cluster.DrainProgress) {
 				progress = now
 				l.Log.Infof("maintenance: cordoned; %s", now)
@@ -44,7 +53,7 @@ func (l *loop) drain(ctx context.Context, ids string) {
 			return nil
 		}
 		if len(progress.Remaining) > 0 {
-			_ = l.asKubelet(ctx, attemptTimeout, func(ctx context.Context, self cluster.Self) error {
+			_ = l.asKubelet(ctx, attemptTimeout, func(ctx context.Context, self Node) error {
 				return self.WarnOnce(ctx, ids, "DrainHeldUp", "The drain for maintenance is held up: "+progress.String())
 			})
 		}
@@ -66,14 +75,14 @@ func (l *loop) keepUncordoned(ctx context.Context) {
 	l.keep(ctx, "cannot tell whether a cordon for maintenance is left", uncordon)
 }
 
-func uncordon(ctx context.Context, self cluster.Self) error {
+func uncordon(ctx context.Context, self Node) error {
 	_, err := self.Uncordon(ctx, cluster.ForMaintenance)
 	return err
 }
 
 // keepShown gives the Node its condition, and an Event for each event.
 func (l *loop) keepShown(ctx context.Context, events []metadata.ScheduledEvent) {
-	l.keep(ctx, "cannot show Scheduled Events on the Node", func(ctx context.Context, self cluster.Self) error {
+	l.keep(ctx, "cannot show Scheduled Events on the Node", func(ctx context.Context, self Node) error {
 		err := self.ShowVMEvents(ctx, describeAll(events))
 		for _, event := range events {
 			if err == nil {
@@ -87,7 +96,7 @@ func (l *loop) keepShown(ctx context.Context, events []metadata.ScheduledEvent) 
 // Withdraw takes back the cordon and the condition, for a daemon that no longer follows Scheduled Events.
 func Withdraw(ctx context.Context, options Options) {
 	options.achieve(ctx, "cannot tell whether the Node has marks of maintenance left",
-		func(ctx context.Context, self cluster.Self) error {
+		func(ctx context.Context, self Node) error {
 			if err := uncordon(ctx, self); err != nil {
 				return err
 			}
@@ -95,7 +104,7 @@ func Withdraw(ctx context.Context, options Options) {
 		})
 }
 
-type nodeWork func(context.Context, cluster.Self) error
+type nodeWork func(context.Context, Node) error
 
 // keep is achieve, again and again until the context ends.
 func (o Options) keep(ctx context.Context, failure string, work nodeWork) {
@@ -123,12 +132,11 @@ func (o Options) achieve(ctx context.Context, failure string, work nodeWork) {
 var quiet = &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
 
 func (o Options) asKubelet(ctx context.Context, timeout time.Duration, work nodeWork) error {
-	self, err := o.Connect()
+	self, err := o.Connect(quiet)
 	if err != nil {
 		return err
 	}
 	defer self.Close()
-	self.Log = quiet
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return work(ctx, self)
