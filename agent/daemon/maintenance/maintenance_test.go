@@ -191,7 +191,13 @@ func TestTroubleDelaysNothingElse(t *testing.T) {
 			}
 			w.imds.ClearFaults()
 			time.Sleep(20 * time.Second)
-			w.want(id, "cordoned approved")
+			// A fault with a body has answered the approval with 200.
+			if fault.Body == "" {
+				w.want(id, "cordoned approved")
+			}
+			if w.end(id); w.node().cordoned {
+				w.Error("the cordon outlasts the event")
+			}
 		})
 	}
 	inWorld(t, "an IMDS without the service", func(w *world) {

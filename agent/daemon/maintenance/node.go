@@ -52,7 +52,7 @@ func (l *loop) drain(ctx context.Context, ids string) {
 		case <-ctx.Done():
 			return nil
 		}
-		if len(progress.Remaining) > 0 {
+		if err != nil && len(progress.Remaining) > 0 {
 			_ = l.asKubelet(ctx, attemptTimeout, func(ctx context.Context, self Node) error {
 				return self.WarnOnce(ctx, ids, "DrainHeldUp", "The drain for maintenance is held up: "+progress.String())
 			})
