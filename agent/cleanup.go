@@ -13,7 +13,7 @@ import (
 const stepCleanUp = "clean-up"
 
 // cleanUp follows a whole run with what no step answers for: the files of steps that no longer exist,
-// restarts owed to services that no step names, and dropped sysctls. It is reported only if it acts.
+// restarts owed to services that no step names, dropped sysctls and the firewall. It is reported only if it acts.
 func (r *run) cleanUp(ctx context.Context) (succeeded bool) {
 	plan := r.planCleanUp()
 	onSystem := r.Host.System != nil && len(plan.Resources)+len(r.record.OwedRestarts) > 0
@@ -53,6 +53,9 @@ func (r *run) planCleanUp() resource.Plan {
 			r.Host.System != nil && r.sysctlIs(key, was.Set) {
 			plan.Add(resource.Sysctl{Key: key, Value: was.Before})
 		}
+	}
+	if r.hasStrayFirewall() {
+		plan.Add(resource.Firewall{})
 	}
 	slices.Sort(services)
 	for _, service := range slices.Compact(services) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,6 +47,9 @@ type machine struct {
 	sysctls map[string]string
 	modules map[string]bool
 	users   map[string]host.Account
+	// closed is the firewall.
+	closed      []netip.AddrPort
+	firewallErr error
 }
 
 func newMachine(root string) *machine {

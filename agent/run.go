@@ -33,6 +33,7 @@ type run struct {
 	// lackingFiles are the services that read a file which could not be compared.
 	lackingFiles  []string
 	wantedSysctls map[string]bool
+	wantsFirewall bool
 	// resumes is set if an earlier run left a change unfinished.
 	resumes bool
 	// movedServer is set once a file that names a server has changed.

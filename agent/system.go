@@ -24,6 +24,8 @@ func systemResourceName(wanted resource.Resource) string {
 		return "sysctl " + wanted.Key
 	case resource.KernelModule:
 		return "module " + wanted.Name
+	case resource.Firewall:
+		return "firewall"
 	case resource.User:
 		return "user " + wanted.Name
 	case resource.Action:
@@ -42,6 +44,8 @@ func (r *run) compareSystem(ctx context.Context, wanted resource.Resource, step 
 		return r.compareSysctl(wanted, step.Name), nil
 	case resource.KernelModule:
 		return r.compareModule(wanted), nil
+	case resource.Firewall:
+		return r.compareFirewall(wanted, step)
 	case resource.User:
 		return r.compareUser(wanted)
 	case resource.Action:

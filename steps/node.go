@@ -8,13 +8,16 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/steps/internal/ownnode"
 	"azure-node-agent/steps/kubelet"
+	"azure-node-agent/steps/system"
 )
 
 // RememberNode returns a context under which a run, its checks and TellNode share one request for the Node.
 func RememberNode(ctx context.Context) context.Context { return ownnode.Remember(ctx) }
 
 // IsAboutConfig reports whether a check's failure means that the config is not in effect.
-func IsAboutConfig(check string) bool { return kubelet.IsAboutConfig(check) }
+func IsAboutConfig(check string) bool {
+	return check != system.CheckPodIsolation && kubelet.IsAboutConfig(check)
+}
 
 // RelabelNode does the node step's work after a rollback, which puts back files and runs no action.
 func RelabelNode(ctx context.Context, node host.View) error {

@@ -14,8 +14,8 @@ import (
 	"azure-node-agent/agent/host"
 )
 
-// The agent's two drop-ins. The guard refuses a start on another VM, so it has nothing to refuse
-// on the boot that wrote it.
+// The agent's drop-ins. The guard refuses a start on another VM, so it has nothing to refuse on the
+// boot that wrote it. Nor has the firewall's anything to do then: the run that wrote it has set the rules.
 const (
 	programDropIn = "90-azure-node-agent.conf"
 	guardDropIn   = "80-azure-node-agent-identity.conf"
@@ -90,7 +90,8 @@ func onlyOwnDropInsAreNew(conn *dbus.Conn, u *unit) bool {
 		for _, path := range slices.Concat(paths, forAll, []string{filepath.Join(dir, u.Name)}) {
 			info, err := os.Stat(path)
 			isLoaded := func(other os.FileInfo) bool { return os.SameFile(info, other) }
-			isOwn := filepath.Base(path) == programDropIn || filepath.Base(path) == guardDropIn
+			isOwn := filepath.Base(path) == programDropIn || filepath.Base(path) == guardDropIn ||
+				path == host.FirewallDropIn
 			if err == nil && !isOwn && !slices.ContainsFunc(loadedFiles, isLoaded) {
 				return false
 			}

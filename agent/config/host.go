@@ -33,15 +33,17 @@ func (Reboot) Choices() []string { return texts(RebootAuto, RebootHold, RebootIg
 
 // Network describes what the pod network needs on the node.
 type Network struct {
-	Plugin             NetworkPlugin `json:"plugin,omitempty" jsonschema:"The pod network, if it needs work on the node. Default: none."`
-	Mode               NetworkMode   `json:"mode,omitempty" jsonschema:"Azure CNI's mode. Default: transparent with Calico, else the image's."`
-	Policy             NetworkPolicy `json:"policy,omitempty" jsonschema:"The network policy engine. Default: none."`
-	WaitTimeout        Duration      `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
-	DHCPv6             bool          `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
-	MTU                int           `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
-	ServiceCIDRs       []string      `json:"serviceCIDRs,omitempty" form:"cidr" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS. They are exempt from the proxy."`
-	RemoveDockerBridge bool          `json:"removeDockerBridge,omitempty" jsonschema:"Delete docker0 if kubelet does not use Docker."`
-	APIVersion         string        `json:"apiVersion,omitempty" form:"apiDate" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
+	Plugin             NetworkPlugin    `json:"plugin,omitempty" jsonschema:"The pod network, if it needs work on the node. Default: none."`
+	Mode               NetworkMode      `json:"mode,omitempty" jsonschema:"Azure CNI's mode. Default: transparent with Calico, else the image's."`
+	Policy             NetworkPolicy    `json:"policy,omitempty" jsonschema:"The network policy engine. Default: none."`
+	WireServer         WireServerAccess `json:"wireServer,omitempty" jsonschema:"Whether pods on the pod network reach Azure's wire server. DNS always works. Default: block."`
+	IMDS               IMDSAccess       `json:"imds,omitempty" jsonschema:"Whether pods on the pod network reach IMDS. Default: auto, which blocks it if the config reads Key Vault or joins by managed identity, or if user data holds a secret."`
+	WaitTimeout        Duration         `json:"waitTimeout,omitempty" jsonschema:"How long Cilium, Antrea or Flannel may take to write its CNI config. Default: 10m."`
+	DHCPv6             bool             `json:"dhcpv6,omitempty" jsonschema:"Load ip6_tables, forward IPv6, and run the dhcpv6 unit if the image or cloud-init brings one."`
+	MTU                int              `json:"mtu,omitempty" jsonschema:"The MTU of eth0. Default: as the image has it."`
+	ServiceCIDRs       []string         `json:"serviceCIDRs,omitempty" form:"cidr" jsonschema:"The cluster's service ranges, which Azure CNI needs when kube-proxy uses IPVS. They are exempt from the proxy."`
+	RemoveDockerBridge bool             `json:"removeDockerBridge,omitempty" jsonschema:"Delete docker0 if kubelet does not use Docker."`
+	APIVersion         string           `json:"apiVersion,omitempty" form:"apiDate" jsonschema:"The Microsoft.Network API version with which Azure CNI's interfaces are read on Azure Stack Hub. Default: 2017-10-01."`
 }
 
 // NetworkPlugin is a pod network.

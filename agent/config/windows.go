@@ -22,6 +22,10 @@ var refusedOnWindows = map[string]string{
 
 // windowsRefusal returns "" for a setting that is neither refused nor in a section that is.
 func windowsRefusal(setting string) string {
+	if setting == "network.wireServer" || setting == "network.imds" {
+		// There they say only what to warn of.
+		return ""
+	}
 	for name, instead := range refusedOnWindows {
 		switch {
 		case !strings.HasPrefix(setting+".", name+"."):

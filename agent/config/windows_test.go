@@ -16,7 +16,7 @@ var worksOnWindows = strings.Fields(`apiVersion kind role trustedCAs successMark
 	discovery.managedIdentity.audience discovery.managedIdentity.identity discovery.tlsBootstrapToken discovery.timeout
 	kubelet.version kubelet.path kubelet.flags kubelet.config kubelet.waitFor kubelet.waitTimeout kubelet.unmanaged
 	cloudProvider.write cloudProvider.readSecret cloudProvider.config cloudProvider.clientCert cloudProvider.environment
-	imds.endpoint imds.timeout imds.disabled
+	imds.endpoint imds.timeout imds.disabled network.wireServer network.imds
 	keyVault.identity keyVault.allowedHosts keyVault.timeout
 	containerd.configFile containerd.sandboxImage containerd.config
 	files.path files.content files.secret files.base64 files.mode files.restarts

@@ -8,6 +8,7 @@ import (
 
 	"azure-node-agent/agent"
 	"azure-node-agent/agent/report"
+	"azure-node-agent/agent/resource"
 	"azure-node-agent/agent/store"
 )
 
@@ -22,14 +23,14 @@ const (
 )
 
 func (d *daemon) watchDrift(ctx context.Context) {
-	for ctx.Err() == nil {
-		var pause time.Duration
-		d.bounded(ctx, &d.driftDue, func(ctx context.Context) { pause = d.checkDrift(ctx) })
+	for polls := time.Tick(firewallPoll); ctx.Err() == nil; {
+		var (
+			pause    time.Duration
+			firewall *resource.Firewall
+		)
+		d.bounded(ctx, &d.driftDue, func(ctx context.Context) { pause, firewall = d.checkDrift(ctx) })
 		rested := time.After(pause)
-		select {
-		case <-d.managed.changed:
-		case <-ctx.Done():
-		}
+		d.awaitDrift(ctx, polls, firewall)
 		select {
 		case <-rested:
 			settle(ctx, d.managed.changed, driftQuiet, 5*driftQuiet)
@@ -38,13 +39,13 @@ func (d *daemon) watchDrift(ctx context.Context) {
 	}
 }
 
-// checkDrift returns how long the next check must wait.
-func (d *daemon) checkDrift(ctx context.Context) time.Duration {
+// checkDrift returns how long the next check must wait, and the firewall to watch meanwhile.
+func (d *daemon) checkDrift(ctx context.Context) (time.Duration, *resource.Firewall) {
 	node := d.Engine.Host.View()
 	// What a run has yet to write is not drift. It may be killed, so its end is polled for.
 	if store.Busy(node) {
 		d.managed.signal()
-		return runPoll
+		return runPoll, nil
 	}
 	record, _ := store.Read(d.Engine.Host)
 	managed := record.Desired().Paths()
@@ -62,7 +63,7 @@ func (d *daemon) checkDrift(ctx context.Context) time.Duration {
 	changes, err := agent.Drift(ctx, options)
 	if options.DryRun && store.Busy(node) || errors.Is(ctx.Err(), context.Canceled) {
 		d.managed.signal()
-		return runPoll
+		return runPoll, nil
 	}
 	last, _ := report.Last(node)
 	d.update(func() {
@@ -80,9 +81,9 @@ func (d *daemon) checkDrift(ctx context.Context) time.Duration {
 	d.Engine.Log.Debug("drift checked")
 	isService := func(change report.Change) bool { return change.Kind == report.KindService }
 	if !options.DryRun && slices.ContainsFunc(changes, isService) {
-		return restartPause
+		return restartPause, record.Desired().Firewall()
 	}
-	return driftPause
+	return driftPause, record.Desired().Firewall()
 }
 
 func (d *daemon) noteDrift(changes []report.Change, repaired bool) {

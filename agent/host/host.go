@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -31,6 +32,7 @@ type View struct {
 	Files    FileReader
 	Services ServiceReader
 	Accounts AccountReader
+	Firewall FirewallReader
 	// Managed lists, sorted, the files that earlier runs left in the agent's care. It is set only
 	// during a run.
 	Managed []string
@@ -38,9 +40,9 @@ type View struct {
 
 // View returns the read-only side of the host.
 func (h Host) View() View {
-	view := View{Layout: h.Layout, Files: h.Files, Services: folder{}, Accounts: folder{}}
+	view := View{Layout: h.Layout, Files: h.Files, Services: folder{}, Accounts: folder{}, Firewall: folder{}}
 	if h.System != nil {
-		view.Services, view.Accounts = h.System.Services, h.System.Accounts
+		view.Services, view.Accounts, view.Firewall = h.System.Services, h.System.Accounts, h.System.Kernel
 	}
 	return view
 }
@@ -102,13 +104,16 @@ type Services interface {
 	Disable(ctx context.Context, name string) error
 }
 
-// Kernel is the running kernel's settings and modules.
+// Kernel is the running kernel's settings, modules and firewall.
 type Kernel interface {
 	// Sysctl returns fs.ErrNotExist for a key that the kernel does not have.
 	Sysctl(key string) (string, error)
 	SetSysctl(key, value string) error
 	HasModule(name string) bool
 	LoadModule(ctx context.Context, name string) error
+	FirewallReader
+	// SetFirewall replaces the table in one transaction, so that nothing is open meanwhile.
+	SetFirewall(closed []netip.AddrPort) error
 }
 
 // Account is a local user.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -19,7 +20,7 @@ import (
 // ErrUnavailable is how a folder that stands for a node answers what only the running node can tell.
 var ErrUnavailable = errors.New("it needs the running node, not --root")
 
-// folder is the services and the accounts of a node that is only files.
+// folder is the services, the accounts and the firewall of a node that is only files.
 type folder struct{}
 
 func (folder) Status(context.Context, string) (ServiceStatus, error) {
@@ -29,6 +30,8 @@ func (folder) Status(context.Context, string) (ServiceStatus, error) {
 func (folder) Log(context.Context, string, time.Time) ([]string, error) { return nil, ErrUnavailable }
 
 func (folder) Lookup(string) (Account, error) { return Account{}, ErrUnavailable }
+
+func (folder) HasFirewall([]netip.AddrPort) (bool, error) { return false, ErrUnavailable }
 
 // Live reports whether the files are those of the running machine. It is for commands. A step puts
 // its own question to the view, and gets ErrUnavailable or an empty answer from a folder.

@@ -130,6 +130,7 @@ const (
 	KindService   Kind = "service"
 	KindSysctl    Kind = "sysctl"
 	KindModule    Kind = "module"
+	KindFirewall  Kind = "firewall"
 	KindUser      Kind = "user"
 	KindAction    Kind = "action"
 )

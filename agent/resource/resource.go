@@ -5,6 +5,7 @@ package resource
 import (
 	"context"
 	"io/fs"
+	"net/netip"
 
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/plaintext"
@@ -108,6 +109,12 @@ type KernelModule struct {
 	Name string `json:"name"`
 }
 
+// Firewall is the agent's own table in the running kernel. Only one step may ask for it, and it goes when none does.
+type Firewall struct {
+	// Closed are the IPv4 addresses and TCP ports that pods may not reach, unless they are on the host's network.
+	Closed []netip.AddrPort `json:"closed,omitempty"`
+}
+
 // User is a local account.
 type User struct {
 	Name string
@@ -139,6 +146,7 @@ func (Directory) resource()    {}
 func (Service) resource()      {}
 func (Sysctl) resource()       {}
 func (KernelModule) resource() {}
+func (Firewall) resource()     {}
 func (User) resource()         {}
 func (Action) resource()       {}
 func (Check) resource()        {}

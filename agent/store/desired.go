@@ -28,6 +28,7 @@ type Resource struct {
 	Service   *resource.Service      `json:"service,omitempty"`
 	Sysctl    *resource.Sysctl       `json:"sysctl,omitempty"`
 	Module    *resource.KernelModule `json:"module,omitempty"`
+	Firewall  *resource.Firewall     `json:"firewall,omitempty"`
 }
 
 // Plan asks for the step's resources.
@@ -44,6 +45,8 @@ func (s Step) Plan() (plan resource.Plan) {
 			plan.Add(*r.Sysctl)
 		case r.Module != nil:
 			plan.Add(*r.Module)
+		case r.Firewall != nil:
+			plan.Add(*r.Firewall)
 		}
 	}
 	return plan
@@ -85,6 +88,8 @@ func (d Desired) With(steps []resource.Step, plans map[string]resource.Plan) Des
 				add(Resource{Sysctl: &wanted})
 			case resource.KernelModule:
 				add(Resource{Module: &wanted})
+			case resource.Firewall:
+				add(Resource{Firewall: &wanted})
 			}
 		}
 	}
@@ -133,6 +138,16 @@ func (d Desired) Services() (services []resource.Service) {
 		}
 	}
 	return services
+}
+
+// Firewall is nil if no step asks for it.
+func (d Desired) Firewall() *resource.Firewall {
+	for _, r := range d.all {
+		if r.Firewall != nil {
+			return r.Firewall
+		}
+	}
+	return nil
 }
 
 // Paths lists the files and directories.

@@ -21,7 +21,7 @@ func (g Given) withRecord(vm *metadata.Instance) (*metadata.Instance, error) {
 	}
 	merged, err := metadata.ParseInstance(vmRecord(vm, was))
 	if err == nil {
-		merged.ListedFirst = vm.ListedFirst
+		merged.ListedFirst, merged.UserData = vm.ListedFirst, vm.UserData
 	}
 	return merged, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/secret"
+	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/proxy"
 )
@@ -19,6 +20,7 @@ type Facts interface {
 	Membership(context.Context) (facts.Membership, error)
 	ProxySettings(context.Context) (proxy.Settings, error)
 	Secret(ctx context.Context, value config.Value, field ...string) (secret.Text, error)
+	VM(context.Context) (*metadata.Instance, error)
 }
 
 // Steps declares the steps of one run.

@@ -5,8 +5,10 @@ package record
 import (
 	"context"
 	"io/fs"
+	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -22,6 +24,7 @@ type system struct {
 	mu       sync.Mutex
 	services map[string]host.ServiceStatus
 	sysctls  map[string]string
+	closed   []netip.AddrPort
 	// maxPods is what kubelet read when it last started.
 	maxPods int
 	// The command dies ahead of its killAt-th change, if that is not 0.
@@ -113,6 +116,16 @@ func (s *system) SetSysctl(key, value string) error {
 		return err
 	}
 	return s.change(true, func() { s.sysctls[key] = value })
+}
+
+func (s *system) HasFirewall(closed []netip.AddrPort) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Equal(s.closed, closed), nil
+}
+
+func (s *system) SetFirewall(closed []netip.AddrPort) error {
+	return s.change(true, func() { s.closed = closed })
 }
 
 func (*system) HasModule(string) bool { return true }
