@@ -170,7 +170,8 @@ func TestPodIsolation(t *testing.T) {
 		untilOutput(t, j.Node, "agent doctor", "is gone or changed, so pods may reach the wire server and IMDS")
 		j.Run(t, "systemctl", "start", daemonUnit)
 		defer j.Run(t, "systemctl", "stop", daemonUnit)
-		untilOutput(t, j.Node, "systemctl show -p StatusText "+daemonUnit+"; agent status --output json", `"drift": []`)
+		// Its first run puts the table back too.
+		untilOutput(t, j.Node, "agent status --output json", `"byDaemon": true`)
 		j.Run(t, "agent", "status", "--wait")
 		j.flushRuleset()
 		untilOutput(t, j.Node, "journalctl -u "+daemonUnit, "drift repaired: set azure-node-agent")
