@@ -24,7 +24,7 @@ type Disk struct {
 
 // Locate implements FileReader.
 func (d Disk) Locate(path string) string {
-	if d.Root == "" {
+	if path = d.throughLink(path); d.Root == "" {
 		return path
 	}
 	below := filepath.FromSlash(d.Layout.belowRoot(path))
@@ -44,6 +44,7 @@ func (d Disk) Locate(path string) string {
 
 // locateLink is Locate, but stops at a link in the last element.
 func (d Disk) locateLink(path string) string {
+	path = d.throughLink(path)
 	parent := d.Layout.Dir(path)
 	if d.Root == "" || parent == path {
 		return d.Locate(path)
@@ -152,6 +153,10 @@ func (d Disk) Symlink(path, target string) error {
 
 // Mkdir implements Files.
 func (d Disk) Mkdir(path string, attributes Attributes) error {
+	return d.changeLasting(path, func(path string) error { return d.mkdir(path, attributes) })
+}
+
+func (d Disk) mkdir(path string, attributes Attributes) error {
 	located := d.Locate(path)
 	if d.Root != "" && d.Layout.Dir(path) == path {
 		return d.do("mkdir", located, func() error { return os.MkdirAll(located, attributes.Mode) })
@@ -164,7 +169,10 @@ func (d Disk) Mkdir(path string, attributes Attributes) error {
 
 // Remove implements Files.
 func (d Disk) Remove(path string) error {
-	located := d.locateLink(path)
+	return d.changeLasting(path, func(path string) error { return d.removeAt(d.locateLink(path)) })
+}
+
+func (d Disk) removeAt(located string) error {
 	removed := false
 	// A crash may have left a temporary copy, secrets and all.
 	for _, name := range []string{temporaryName(located), located} {
@@ -207,7 +215,10 @@ func (l Layout) Temporary(path string) string {
 }
 
 func (d Disk) replace(path string, durable bool, create func(temporary string) error) error {
-	located := d.locateLink(path)
+	return d.changeLasting(path, func(path string) error { return d.replaceAt(d.locateLink(path), durable, create) })
+}
+
+func (d Disk) replaceAt(located string, durable bool, create func(temporary string) error) error {
 	temporary := temporaryName(located)
 	discard := func() { _ = d.do("remove", temporary, func() error { return remove(temporary) }) }
 
