@@ -11,8 +11,10 @@ import (
 )
 
 // Reset runs steps that take the node apart. Since they ask for none of the agent's files, all are
-// removed or restored. The record then goes too.
-func Reset(ctx context.Context, options Options, steps func(host.View) []resource.Step) report.Run {
+// removed or restored. The record then goes too. If one of the first steps fails, the node stays as it is.
+func Reset(
+	ctx context.Context, options Options, steps func(host.View) []resource.Step, first ...resource.Step,
+) report.Run {
 	return open(ctx, options, askAlways, func(ctx context.Context, r *run) error {
 		if r.record.Incomplete {
 			return fault.New(fault.State, "the record of this node was lost, so a reset could leave keys behind").
@@ -22,6 +24,10 @@ func Reset(ctx context.Context, options Options, steps func(host.View) []resourc
 		e, err := r.prepare(Graph{Steps: steps})
 		if err != nil {
 			return err
+		}
+		if underway := r.record.Underway; !r.schedule(ctx, first, nil) {
+			r.record.Underway = underway
+			return r.record.SaveHistory()
 		}
 		// From here on the daemon has nothing to repeat, repair or return to.
 		history, metrics := &r.record.History, report.MetricsPath(r.record.Settings().Daemon)

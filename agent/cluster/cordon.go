@@ -39,6 +39,11 @@ type Cordon struct {
 // IsForeign reports whether someone else has cordoned the Node.
 func (c Cordon) IsForeign() bool { return c.Cordoned && len(c.Purposes) == 0 }
 
+// IsCordonedFor goes by the agent's note alone. Uncordon checks that the cordon is still the agent's.
+func (s NodeState) IsCordonedFor(purpose Purpose) bool {
+	return slices.Contains(strings.Split(s.Annotations[annotationCordon], ", "), string(purpose))
+}
+
 // Cordon keeps new pods off the Node. It leaves someone else's cordon as theirs.
 func (s Self) Cordon(ctx context.Context, purpose Purpose) error {
 	_, registered, err := s.changeCordon(ctx, func(held []Purpose) []Purpose {

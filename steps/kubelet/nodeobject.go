@@ -58,6 +58,9 @@ func (s *Steps) planNodeObject(ctx context.Context) (plan resource.Plan, _ error
 		return resource.Skip("--offline does not ask the cluster"), nil
 	}
 	err := ownnode.With(ctx, s.Host, func(ctx context.Context, kubelet ownnode.Kubelet, node cluster.Node) error {
+		if node.IsCordonedFor(cluster.ForReset) {
+			plan.Add(resource.Action{Name: "uncordon node " + node.Name + " after a reset", Run: s.endReset})
+		}
 		changes, err := node.PermittedLabelChanges(ctx, kubelet.Client)
 		if err == nil && len(changes) > 0 {
 			plan.Add(resource.Action{Name: "label node " + node.Name + " " + changes.String(), Run: s.relabel})
@@ -75,6 +78,18 @@ func (s *Steps) planNodeObject(ctx context.Context) (plan resource.Plan, _ error
 func (s *Steps) relabel(ctx context.Context) error {
 	if err := ownnode.Relabel(ctx, s.Host); err != nil {
 		s.Log.Warnf("cannot label the Node: %v", err)
+	}
+	return nil
+}
+
+// endReset lets a node that has joined again take pods. What fails here, the next run repeats.
+func (s *Steps) endReset(ctx context.Context) error {
+	err := ownnode.With(ctx, s.Host, func(ctx context.Context, kubelet ownnode.Kubelet, _ cluster.Node) error {
+		_, err := cluster.Self{Name: kubelet.Name, Client: kubelet.Client, Log: s.Log}.Uncordon(ctx, cluster.ForReset)
+		return err
+	})
+	if err != nil {
+		s.Log.Warnf("cannot uncordon the Node: %v", err)
 	}
 	return nil
 }

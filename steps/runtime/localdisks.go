@@ -56,12 +56,12 @@ func (s *Steps) planLocalDisks(ctx context.Context) (resource.Plan, error) {
 	}
 	// No file restarts a service: a change of the uses waits for the next boot.
 	plan := resource.Want(disksUnit(binary, uses))
-	services := []string{step.KubeletService, step.ContainerdService}
+	services := localdisks.Services(uses)
 	for _, service := range services {
 		plan.Add(step.SettingsFile(host.UnitDir+"/"+service+".service.d/70-"+disksService+".conf",
 			"[Unit]", "Requires="+disksService+".service", "After="+disksService+".service"))
 	}
-	if status, err := s.Host.Services.Status(ctx, disksService); err == nil && !status.Running && !now.HasPods() {
+	if status, err := s.Host.Services.Status(ctx, disksService); err == nil && !status.Running && !now.InUse(uses) {
 		// Their own steps start them again.
 		for _, service := range services {
 			plan.Add(resource.Service{Name: service, State: resource.Stopped})

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
@@ -29,9 +27,9 @@ const (
 )
 
 // Reset returns the steps that follow the one that stops kubelet. They delete no file of a pod's.
-func Reset(node host.View, log logrus.FieldLogger, stopped string) []resource.Step {
+func Reset(node host.View, stopped string) []resource.Step {
 	installed, _ := facts.Installed(node)
-	r := &reset{node: node, installed: installed, log: log}
+	r := &reset{node: node, installed: installed}
 	return []resource.Step{
 		{Name: "stop-pods", Summary: "Stop the pods' containers", Needs: []string{stopped}, Plan: r.planStopPods},
 		{Name: "unmount", Summary: "Unmount the pods' volumes", Needs: []string{"stop-pods"}, Plan: r.planUnmount},
@@ -47,16 +45,15 @@ func Reset(node host.View, log logrus.FieldLogger, stopped string) []resource.St
 type reset struct {
 	node      host.View
 	installed facts.Given
-	log       logrus.FieldLogger
-	// stopsContainerd is set by planRelease.
+	// Each of these is set by one step, for the next.
+	networkFailure error
 	stopsContainerd bool
 }
 
 func (r *reset) planStopPods(ctx context.Context) (resource.Plan, error) {
 	endpoint := cmp.Or(r.installed.OtherRuntime(), r.node.Paths.ContainerdEndpoint)
-	client := cri.Client{Dial: func(ctx context.Context) (net.Conn, error) {
-		return r.node.Dial(ctx, "unix", strings.TrimPrefix(endpoint, "unix://"))
-	}}
+	socket := r.node.Files.Locate(strings.TrimPrefix(endpoint, "unix://"))
+	client := cri.Client{Dial: func(ctx context.Context) (net.Conn, error) { return r.node.Dial(ctx, "unix", socket) }}
 	list, stop := client.Sandboxes, func(ctx context.Context) error { return r.stopPods(ctx, client) }
 	if r.installed.IsWindows() {
 		list, stop = r.withCrictl(endpoint)
@@ -83,9 +80,7 @@ func (r *reset) stopPods(ctx context.Context, client cri.Client) error {
 	removing, cancel := context.WithTimeout(ctx, sandboxTimeout)
 	defer cancel()
 	sandboxes, err := client.Sandboxes(removing)
-	if err = cmp.Or(err, client.RemoveSandboxes(removing, sandboxes)); err != nil {
-		r.log.Warnf("a pod's network may be left until a reboot: %v", err)
-	}
+	r.networkFailure = cmp.Or(err, client.RemoveSandboxes(removing, sandboxes))
 	if containers, err = client.RunningContainers(ctx); err == nil && len(containers) > 0 {
 		err = cmp.Or(listErr, stopErr, errors.New("something starts them again"))
 	}
@@ -117,20 +112,22 @@ func (r *reset) withCrictl(endpoint string) (func(context.Context) ([]string, er
 func (r *reset) planUnmount(context.Context) (resource.Plan, error) {
 	now, err := localdisks.Look(r.node)
 	dir := cmp.Or(r.installed.Config.Kubelet.Flags["--root-dir"], host.KubeletDir)
-	volumes := now.Volumes(dir)
-	if len(volumes) == 0 {
-		return resource.Skip("no volume is mounted"), err
+	plan := resource.Skip("no volume is mounted")
+	if volumes := now.Volumes(dir); len(volumes) > 0 {
+		plan = resource.Want(resource.Action{
+			Name: "unmount " + counted(len(volumes), "volume"),
+			Run:  func(ctx context.Context) error { return localdisks.UnmountVolumes(ctx, dir) },
+		})
 	}
-	return resource.Want(resource.Action{
-		Name: "unmount " + counted(len(volumes), "volume"),
-		Run:  func(ctx context.Context) error { return localdisks.UnmountVolumes(ctx, dir) },
-	}), nil
+	if r.networkFailure != nil {
+		plan.Warn("a stopped pod's network is left until a reboot: %v", r.networkFailure)
+	}
+	return plan, err
 }
 
 func (r *reset) planRelease(ctx context.Context) (plan resource.Plan, _ error) {
 	now, err := localdisks.Look(r.node)
-	unit, _ := r.node.Services.Status(ctx, disksService)
-	if !r.node.Live() || !unit.Running && !now.HasMounts() && !localdisks.IsRecorded(r.node) {
+	if !r.node.Wrote(r.node.ServiceDefinition(disksService)) && !now.HasMounts() && !localdisks.IsRecorded(r.node) {
 		return resource.Skip("no local disk is in use"), err
 	}
 	containerd, _ := r.node.Services.Status(ctx, step.ContainerdService)

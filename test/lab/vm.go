@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 )
@@ -19,6 +20,9 @@ import (
 // VM is a node under qemu, with one processor and a kernel of its own. It has the name, address and
 // IMDS of the Node that it was made from. Its methods must not be called concurrently.
 type VM struct {
+	// Disks are attached at the next PowerOn. A VM with any cannot be saved.
+	Disks []Disk
+
 	node              *Node
 	dir, kernel, init string
 	tap               string
@@ -93,6 +97,13 @@ func (vm *VM) newDisk(t TB, base string) {
 	must(t, err, "make an overlay")
 }
 
+// Reimage switches the VM off, and gives it the OS disk that it first had. Its other disks stay as they are.
+func (vm *VM) Reimage(t TB) {
+	t.Helper()
+	vm.Cut()
+	vm.newDisk(t, vmImage)
+}
+
 // PowerOn boots the VM from its disk, and does not wait.
 func (vm *VM) PowerOn(t TB) {
 	t.Helper()
@@ -116,7 +127,7 @@ func (vm *VM) start(t TB, more ...string) {
 	args = append(args, "-kernel", filepath.Join(vm.kernel, "vmlinuz"), "-initrd", filepath.Join(vm.kernel, "initrd"),
 		"-append", strings.Join(arguments, " "))
 
-	cmd := command(context.Background(), append(args, more...)...)
+	cmd := command(context.Background(), slices.Concat(args, diskArguments(vm.Disks), more)...)
 	cmd.Dir = vm.dir
 	var err error
 	vm.monitor, err = cmd.StdinPipe()

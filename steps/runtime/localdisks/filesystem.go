@@ -156,7 +156,7 @@ func format(ctx context.Context, device string) error {
 		return err
 	}
 	// A discard would take the mark too.
-	if err := host.RunTool(ctx, "mkfs.ext4", "-q", "-F", "-m", "0", "-E", "nodiscard", "-L", ownName,
+	if err := host.RunTool(ctx, "mkfs.ext4", "-q", "-F", "-b", "4096", "-m", "0", "-E", "nodiscard", "-L", ownName,
 		device, fmt.Sprint((size-tail)>>10, "k")); err != nil {
 		return err
 	}

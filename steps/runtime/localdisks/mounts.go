@@ -67,9 +67,21 @@ func (all mounts) hasMoved(f folder) bool {
 	return mount != nil && strings.HasSuffix(mount.Root, "/"+ownName+"/"+f.name)
 }
 
-// showPods goes by containers' root file systems and by volumes, which outlast containerd and kubelet.
-func (all mounts) showPods() bool {
-	return len(all.below("/run/containerd"))+len(all.volumes(host.KubeletDir)) > 0
+// showUsers goes by containers' root file systems and by volumes, which outlast containerd and kubelet.
+func (all mounts) showUsers(uses []config.DiskUse) bool {
+	containers := "/run/containerd"
+	if !slices.Contains(uses, config.UseContainerd) {
+		containers += "/io.containerd.runtime.v2.task/k8s.io"
+	}
+	return len(all.below(containers))+len(all.volumes(host.KubeletDir)) > 0
+}
+
+// Services lists those that must not run while the folders of these uses move.
+func Services(uses []config.DiskUse) []string {
+	if slices.Contains(uses, config.UseContainerd) {
+		return []string{"kubelet", "containerd"}
+	}
+	return []string{"kubelet"}
 }
 
 // volumes are pods' own mounts, and those that drivers stage for them.
@@ -91,14 +103,15 @@ type State struct{ mounts mounts }
 
 // Look returns a State with no mounts for a folder that stands for a node.
 func Look(node host.View) (state State, err error) {
-	if node.Live() && node.OS == host.Linux {
-		state.mounts, err = readMounts()
+	table, err := node.ReadIfPresent("/proc/self/mountinfo")
+	if len(table) > 0 {
+		state.mounts, err = parseMounts(table)
 	}
 	return state, err
 }
 
-// HasPods reports whether pods are running, or have left volumes mounted.
-func (s State) HasPods() bool { return s.mounts.showPods() }
+// InUse reports whether containers or volumes keep the folders of these uses from moving.
+func (s State) InUse(uses []config.DiskUse) bool { return s.mounts.showUsers(uses) }
 
 // Unmoved lists the folders of these uses that are not on a local disk.
 func (s State) Unmoved(uses []config.DiskUse) (paths []string) {

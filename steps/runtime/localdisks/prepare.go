@@ -51,7 +51,7 @@ func prepare(ctx context.Context, node host.Host, log logrus.FieldLogger, uses [
 	if len(due) == 0 {
 		return nil
 	}
-	if busy, err := isBusy(ctx, node, now); err != nil || busy {
+	if busy, err := isBusy(ctx, node, now, uses); err != nil || busy {
 		return cmp.Or[error](err, unusedError(NextBoot))
 	}
 	mountPoint, err := mountFileSystem(ctx, log, now)
@@ -73,14 +73,14 @@ func prepare(ctx context.Context, node host.Host, log logrus.FieldLogger, uses [
 	return nil
 }
 
-func isBusy(ctx context.Context, node host.Host, now mounts) (bool, error) {
-	for _, service := range []string{"containerd", "kubelet"} {
+func isBusy(ctx context.Context, node host.Host, now mounts, uses []config.DiskUse) (bool, error) {
+	for _, service := range Services(uses) {
 		// One that waits for this unit counts as neither.
 		if status, err := node.System.Services.Status(ctx, service); err != nil || status.Running || status.Starting {
 			return true, err
 		}
 	}
-	return now.showPods(), nil
+	return now.showUsers(uses), nil
 }
 
 // claim empties a store that was filled under another OS disk, as before a reimage. Each store gets a new ID,

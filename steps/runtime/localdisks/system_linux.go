@@ -1,12 +1,18 @@
 package localdisks
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
+
+func parseMounts(table []byte) (mounts, error) {
+	return mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
+}
 
 func mountExt4(device, dir string) error {
 	if err := unix.Mount(device, dir, "ext4", unix.MS_NOATIME, ""); err != nil {

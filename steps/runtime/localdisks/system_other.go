@@ -4,6 +4,8 @@ package localdisks
 
 import "errors"
 
+func parseMounts([]byte) (mounts, error) { return nil, nil }
+
 func mountExt4(string, string) error { return errors.ErrUnsupported }
 
 func isDamage(error) bool { return false }
