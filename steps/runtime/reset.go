@@ -23,7 +23,7 @@ const (
 	// containerGrace is for what no drain has ended: DaemonSets' pods and static ones.
 	containerGrace = 10 * time.Second
 	// A network plugin may wait for its own pod, which has just been stopped.
-	sandboxTimeout = time.Minute
+	removalTimeout = time.Minute
 )
 
 // Reset returns the steps that follow the one that stops kubelet. They delete no file of a pod's.
@@ -51,8 +51,11 @@ type reset struct {
 }
 
 func (r *reset) planStopPods(ctx context.Context) (resource.Plan, error) {
+	if !r.node.Live() {
+		return resource.Skip("a folder has no pods"), nil
+	}
 	endpoint := cmp.Or(r.installed.OtherRuntime(), r.node.Paths.ContainerdEndpoint)
-	socket := r.node.Files.Locate(strings.TrimPrefix(endpoint, "unix://"))
+	socket := strings.TrimPrefix(endpoint, "unix://")
 	client := cri.Client{Dial: func(ctx context.Context) (net.Conn, error) { return r.node.Dial(ctx, "unix", socket) }}
 	list, stop := client.Sandboxes, func(ctx context.Context) error { return r.stopPods(ctx, client) }
 	if r.installed.IsWindows() {
@@ -62,11 +65,11 @@ func (r *reset) planStopPods(ctx context.Context) (resource.Plan, error) {
 	defer cancel()
 	sandboxes, err := list(asking)
 	switch {
-	case !r.node.Live():
-		return resource.Skip("a folder has no pods"), nil
 	case err != nil:
 		plan := resource.Skip("the runtime does not answer")
-		plan.Warn("any containers run on until a reboot, since the runtime cannot be asked to stop them: %v", err)
+		if now, _ := localdisks.Look(r.node); r.installed.IsWindows() || now.InUse(nil) {
+			plan.Warn("any containers run on until a reboot, since the runtime cannot be asked to stop them: %v", err)
+		}
 		return plan, nil
 	case len(sandboxes) == 0:
 		return resource.Skip("there are no pods"), nil
@@ -77,7 +80,7 @@ func (r *reset) planStopPods(ctx context.Context) (resource.Plan, error) {
 func (r *reset) stopPods(ctx context.Context, client cri.Client) error {
 	containers, listErr := client.RunningContainers(ctx)
 	stopErr := client.StopContainers(ctx, containers, containerGrace)
-	removing, cancel := context.WithTimeout(ctx, sandboxTimeout)
+	removing, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
 	sandboxes, err := client.Sandboxes(removing)
 	r.networkFailure = cmp.Or(err, client.RemoveSandboxes(removing, sandboxes))
@@ -97,7 +100,7 @@ func (r *reset) withCrictl(endpoint string) (func(context.Context) ([]string, er
 		if program == "" {
 			return "", errors.New("there is no crictl")
 		}
-		return command.Run(ctx, 2*sandboxTimeout, append([]string{program, "--runtime-endpoint", endpoint}, args...))
+		return command.Run(ctx, 2*removalTimeout, append([]string{program, "--runtime-endpoint", endpoint}, args...))
 	}
 	list := func(ctx context.Context) ([]string, error) {
 		ids, err := crictl(ctx, "pods", "--quiet")
