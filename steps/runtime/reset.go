@@ -46,7 +46,7 @@ type reset struct {
 	node      host.View
 	installed facts.Given
 	// Each of these is set by one step, for the next.
-	networkFailure error
+	networkFailure  error
 	stopsContainerd bool
 }
 

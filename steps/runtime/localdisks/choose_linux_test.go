@@ -91,7 +91,9 @@ func TestChoice(t *testing.T) {
 		none      = "this VM has no local disk"
 		fstabLine = "/dev/disk/cloud/azure_resource-part1 /mnt auto defaults,nofail,comment=cloudconfig 0 2\n"
 	)
-	waitFor := func(who string) string { return "wait: the temp disk sdb is left to " + who + ", and is not mounted yet" }
+	waitFor := func(who string) string {
+		return "wait: the temp disk sdb is left to " + who + ", and is not mounted yet"
+	}
 	data, ofTwo := bytesAt(0, []byte("data")), member("any:"+ownName, 1, 2)
 	for _, c := range []struct {
 		name, want string
