@@ -41,7 +41,8 @@ func (l Layout) NodeServices() []string {
 		return []string{"azure-node-agent", GuardService, "kubelet", "containerd", "docker", "kubeproxy", "csi-proxy", "hns"}
 	}
 	return []string{
-		"azure-node-agent", "azure-node-agent-resume", "kubelet", "containerd", "docker", "etcd", "cloud-final",
+		"azure-node-agent", "azure-node-agent-resume", "azure-node-agent-disks",
+		"kubelet", "containerd", "docker", "etcd", "cloud-final",
 	}
 }
 

@@ -17,10 +17,8 @@ const (
 	witness = "/var/log/pods/witness"
 )
 
+// TestLocalDisks boots a VM seven times, and so is no part of the short form.
 func TestLocalDisks(t *testing.T) {
-	if *cuts == 0 {
-		t.Skip("it boots a VM seven times; `make test-vm` runs it")
-	}
 	t.Parallel()
 	t.Run("NVMe", testNVMeDisks)
 	t.Run("temp disk", testTempDisk)

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package vm cuts the power of a real VM while the packaged agent provisions or updates it.
-// By default it runs a short form; `make test-vm` runs the whole.
+// Package vm cuts the power of a real VM while the packaged agent provisions or updates it, and gives it
+// local disks. By default it runs a short form; `make test-vm` runs the whole.
 package vm
 
 import (
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"azure-node-agent/test/lab"
+	"azure-node-agent/test/must"
 	"azure-node-agent/test/vm/internal/guest"
 )
 
@@ -22,6 +23,9 @@ var (
 
 func TestMain(m *testing.M) {
 	defer lab.Close()
+	if flag.Parse(); *cuts == 0 && flag.Lookup("test.run").Value.String() == "" {
+		must.Do(flag.Set("test.skip", "TestLocalDisks"))
+	}
 	m.Run()
 }
 

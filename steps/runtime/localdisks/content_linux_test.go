@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"azure-node-agent/test/lab"
 )
 
 const imageSize = 64 << 20
@@ -53,11 +55,8 @@ func madeBy(tool string, args ...string) filling {
 
 func needTool(t *testing.T, tool string) string {
 	t.Helper()
-	path, err := exec.LookPath("/sbin/" + tool)
-	if err != nil {
-		t.Skipf("needs %s", tool)
-	}
-	return path
+	lab.RequireTool(t, "/sbin/"+tool)
+	return "/sbin/" + tool
 }
 
 func formatted(t *testing.T, image string) {

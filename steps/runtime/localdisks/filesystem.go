@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -89,64 +87,6 @@ func awaitChoice(ctx context.Context, log logrus.FieldLogger) (choice, error) {
 		}
 		return chosen, nil
 	})
-}
-
-// oneDevice stripes several disks, and says what the result holds.
-func oneDevice(ctx context.Context, log logrus.FieldLogger, chosen choice) (device string, holds kind, _ error) {
-	first, devices := chosen.disks[0], chosen.devices()
-	if len(devices) == 1 && first.kind != ownArrayMember {
-		return devices[0], first.kind, nil
-	}
-	if array := runningArray(chosen.disks); chosen.whole && array != "" {
-		found, err := inspectDevice(array)
-		return array, found.kind, err
-	}
-	// udev may have begun to assemble one.
-	var arrays []string
-	for _, d := range chosen.disks {
-		arrays = append(arrays, d.holders...)
-	}
-	for _, array := range slices.Compact(slices.Sorted(slices.Values(arrays))) {
-		if err := mdadm(ctx, "--stop", "/dev/"+array); err != nil {
-			return "", foreign, err
-		}
-	}
-	switch {
-	case chosen.whole:
-		if err := mdadm(ctx, append([]string{"--assemble", ownArray, "--config=none"}, devices...)...); err != nil {
-			return "", foreign, err
-		}
-		found, err := inspectDevice(ownArray)
-		return ownArray, found.kind, err
-	case len(devices) == 1:
-		return devices[0], unfinished, nil
-	}
-	log.Infof("striping %s", strings.Join(devices, ", "))
-	create := []string{
-		"--create", ownArray, "--run", "--level=0", "--metadata=1.2", "--homehost=any", "--name=" + ownName,
-		fmt.Sprint("--raid-devices=", len(devices)),
-	}
-	return ownArray, unfinished, mdadm(ctx, append(create, devices...)...)
-}
-
-const ownArray = "/dev/md/" + ownName
-
-// runningArray returns the device of the array that these disks make up, if it has been started.
-func runningArray(members []disk) string {
-	for _, holder := range members[0].holders {
-		if state := (machine{}).read("/sys/block/" + holder + "/md/array_state"); state != "inactive" {
-			return "/dev/" + holder
-		}
-	}
-	return ""
-}
-
-func mdadm(ctx context.Context, args ...string) error {
-	if err := host.RunTool(ctx, "mdadm", args...); err != nil {
-		return fault.New(fault.LocalDisks, "cannot stripe the local disks: %w", err).
-			Fix("the image needs mdadm, and the kernel's raid0 module")
-	}
-	return nil
 }
 
 // format marks the device first. mkfs writes the label last, and what it leaves at a power cut would pass for data.
