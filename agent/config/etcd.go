@@ -5,7 +5,7 @@ type Etcd struct {
 	Members    []EtcdMember      `json:"members,omitempty" jsonschema:"Every member, in the same order on each. This node runs one of them. Not with endpoints."`
 	Index      *int              `json:"index,omitempty" jsonschema:"This node's place in members, from 0. Default: the member with its name or address, else the number that ends its name."`
 	Endpoints  []string          `json:"endpoints,omitempty" form:"etcd" jsonschema:"An external etcd's https URLs. The node then runs no member."`
-	CA         Value             `json:"ca,omitzero" form:"pem" jsonschema:"The CA of etcd's certificates, written to etcd-ca.crt. Default: cluster.ca, and for an external etcd the system's CAs too."`
+	CA         Value             `json:"ca,omitzero" form:"pem" jsonschema:"The CA of etcd's certificates, written to etcd-ca.crt. Default: cluster.ca, and for an external etcd the system's CAs too. With the cluster's CA, a member lets in only the certificates given here, and its peers."`
 	ServerCert Value             `json:"serverCert,omitzero" jsonschema:"Etcd's certificate, for 127.0.0.1 and the member's address, with both server and client usage."`
 	ServerKey  Value             `json:"serverKey,omitzero" config:"secret" jsonschema:"Its private key."`
 	ClientCert Value             `json:"clientCert,omitzero" jsonschema:"The certificate that the API server and the agent show to etcd."`

@@ -58,11 +58,12 @@ func (s *Steps) planEtcd(ctx context.Context) (resource.Plan, error) {
 	}
 	var plan resource.Plan
 	plan.Reason = fmt.Sprintf("%s, index %d of %d members", member.Name, member.Index, len(cluster.Members))
-	define := s.defineEtcd
 	if cluster.Unmanaged {
-		define = s.adoptEtcd
+		err = s.adoptEtcd(member, &plan)
+	} else {
+		err = s.defineEtcd(ctx, &plan)
 	}
-	if err := define(member, &plan); err != nil {
+	if err != nil {
 		return resource.Plan{}, err
 	}
 	if !s.etcdOwns(member.DataDir()) {
@@ -72,8 +73,12 @@ func (s *Steps) planEtcd(ctx context.Context) (resource.Plan, error) {
 	return plan, nil
 }
 
-func (s *Steps) defineEtcd(member etcd.Member, plan *resource.Plan) error {
-	candidates := etcdBinaries
+func (s *Steps) defineEtcd(ctx context.Context, plan *resource.Plan) error {
+	keys, err := s.controlPlaneKeys(ctx)
+	if err != nil {
+		return err
+	}
+	member, candidates := keys.member, etcdBinaries
 	if path := s.Config.ControlPlane.Etcd.Path; path != "" {
 		candidates = []string{path}
 	}
@@ -81,6 +86,11 @@ func (s *Steps) defineEtcd(member etcd.Member, plan *resource.Plan) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.EtcdStart, "there is no etcd at %s", strings.Join(candidates, " or ")).
 			Fix("install it in the image, or set controlPlane.etcd.path")
+	}
+	if member.ListsPeers() {
+		if err := s.checkEtcdTakesPeerList(ctx, binary); err != nil {
+			return err
+		}
 	}
 	program := host.Program{Name: etcdService, Description: "etcd", Binary: binary, Args: member.Args(s.CertPath)}
 	plan.Add(step.ServiceFiles(s.Host, program)...)
@@ -190,7 +200,9 @@ func (s *Steps) etcdClient(ctx context.Context) (*etcd.Client, error) {
 		roots = system
 	}
 	roots.AppendCertsFromPEM(keys.etcdCA.cert)
-	identity := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{keys.etcdClient.parsed}}
+	// An etcd that trusts single certificates does not name their CA, and Go would then offer none.
+	offer := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &keys.etcdClient.parsed, nil }
+	identity := &tls.Config{RootCAs: roots, GetClientCertificate: offer}
 	return etcd.NewClient(s.Host, endpoints, identity), nil
 }
 

@@ -60,6 +60,11 @@ func (s *Steps) planControlPlaneKeys(ctx context.Context) (resource.Plan, error)
 	case cluster.IsLocal() && !cluster.Unmanaged:
 		ca.Restarts = []string{etcdService}
 		plan.Add(ca)
+		if keys.member.SharesClusterCA {
+			if err := s.addEtcdClients(keys, &plan); err != nil {
+				return resource.Plan{}, err
+			}
+		}
 	case cluster.CA.IsSet():
 		plan.Add(ca)
 	}

@@ -82,6 +82,7 @@ func (s *Steps) controlPlaneKeys(ctx context.Context) (*controlPlaneKeys, error)
 		if !cfg.Etcd.CA.IsSet() {
 			keys.etcdCA.cert = keys.ca.cert
 		}
+		keys.member.SharesClusterCA = keys.sharesClusterCA()
 		return keys, cmp.Or(failures...)
 	})
 }

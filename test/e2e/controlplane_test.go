@@ -18,7 +18,9 @@ import (
 func TestControlPlaneServesAWorker(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
-	cas := authorities{lab.NewAuthority(t), lab.NewAuthority(t)}
+	// With one CA for both, the API server must get into an etcd that trusts single certificates.
+	ca := lab.NewAuthority(t)
+	cas := authorities{ca, ca}
 	first := newMember(t, network, cas, "cp-0")
 	server := "https://" + first.IP + ":6443"
 	first.ImportImage(t, "registry.example.com/kube-apiserver:v1.34.3",

@@ -9,9 +9,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -23,44 +21,13 @@ import (
 	"azure-node-agent/agent/store"
 	"azure-node-agent/steps"
 	"azure-node-agent/test/lab"
-	"azure-node-agent/test/must"
 )
 
-// formatOneCommit is the last agent that wrote state format 1.
-const formatOneCommit = "94789e2a2036c7b94db4825a1cdd85474d4d936b"
-
-var buildingFormatOne sync.Mutex
-
-// formatOneAgent builds it from the repository's history, once for each machine.
-func formatOneAgent(t *testing.T) string {
-	t.Helper()
+func TestAnUpgradeFromStateFormatOne(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds an earlier agent; run without -short")
 	}
-	buildingFormatOne.Lock()
-	defer buildingFormatOne.Unlock()
-	bin := filepath.Join(must.Value(os.UserCacheDir()), "azure-node-agent-lab", "agent-"+formatOneCommit)
-	if _, err := os.Stat(bin); err == nil {
-		return bin
-	}
-	source, partial := t.TempDir(), fmt.Sprint(bin, ".", os.Getpid())
-	archive := exec.Command("git", "-C", lab.RepoPath(t, "."), "archive", "-o", source+"/all.tar", formatOneCommit)
-	if output, err := archive.CombinedOutput(); err != nil {
-		lab.Unavailable(t, "needs a clone with commit %s: %v: %s", formatOneCommit, err, output)
-	}
-	for _, words := range [][]string{{"tar", "xf", "all.tar"}, {"go", "build", "-o", partial, "./cmd/agent"}} {
-		command := exec.Command(words[0], words[1:]...)
-		command.Dir = source
-		if output, err := command.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", command, err, output)
-		}
-	}
-	must.Succeed(t, os.Rename(partial, bin))
-	return bin
-}
-
-func TestAnUpgradeFromStateFormatOne(t *testing.T) {
-	formatOneAgent(t)
+	lab.ReleasedAgent(t)
 	t.Parallel()
 	sideBySide(t, map[string]func(*daemonFolder){
 		"keeps all that was recorded":    (*daemonFolder).testUpgradeKeepsAll,
@@ -77,7 +44,7 @@ func TestAnUpgradeFromStateFormatOne(t *testing.T) {
 
 // old gives the command to the agent of format 1.
 func (f *daemonFolder) old(command *exec.Cmd) *exec.Cmd {
-	command.Path = formatOneAgent(f.t)
+	command.Path = lab.ReleasedAgent(f.t)
 	return command
 }
 

@@ -30,6 +30,8 @@ type Member struct {
 	Index   int
 	Name    string
 	Address netip.Addr
+	// SharesClusterCA is set if the CA of etcd's certificates signs those of nodes too.
+	SharesClusterCA bool
 
 	cluster config.Etcd
 }
@@ -127,19 +129,22 @@ func (m Member) DataDir() string { return cmp.Or(m.cluster.DataDir, defaultDataD
 // PeerFile is the file name of the member's peer certificate and key, without the extension.
 func (m Member) PeerFile() string { return fmt.Sprint("etcdpeer", m.Index) }
 
-// Args is etcd's command line, sorted.
-func (m Member) Args(certPath func(name string) string) []string {
-	peerURLs := m.PeerURLs()
+func (m Member) initialCluster() string {
 	var initial []string
 	for i, other := range m.cluster.Members {
 		if i != m.Index {
 			initial = append(initial, other.Name+"="+urlOf(addressOf(other), peerPort))
 			continue
 		}
-		for _, url := range peerURLs {
+		for _, url := range m.PeerURLs() {
 			initial = append(initial, m.flag("--name", m.Name)+"="+url)
 		}
 	}
+	return m.flag("--initial-cluster", strings.Join(initial, ","))
+}
+
+// Args is etcd's command line, sorted.
+func (m Member) Args(certPath func(name string) string) []string {
 	flags := map[string]string{
 		"--name":     m.Name,
 		"--data-dir": m.DataDir(),
@@ -152,16 +157,17 @@ func (m Member) Args(certPath func(name string) string) []string {
 		"--key-file":              certPath(ServerFile + ".key"),
 
 		"--listen-peer-urls":            urlOf(m.Address, peerPort),
-		"--initial-advertise-peer-urls": strings.Join(peerURLs, ","),
+		"--initial-advertise-peer-urls": strings.Join(m.PeerURLs(), ","),
 		"--peer-client-cert-auth":       "true",
 		"--peer-trusted-ca-file":        certPath(CAFile),
 		"--peer-cert-file":              certPath(m.PeerFile() + ".crt"),
 		"--peer-key-file":               certPath(m.PeerFile() + ".key"),
 
-		"--initial-cluster":       strings.Join(initial, ","),
+		"--initial-cluster":       m.initialCluster(),
 		"--initial-cluster-state": "new",
 		"--initial-cluster-token": "k8s-etcd-cluster",
 	}
+	maps.Copy(flags, m.accessFlags(certPath))
 	maps.Copy(flags, m.cluster.Flags)
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
