@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -92,7 +93,9 @@ func (l Loader) graph(loaded load.Loaded, selection store.Selection, err error) 
 	for _, warning := range loaded.Findings.Warnings() {
 		graph.Warnings = append(graph.Warnings, warning.String())
 	}
-	if err := loaded.Findings.Err(); err != nil {
+	exposed, err := loaded.Exposure()
+	graph.Warnings = append(graph.Warnings, exposed...)
+	if err := cmp.Or(err, loaded.Findings.Err()); err != nil {
 		return graph, err
 	}
 	revision, _ := loaded.Revision()

@@ -44,6 +44,8 @@ type saved struct {
 	Once bool   `json:"once,omitempty"`
 	Boot string `json:"boot,omitempty"`
 	For  use    `json:"for,omitempty"`
+	// Exposed marks what another user can write.
+	Exposed bool `json:"exposed,omitempty"`
 	// Withheld is set once Content has been removed because of what it is for.
 	Withheld bool `json:"withheld,omitempty"`
 }
@@ -119,13 +121,16 @@ func (r *reading) readSource(name string) (sources []decode.Source, err error) {
 func (r *reading) readAndKeep(path, located string, purpose use) (content []byte, err error) {
 	key, once := fileKey+path, isPipe(located)
 	earlier := r.known[key]
-	if !earlier.Once {
+	how, err := r.handlingOf(key, r.checkFile(r.Host, path, located))
+	if err == nil && !earlier.Once && how != takeCopy {
 		content, err = config.Resolver{}.Bytes(context.Background(), config.Value{File: located})
 	}
 	switch {
-	case earlier.Once || errors.Is(err, fs.ErrNotExist) && r.rebootTook(earlier):
+	case earlier.Once || how == takeCopy || errors.Is(err, fs.ErrNotExist) && r.rebootTook(earlier):
 		r.keep(key, earlier)
 		return earlier.Content, nil
+	case err == nil && how == readAndCopy:
+		r.keep(key, saved{Content: content, For: purpose, Exposed: true})
 	case err == nil && (once || lostAtReboot.MatchString(path)):
 		r.keep(key, saved{Content: content, For: purpose, Once: once, Boot: r.boot})
 	}
@@ -140,12 +145,18 @@ func (l Loaded) locate(path string) string {
 	return path
 }
 
-// ReadFile reads a file that the config refers to, or its copy if a reboot has taken it. It is
-// for config.Resolver, and explains a secret that was not kept.
+// ReadFile reads a file that the config refers to, or its copy if a reboot has taken it or another
+// user can write it. It is for config.Resolver, and explains a secret that was not kept.
 func (l Loaded) ReadFile(node host.View, path string) ([]byte, error) {
-	content, err := node.ReadReferenced(path)
-	earlier := l.Request.Kept[fileKey+path]
-	switch taken := errors.Is(err, fs.ErrNotExist) && l.rebootTook(earlier); {
+	var content []byte
+	earlier, err := l.Request.Kept[fileKey+path], l.checkFile(node, path, l.locate(path))
+	exposed, isExposed := errors.AsType[*host.Exposed](err)
+	if isExposed && l.repeats {
+		err = refusal(fileKey+path, exposed)
+	} else if !earlier.Exposed {
+		content, err = node.ReadReferenced(path)
+	}
+	switch taken := earlier.Exposed || (errors.Is(err, fs.ErrNotExist) || isExposed) && l.rebootTook(earlier); {
 	case path == notKeptPath || taken && earlier.Withheld:
 		return nil, errNotKept
 	case taken:
@@ -161,8 +172,10 @@ func (r *reading) keepFiles(cfg *config.NodeConfig) {
 		if path != notKeptPath {
 			r.Inputs = append(r.Inputs, path, r.Host.Files.Locate(path))
 		}
-		if lostAtReboot.MatchString(path) && !isPipe(r.locate(path)) {
-			_, _ = r.readAndKeep(path, r.locate(path), uses[fileKey+path])
+		located := r.locate(path)
+		_, exposed := errors.AsType[*host.Exposed](r.checkFile(r.Host, path, located))
+		if exposed || (lostAtReboot.MatchString(path) || r.known[fileKey+path].Exposed) && !isPipe(located) {
+			_, _ = r.readAndKeep(path, located, uses[fileKey+path])
 		}
 	}
 }

@@ -48,6 +48,9 @@ type Loaded struct {
 
 	host host.View
 	boot string
+	// repeats is set unless someone has just asked for this run. exposed are its sources that others can write.
+	repeats bool
+	exposed []*host.Exposed
 	// revision and inline are a valid Config, split.
 	revision Revision
 	inline   []gap
@@ -85,6 +88,7 @@ func (l Loader) begin(given Request) (*reading, error) {
 	}
 	r := &reading{Loader: l, given: given, known: kept{}}
 	r.Request, r.host, r.boot = request, l.Host, cmp.Or(l.Host.BootID(), "unknown")
+	r.repeats = given.Repeat
 	maps.Copy(r.known, given.Kept)
 
 	names := slices.Clone(request.Configs)
@@ -135,7 +139,7 @@ func (r *reading) layers(ctx context.Context) ([]decode.Source, error) {
 	groups := make([][]decode.Source, len(names))
 	for i, name := range names {
 		if name != UserData && err == nil {
-			groups[i], err = read(name)
+			groups[i], err = r.readConfigWith(name, read)
 		}
 	}
 	all := func() []decode.Source { return slices.Concat(first, slices.Concat(groups...)) }
@@ -157,8 +161,9 @@ func (r *reading) layers(ctx context.Context) ([]decode.Source, error) {
 func (r *reading) defaultNames() (names []string) {
 	for _, path := range []string{r.Host.Paths.ConfigFile, r.Host.Paths.ConfigDir} {
 		// One that is there but cannot be read is an error, not an absence.
-		if _, err := r.Host.Files.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			names = append(names, r.Host.Files.Locate(path))
+		name := r.Host.Files.Locate(path)
+		if _, err := r.Host.Files.Stat(path); !errors.Is(err, fs.ErrNotExist) || r.known[configKey+name].Exposed {
+			names = append(names, name)
 		}
 	}
 	return names

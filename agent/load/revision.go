@@ -70,6 +70,8 @@ func (l Loader) LoadRevision(
 	if err != nil {
 		return r.Loaded, err
 	}
+	// A request from state format 1 does not say that it is an earlier run's.
+	r.repeats = true
 	today := Secrets{}
 	if r.readConfig(ctx) == nil && r.Findings.Err() == nil {
 		for _, inline := range r.inline {

@@ -30,7 +30,7 @@ func ReadSources(path string) ([]Source, error) {
 	}
 	paths := []string{path}
 	if info.IsDir() {
-		if paths, err = configFiles(path); err != nil {
+		if paths, err = ConfigFiles(path); err != nil {
 			return nil, unreadable(path, err)
 		}
 	}
@@ -63,7 +63,8 @@ func unreadable(name string, err error) error {
 	return fault.New(fault.Usage, "cannot read config %s: %w", name, plaintext.WithoutPath(err))
 }
 
-func configFiles(dir string) ([]string, error) {
+// ConfigFiles lists the files of a directory that ReadSources reads.
+func ConfigFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
