@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"maps"
 
 	"azure-node-agent/agent/cluster"
 	"azure-node-agent/agent/config"
@@ -10,6 +11,7 @@ import (
 	"azure-node-agent/steps/cloud"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/ownnode"
+	"azure-node-agent/steps/kubelet"
 	"azure-node-agent/steps/step"
 	"azure-node-agent/steps/system"
 )
@@ -65,7 +67,11 @@ func Manifests(ctx context.Context, options Options, wanted cloud.ManifestOption
 }
 
 // Refreshers returns what must follow a change to some steps' files, or their removal.
-func Refreshers(node host.View) map[string]resource.Action { return system.Refreshers(node) }
+func Refreshers(node host.View) map[string]resource.Action {
+	all := system.Refreshers(node)
+	maps.Copy(all, kubelet.Refreshers(node))
+	return all
+}
 
 // ReportToCluster records a failure as an Event on the Node. It goes by the files on the node,
 // because the config may be what failed.

@@ -68,7 +68,7 @@ func learnFile(ctx context.Context, in *facts.Run, path string) error {
 		return err
 	}
 	isCloudConfig := path == in.Paths.CloudConfig || path == in.Paths.InTreeCloudConfig
-	if !info.Private() && !isCloudConfig {
+	if !info.Private() && !isCloudConfig || in.Host.ClosedForCIS(path) {
 		return nil
 	}
 	content, err := in.Host.Files.ReadFile(path)

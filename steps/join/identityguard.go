@@ -22,7 +22,7 @@ func (s *Steps) planIdentityGuard(ctx context.Context) (plan resource.Plan, _ er
 		plan = resource.Skip("the firmware gives no machine ID")
 		plan.Add(resource.File{Path: guard.Record.Path, Keep: true})
 	default:
-		plan.Add(resource.File{Path: guard.Record.Path, Content: guard.Record.Content, Mode: 0o644})
+		plan.Add(step.PlainFile(guard.Record.Path, guard.Record.Content))
 		if guard.Flaw != "" {
 			plan.Warn("on a copy of this disk kubelet would start with this node's identity, since %s", guard.Flaw)
 		}

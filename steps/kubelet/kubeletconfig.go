@@ -43,9 +43,7 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 		return resource.Plan{}, err
 	}
 	plan.Add(removals...)
-	plan.Add(resource.File{
-		Path: s.Paths.KubeletConfig, Content: settings.ConfigFile, Mode: 0o644, Restarts: []string{step.KubeletService},
-	})
+	plan.Add(step.PlainFile(s.Paths.KubeletConfig, settings.ConfigFile, step.KubeletService))
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)
 	binary, _ := s.KubeletBinary()
 	program := host.Program{

@@ -20,11 +20,20 @@ const CNIConfigDir = "/etc/cni/net.d"
 
 // ServiceFiles defines a service, and restarts it when the definition changes.
 func ServiceFiles(node host.View, program host.Program) (files []resource.Resource) {
-	restarts := []string{program.Name}
 	for _, file := range node.ServiceFiles(program) {
-		files = append(files, resource.File{Path: file.Path, Content: file.Content, Mode: 0o644, Restarts: restarts})
+		files = append(files, PlainFile(file.Path, file.Content, program.Name))
 	}
 	return files
+}
+
+// PlainFile holds no secret. Anyone may read it, unless it defines kubelet on Linux.
+func PlainFile(path string, content []byte, restarts ...string) resource.File {
+	file := resource.File{Path: path, Content: content, Mode: 0o644, Restarts: restarts}
+	if host.LayoutOf(host.Linux).ClosedForCIS(path) {
+		file.Mode, file.Secrecy = 0o600, resource.NotSecret
+		file.Show = func(content []byte) string { return string(content) }
+	}
+	return file
 }
 
 // KubeconfigFile is a private kubeconfig with one context, which is named after its cluster.
@@ -66,9 +75,9 @@ func OutlineKubeconfig(content []byte) string {
 	return outline.String()
 }
 
-// SettingsFile is a file of the agent's own that anyone may read, in a format with # comments.
+// SettingsFile is a PlainFile of the agent's own, in a format with # comments.
 func SettingsFile(path string, lines ...string) resource.File {
-	return resource.File{Path: path, Content: []byte(host.Banner + strings.Join(lines, "\n") + "\n"), Mode: 0o644}
+	return PlainFile(path, []byte(host.Banner+strings.Join(lines, "\n")+"\n"))
 }
 
 // EscapeSpecifiers makes text literal in a systemd unit.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"azure-node-agent/agent/config"
 )
@@ -70,6 +71,8 @@ type Settings struct {
 	// HealthzURL is empty when the endpoint is switched off.
 	HealthzURL    string
 	RegistersNode bool
+	// ShutdownPeriod is zero unless kubelet holds a shutdown back for its pods.
+	ShutdownPeriod time.Duration
 }
 
 type renderer struct {
@@ -91,6 +94,9 @@ func Render(in Input) (Settings, error) {
 	r.keepDefaultThresholds(r.Version, r.Windows)
 	if laterFields()[fieldMergeEviction].notYet(r.Version) {
 		delete(r.fields, fieldMergeEviction)
+	}
+	if !r.Windows && r.Version.AtLeast(gracefulShutdownFrom) {
+		r.shutDownGracefully(in.Config.Kubelet.Config)
 	}
 	if err := r.checkWithCluster(); err != nil {
 		return Settings{}, err
@@ -127,6 +133,8 @@ func Render(in Input) (Settings, error) {
 		Reads:         slices.DeleteFunc([]string{in.Paths.CloudConfig, in.Paths.InTreeCloudConfig}, r.ignores),
 		HealthzURL:    r.healthzURL(),
 		RegistersNode: !isFalse(r.get("register-node", "registerNode")),
+
+		ShutdownPeriod: r.shutdownPeriod(),
 	}, err
 }
 

@@ -39,6 +39,9 @@ func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Fin
 	c.dropRemovedFlags(c.version)
 	c.checkValues()
 	c.keepDefaultThresholds(c.version, windows)
+	if !windows && !c.before(gracefulShutdownFrom) {
+		c.shutDownGracefully(cfg.Kubelet.Config)
+	}
 	c.checkRelations(cfg.Discovery != nil)
 	if cfg.Kubelet.WaitFor == config.WaitHealthy && c.healthzURL() == "" {
 		c.errorf(config.Field{"kubelet", "waitFor"},
