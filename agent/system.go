@@ -145,15 +145,26 @@ func (r *run) compareUser(user resource.User) (operations []operation, err error
 }
 
 func (r *run) compareAction(action resource.Action, step string) []operation {
-	key := step + "/" + action.Name
-	if action.Once != "" && (r.purpose == refreshing || r.record.HasRun(key, action.Once)) {
+	key, definition := r.markOf(action, step)
+	if action.Once != "" && (r.purpose == refreshing && !action.EveryBoot || r.record.HasRun(key, definition)) {
 		return nil
 	}
 	change := &report.Change{Kind: report.KindAction, Target: action.Name, Action: "run"}
 	return []operation{r.live(change, func(ctx context.Context) error {
+		if action.EveryBoot {
+			return r.runOnceInThisBoot(ctx, action, step)
+		}
 		if err := action.Run(ctx); err != nil || action.Once == "" {
 			return err
 		}
-		return r.record.MarkRun(key, action.Once)
+		return r.record.MarkRun(key, definition)
 	})}
+}
+
+// markOf returns what the record holds of an action that has run.
+func (r *run) markOf(action resource.Action, step string) (key, definition string) {
+	if definition = action.Once; action.EveryBoot {
+		definition += " in boot " + r.Host.View().BootID()
+	}
+	return step + "/" + action.Name, definition
 }

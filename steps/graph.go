@@ -13,7 +13,7 @@ import (
 )
 
 // graph lists the steps in the order that reports show them. What each needs decides when it runs.
-func graph(run *facts.Run) []step.Step {
+func graph(run *facts.Run) (all []step.Step) {
 	system := &system.Steps{Given: run.Given, Facts: run}
 	runtime := &runtime.Steps{Given: run.Given, Facts: run}
 	cloud := &cloud.Steps{Given: run.Given, Facts: run}
@@ -55,6 +55,7 @@ func graph(run *facts.Run) []step.Step {
 		join.KubeadmPaths(),
 		join.Kubeconfig(),
 		kubelet.ConfigFiles(),
+		kubelet.GracefulShutdown(),
 		join.IdentityGuard(),
 
 		controlPlane.Keys(),
@@ -75,5 +76,5 @@ func graph(run *facts.Run) []step.Step {
 		runtime.PodNetwork(),
 		system.Monitors(),
 		join.SuccessMarker(),
-	}, system.Hooks()...)
+	}, system.Hooks(orderOf(&all))...)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -39,6 +40,12 @@ func needsOf(all []step.Step) map[string][]string {
 		add(step.SuccessMarker, name)
 	}
 	return needs
+}
+
+// orderOf looks at the steps only when it is first asked, so that they can be given it as they are declared.
+func orderOf(all *[]step.Step) func(later, earlier string) bool {
+	needs := sync.OnceValue(func() map[string][]string { return needsOf(*all) })
+	return func(later, earlier string) bool { return pathTo(later, earlier, needs(), map[string]bool{}) != nil }
 }
 
 // looseEnds are what the marker must wait for to follow every step, bar the hooks that are placed

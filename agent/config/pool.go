@@ -47,7 +47,7 @@ func (f *File) validate(at checker) {
 type Hook struct {
 	Name      string            `json:"name,omitempty" jsonschema:"Its step is hook-NAME."`
 	Command   []string          `json:"command,omitempty" config:"text" jsonschema:"The program and its arguments. No shell reads them, and reports show them."`
-	Env       map[string]string `json:"env,omitempty" config:"text" jsonschema:"Variables to add to the agent's own."`
+	Env       map[string]string `json:"env,omitempty" config:"text" jsonschema:"Variables to add to the agent's own. Those that the config names in {env} are not passed on."`
 	SecretEnv map[string]Value  `json:"secretEnv,omitempty" config:"secret" jsonschema:"More variables, whose values no output shows."`
 	After     []string          `json:"after,omitempty" jsonschema:"Steps that must succeed first. The files step always comes first, unless before names it."`
 	Before    []string          `json:"before,omitempty" jsonschema:"Steps that wait for the hook. Default: kubelet, unless after is set."`

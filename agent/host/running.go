@@ -92,6 +92,9 @@ func (v View) RootsDiffer(wanted []*x509.Certificate) (bool, error) {
 
 // BootID differs at each boot. It is empty where the host has none.
 func (v View) BootID() string {
+	if v.OS == Windows && v.Live() {
+		return windowsBootID()
+	}
 	id, _ := v.Files.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 }

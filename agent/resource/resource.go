@@ -132,6 +132,8 @@ type Action struct {
 	// Once, if set, is the action's definition: after one success it is not run again until that
 	// changes. Without it the action runs whenever a step asks for it.
 	Once string
+	// EveryBoot makes Once count for one boot only.
+	EveryBoot bool
 }
 
 // Check waits for, or verifies, something on the running node. It changes nothing, and is not run

@@ -46,7 +46,7 @@ so it is safe to run again.`,
 	root.AddCommand(
 		runCommand(), joinCommand(), daemonCommand(), statusCommand(), stepsCommand(), configCommand(),
 		manifestsCommand(), doctorCommand(), bundleCommand(), rollbackCommand(), resetCommand(), versionCommand(),
-		drainCommand(), uncordonCommand(), poolCommand(), isolateCommand(), localDisksCommand(),
+		drainCommand(), uncordonCommand(), poolCommand(), isolateCommand(), localDisksCommand(), bootHookCommand(),
 	)
 	for _, command := range extraCommands {
 		root.AddCommand(command())

@@ -5,19 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/command"
 	"azure-node-agent/steps/step"
 )
 
-// Hooks returns a step for each of the config's hooks.
-func (s *Steps) Hooks() (steps []step.Step) {
+const hookTimeout = 5 * time.Minute
+
+// Hooks returns a step for each of the config's hooks. They ask for the order only when they plan.
+func (s *Steps) Hooks(follows Order) (steps []step.Step) {
 	if s.Config == nil {
 		return nil
 	}
@@ -28,7 +34,7 @@ func (s *Steps) Hooks() (steps []step.Step) {
 			Summary: "Run the config's hook " + hook.Name,
 			Needs:   needs,
 			Before:  before,
-			Plan:    s.planHook(hook, config.Field{"hooks"}.Index(i)),
+			Plan:    s.planHook(hook, config.Field{"hooks"}.Index(i), follows),
 		})
 	}
 	return steps
@@ -56,20 +62,49 @@ func placeHook(hook config.Hook) (needs, before []string) {
 	return needs, before
 }
 
-func (s *Steps) planHook(hook config.Hook, at config.Field) step.Planner {
+func (s *Steps) planHook(hook config.Hook, at config.Field, follows Order) step.Planner {
 	// A secret counts by its name only: a finished hook fetches nothing, and a rotation reruns nothing.
 	definition := fmt.Sprintf("%q %q %q", hook.Command, hook.Env, slices.Sorted(maps.Keys(hook.SecretEnv)))
-	plan := resource.Want(resource.Action{
-		Name: hook.Name,
-		Once: definition,
-		Run:  func(ctx context.Context) error { return s.runHook(ctx, hook, at) },
-	})
-	plan.Reason = fmt.Sprintf("once: %q", hook.Command)
-	return func(context.Context) (resource.Plan, error) { return plan, nil }
+	atBoot := hook.When == config.HookAtBoot
+	return func(ctx context.Context) (plan resource.Plan, err error) {
+		if plan.Reason = fmt.Sprintf("once: %q", hook.Command); atBoot {
+			plan.Reason = fmt.Sprintf("once in every boot: %q", hook.Command)
+		}
+		if atBoot && !s.IsWindows() {
+			err = s.addBootUnit(&plan, hook, follows)
+		}
+		// Nobody asks for a boot hook's later runs, so its first is held to their rule.
+		unasked := atBoot || s.IsUnattended(ctx)
+		run := func(ctx context.Context) error {
+			if exposed := exposedProgram(hook); exposed != nil && unasked {
+				return fault.New(fault.Hook, "%w, and so become root", exposed).
+					Fix("give it and its folders to root, writable by nobody else")
+			}
+			return s.runHook(ctx, hook, at)
+		}
+		plan.Add(resource.Action{Name: hook.Name, Once: definition, EveryBoot: atBoot, Run: run})
+		return plan, err
+	}
+}
+
+// exposedProgram returns nil for a program that is missing, which fails with a message of its own.
+func exposedProgram(hook config.Hook) *host.Exposed {
+	program := hook.Command[0]
+	if filepath.Base(program) == program {
+		program, _ = exec.LookPath(program)
+	} else if !filepath.IsAbs(program) {
+		// Hooks run in the top folder.
+		program = string(os.PathSeparator) + program
+	}
+	if program == "" {
+		return nil
+	}
+	exposed, _ := errors.AsType[*host.Exposed](host.CheckWriters(program, false))
+	return exposed
 }
 
 func (s *Steps) runHook(ctx context.Context, hook config.Hook, at config.Field) error {
-	var env []string
+	env := s.Request.WithoutSecretVariables(os.Environ(), s.Config)
 	for name, value := range hook.Env {
 		env = append(env, name+"="+value)
 	}
@@ -80,7 +115,7 @@ func (s *Steps) runHook(ctx context.Context, hook config.Hook, at config.Field) 
 		}
 		env = append(env, name+"="+text.Reveal())
 	}
-	output, err := command.Run(ctx, hook.Timeout.Or(5*time.Minute), hook.Command, env...)
+	output, err := command.RunIn(ctx, env, hook.Timeout.Or(hookTimeout), hook.Command)
 	if output = strings.TrimSpace(output); output != "" {
 		s.Log.WithField("step", step.HookPrefix+hook.Name).Debug(output)
 	}

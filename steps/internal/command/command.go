@@ -22,16 +22,22 @@ const (
 // ErrTimeout is the cause when a program ran out of time.
 var ErrTimeout = errors.New("was killed")
 
-// Run runs argv with env added to this process's environment, and returns the end of its output.
+// Run is RunIn, with this process's environment.
+func Run(ctx context.Context, timeout time.Duration, argv []string) (string, error) {
+	return RunIn(ctx, os.Environ(), timeout, argv)
+}
+
+// RunIn runs argv with these variables alone, and returns the end of its output.
 // What the program starts outlives it only if it succeeds. A failure, the time-out, the end of the
 // context and the death of this process each kill its whole group, so no second try overlaps the first.
-func Run(ctx context.Context, timeout time.Duration, argv []string, env ...string) (string, error) {
+func RunIn(ctx context.Context, environ []string, timeout time.Duration, argv []string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
 	defer cancel()
 	var output tail
 	program := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	program.Dir = string(os.PathSeparator)
-	program.Env = append(os.Environ(), env...)
+	// A nil list would stand for all of this process's.
+	program.Env = append([]string{}, environ...)
 	program.Stdout, program.Stderr = &output, &output
 	// A child that stays behind holds the output open.
 	program.WaitDelay = 250 * time.Millisecond

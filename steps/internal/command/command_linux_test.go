@@ -18,8 +18,8 @@ import (
 
 func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 	const text = `a "b" $c %d \e *`
-	output, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `printf '%s|%s' "$1" "$GIVEN"`, "sh", text},
-		"GIVEN="+text)
+	output, err := RunIn(t.Context(), []string{"GIVEN=" + text}, time.Minute,
+		[]string{"sh", "-c", `printf '%s|%s' "$1" "$GIVEN"`, "sh", text})
 	if err != nil || output != text+"|"+text {
 		t.Errorf("got %q, %v", output, err)
 	}
@@ -27,8 +27,8 @@ func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 
 func TestFailureShowsTheEndOfTheOutput(t *testing.T) {
 	token := secret.New("planted-" + strings.Repeat("x", 2*shownBytes))
-	_, err := Run(t.Context(), time.Minute, []string{"sh", "-c", `seq 100000; echo "$TOKEN" >&2; exit 34`},
-		"TOKEN="+token.Reveal())
+	_, err := RunIn(t.Context(), append(os.Environ(), "TOKEN="+token.Reveal()), time.Minute,
+		[]string{"sh", "-c", `seq 100000; echo "$TOKEN" >&2; exit 34`})
 	if want := "ended with exit status 34: 99997 | 99998 | 99999 | 100000 | (secret)"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	self := []string{must.Value(os.Executable()), os.Args[len(os.Args)-1]}
 	switch os.Getenv(roleVariable) {
 	case "agent":
-		if _, err := Run(context.Background(), time.Hour, self, roleVariable+"=hook"); err != nil {
+		if _, err := RunIn(context.Background(), append(os.Environ(), roleVariable+"=hook"), time.Hour, self); err != nil {
 			log.Fatal(err)
 		}
 	case "hook":
