@@ -4,10 +4,8 @@ package fleet
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -34,13 +32,6 @@ const (
 	apiRetryAfter = time.Second
 )
 
-const auditPolicy = `
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules: [{level: None, userGroups: ["system:masters"]}, {level: Metadata}]
-`
-
 // fleet is a cluster, a vault that holds its bootstrap token, and the VMs that are to join.
 type fleet struct {
 	cluster *lab.Cluster
@@ -57,8 +48,7 @@ func newFleet(t *testing.T, size int) *fleet {
 	if output, err := exec.Command(lab.RepoPath(t, "scripts/build.sh"), f.path("agent")).CombinedOutput(); err != nil {
 		t.Fatalf("build the agent: %v\n%s", err, output)
 	}
-	must.Succeed(t, os.WriteFile(f.path("audit.yaml"), []byte(auditPolicy), 0o600))
-	f.cluster = lab.NewClusterWith(t, "--audit-policy-file="+f.path("audit.yaml"), "--audit-log-path="+f.path("audit.log"),
+	f.cluster = lab.NewAuditedCluster(t,
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=20", "--max-mutating-requests-inflight=1",
 		"--request-timeout=15m")
 	join := f.cluster.JoinCommand(t)
@@ -159,29 +149,13 @@ func (f *fleet) vaultLog() requests {
 // apiLog reads the API server's audit log.
 func (f *fleet) apiLog(t *testing.T) requests {
 	t.Helper()
-	content, err := os.ReadFile(f.path("audit.log"))
-	must.Succeed(t, err)
 	logged := requests{}
-	for line := range bytes.Lines(content) {
-		var event struct {
-			RequestURI               string
-			SourceIPs                []string
-			ResponseStatus           struct{ Code int }
-			RequestReceivedTimestamp time.Time
-		}
-		// A line may be half-written, or cut short by the kill.
-		if json.Unmarshal(line, &event) != nil {
-			continue
-		}
-		request := standin.Request{Time: event.RequestReceivedTimestamp, Path: event.RequestURI,
-			Status: event.ResponseStatus.Code}
+	for _, event := range f.cluster.Requests(t) {
+		request := standin.Request{Time: event.Time, Path: event.URI, Status: event.Status}
 		if isThrottled(request) {
 			request.RetryAfter = apiRetryAfter
 		}
-		logged[event.SourceIPs[0]] = append(logged[event.SourceIPs[0]], request)
-	}
-	for _, ofOne := range logged {
-		slices.SortFunc(ofOne, func(a, b standin.Request) int { return a.Time.Compare(b.Time) })
+		logged[event.IP] = append(logged[event.IP], request)
 	}
 	return logged
 }

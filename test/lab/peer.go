@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"azure-node-agent/test/standin"
 )
@@ -74,6 +75,31 @@ func (p *Peer) Start(t TB, argv ...string) (wait func() Result) {
 		must(t, err, fmt.Sprintf("run %q", argv))
 		return result
 	}
+}
+
+// Service is a peer's program that runs until it is killed.
+type Service struct{ daemon *daemon }
+
+// StartService is Start for such a program, as a user of that number. Its output is added to the file at logPath.
+func (p *Peer) StartService(t TB, user int, logPath string, argv ...string) Service {
+	t.Helper()
+	cmd := command(context.Background(), argv...)
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(user), Gid: uint32(user)}
+	d, err := p.ns.start(cmd, logPath)
+	must(t, err, fmt.Sprintf("start %q", argv))
+	return Service{d}
+}
+
+// Signal does nothing once the program has ended.
+func (s Service) Signal(signal os.Signal) { _ = s.daemon.cmd.Process.Signal(signal) }
+
+// Kill returns once the program has ended.
+func (s Service) Kill() { s.daemon.kill() }
+
+// Wait returns the exit code of a program that ends by itself.
+func (s Service) Wait() int {
+	<-s.daemon.done
+	return s.daemon.cmd.ProcessState.ExitCode()
 }
 
 // FailedConnections is the kernel's count of the TCP connections that the peer could not open.
