@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"azure-node-agent/agent/pki"
 )
@@ -73,6 +74,14 @@ func New(config *rest.Config) (*Client, error) {
 
 // UseProxy is for a workstation. It must come before the first request.
 func (c *Client) UseProxy(proxy func(*http.Request) (*url.URL, error)) { c.transport.Proxy = proxy }
+
+// As returns a client that shares the connections, and impersonates a user. RBAC must allow that.
+func (c *Client) As(user string) *Client {
+	as, client, other := *c, *c.http, transport.ImpersonationConfig{UserName: user}
+	client.Transport = transport.NewImpersonatingRoundTripper(other, client.Transport)
+	as.http = &client
+	return &as
+}
 
 // Server is the API server's URL.
 func (c *Client) Server() string { return c.server.String() }

@@ -19,9 +19,16 @@ import (
 
 // Member is one node that wants one change.
 type Member struct {
+	// Client is kubelet's.
 	Client             *kubeapi.Client
 	Node, Pool, Change string
 	MaxUnavailable     int
+}
+
+// asAccount is for the Leases. Whatever RBAC grants, the NodeRestriction admission plugin lets a node's own user write
+// no Lease but its heartbeat.
+func (m Member) asAccount() *kubeapi.Client {
+	return m.Client.As("system:serviceaccount:azure-node-agent:rollout")
 }
 
 // Hold is why a node may not make its change now. The zero value is the lack of a free slot.
@@ -92,7 +99,7 @@ func (m Member) Take(ctx context.Context, held func(Hold), trying func()) error 
 		watch = newFeed[lease]()
 		turn  <-chan time.Time
 	)
-	go func() { cancel(kubeapi.Mirror(ctx, m.Client, leases, selectorOf(m.Pool), lease.name, watch.put)) }()
+	go func() { cancel(kubeapi.Mirror(ctx, m.asAccount(), leases, selectorOf(m.Pool), lease.name, watch.put)) }()
 	look := func() Pool { all, since := watch.get(); return poolOf(m.Pool, all, since) }
 	// A slot goes silent with no event. Looking for that sends nothing.
 	for ticks := time.Tick(time.Second); ; {
@@ -133,12 +140,12 @@ func (m Member) try(ctx context.Context, look func() Pool) (taken bool, _ error)
 	}
 	if slot.Silent {
 		// The slot is all that halts its change so far.
-		if err = slot.halt().record(ctx, m.Client, m.Pool); err == nil {
-			err = slot.lease.remove(ctx, m.Client)
+		if err = slot.halt().record(ctx, m.asAccount(), m.Pool); err == nil {
+			err = slot.lease.remove(ctx, m.asAccount())
 		}
 	}
 	if err == nil {
-		err = m.Client.Create(ctx, leases, m.slotLease(slot.number, node), nil)
+		err = m.asAccount().Create(ctx, leases, m.slotLease(slot.number, node), nil)
 	}
 	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
 		return false, nil
@@ -161,7 +168,7 @@ func (m Member) slotLease(number int, node cluster.NodeState) lease {
 
 // own reads the pool, and this node's slots in it.
 func (m Member) own(ctx context.Context) (Pool, []Slot, error) {
-	pool, err := Read(ctx, m.Client, m.Pool)
+	pool, err := Read(ctx, m.asAccount(), m.Pool)
 	return pool, slices.DeleteFunc(slices.Clone(pool.Slots), func(slot Slot) bool { return !m.holds(slot) }), err
 }
 
@@ -195,21 +202,21 @@ func (m Member) renew(ctx context.Context, slot Slot) error {
 	patch.Metadata.ResourceVersion = slot.lease.Metadata.ResourceVersion
 	patch.Metadata.Annotations = map[string]string{annotationChange: slot.Change}
 	patch.Spec.Renewed = metav1.NowMicro()
-	return m.Client.Patch(ctx, slot.lease.path(), patch)
+	return m.asAccount().Patch(ctx, slot.lease.path(), patch)
 }
 
 // Release frees the node's slot, if it has one.
 func (m Member) Release(ctx context.Context) error {
 	_, own, err := m.own(ctx)
 	for _, slot := range own {
-		err = errors.Join(err, slot.lease.remove(ctx, m.Client))
+		err = errors.Join(err, slot.lease.remove(ctx, m.asAccount()))
 	}
 	return err
 }
 
 // Halt keeps the change from every other node. The first cause stays.
 func (m Member) Halt(ctx context.Context, cause string) error {
-	return Halt{Change: m.Change, Node: m.Node, Reason: "failed with it: " + cause}.record(ctx, m.Client, m.Pool)
+	return Halt{Change: m.Change, Node: m.Node, Reason: "failed with it: " + cause}.record(ctx, m.asAccount(), m.Pool)
 }
 
 func (h Halt) record(ctx context.Context, client *kubeapi.Client, pool string) error {

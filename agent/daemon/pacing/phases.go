@@ -43,7 +43,7 @@ func (p *Pacer) queue(ctx context.Context) phase {
 		connected := time.Now()
 		err := member.Take(ctx,
 			func(hold pool.Hold) { p.edit(func(s *state) { s.hold, s.trouble = hold, "" }) },
-			func() { p.edit(func(s *state) { s.Asked = true }) })
+			func() { p.edit(func(s *state) { s.Asked, s.hold = true, pool.Hold{} }) })
 		if err != nil && time.Since(connected) > patiently.Longest {
 			// The API server ends every watch in the end. That is no failure, so the pauses start over.
 			return retry.Stop(err)
