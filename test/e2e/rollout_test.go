@@ -72,7 +72,7 @@ func TestRolloutOnThreeNodes(t *testing.T) {
 		node.Boot(t)
 	}
 	for _, node := range s.nodes {
-		node.Run(t, "agent", "run", "--config", "imds:", "--config", lab.ConfigDir+"/config.d")
+		s.cluster.WaitReady(t, node)
 	}
 	s.await(t, 0, "--revision", first)
 	s.cluster.Apply(t, webDeployment)
@@ -230,6 +230,7 @@ func (s *scaleSet) setUserData(t *testing.T, layer string) (revision string) {
 	t.Helper()
 	config := fmt.Sprintf(`apiVersion: azure-node-agent/v1
 kind: NodeConfig
+node: {labels: {agentpool: pool1}}
 imds: {endpoint: %q}
 discovery: {bootstrapToken: {apiServerEndpoint: %q, token: {file: /etc/join-token}, caCertHashes: [%q]}}
 cloudProvider: {config: {useManagedIdentityExtension: true}}
