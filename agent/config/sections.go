@@ -73,11 +73,15 @@ type Kubelet struct {
 	// Flags is keyed by "--name".
 	Flags map[string]string `json:"flags,omitempty" config:"flags" jsonschema:"Command-line flags. An empty string is a value, not an absence."`
 	// Config holds JSON values, typed as KubeletConfiguration types them.
-	Config      map[string]any `json:"config,omitempty" config:"kubelet" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
-	WaitFor     WaitFor        `json:"waitFor,omitempty" jsonschema:"How far kubelet must get for the run to succeed. Default: registered."`
-	WaitTimeout Duration       `json:"waitTimeout,omitempty" jsonschema:"How long that may take. Default: 5m."`
-	Unmanaged   bool           `json:"unmanaged,omitempty" jsonschema:"Keep the unit, flags and kubeconfig that the image or cloud-init wrote. The flags here then only describe them."`
-	Reserve     Reserve        `json:"reserve,omitzero" jsonschema:"CPU and memory to keep from pods, computed from the VM's size."`
+	Config map[string]any `json:"config,omitempty" config:"kubelet" jsonschema:"KubeletConfiguration fields, laid over the agent's defaults."`
+
+	Patches        map[string]string `json:"patches,omitempty" config:"text" jsonschema:"kubeadm's patch files for kubelet, as name: content. They apply to the cluster's kubelet-config, under config."`
+	PatchDirectory string            `json:"patchDirectory,omitempty" form:"absolute" jsonschema:"A folder to read patches from, as kubeadm join --patches does."`
+
+	WaitFor     WaitFor  `json:"waitFor,omitempty" jsonschema:"How far kubelet must get for the run to succeed. Default: registered."`
+	WaitTimeout Duration `json:"waitTimeout,omitempty" jsonschema:"How long that may take. Default: 5m."`
+	Unmanaged   bool     `json:"unmanaged,omitempty" jsonschema:"Keep the unit, flags and kubeconfig that the image or cloud-init wrote. The flags here then only describe them."`
+	Reserve     Reserve  `json:"reserve,omitzero" jsonschema:"CPU and memory to keep from pods, computed from the VM's size."`
 }
 
 // WaitFor is a stage of kubelet's start.
@@ -101,6 +105,11 @@ type CloudProvider struct {
 	Config      map[string]CloudSetting `json:"config,omitempty" jsonschema:"azure.json keys, in any letter case. IMDS supplies cloud, subscriptionId, resourceGroup and location."`
 	ClientCert  Value                   `json:"clientCert,omitzero" config:"secret" jsonschema:"A service principal's certificate, as PEM, PKCS#12 or base64 of either. It is written to a file that aadClientCertPath names."`
 	Environment Value                   `json:"environment,omitzero" config:"public" jsonschema:"Azure Stack Hub's endpoints as JSON, written to azurestackcloud.json."`
+}
+
+// IsStated reports whether any layer gives the section more than its defaults.
+func (p CloudProvider) IsStated() bool {
+	return p.Write != WriteAuto || p.ReadSecret || len(p.Config) > 0 || p.ClientCert.IsSet() || p.Environment.IsSet()
 }
 
 // WriteMode says whether a node gets azure.json.

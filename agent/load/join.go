@@ -1,11 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/config/kubeadm"
 	"azure-node-agent/agent/fault"
 )
 
@@ -17,6 +19,9 @@ const (
 	FlagCACertHash        = "discovery-token-ca-cert-hash"
 	FlagSkipVerification  = "discovery-token-unsafe-skip-ca-verification"
 	FlagDiscoveryFile     = "discovery-file"
+	FlagNodeName          = "node-name"
+	FlagCRISocket         = "cri-socket"
+	FlagPatches           = "patches"
 )
 
 // Join is a kubeadm join command.
@@ -29,30 +34,57 @@ type Join struct {
 	CACertHashes      []string
 	SkipVerification  *bool
 	File              string
+
+	NodeName, CRISocket, PatchDirectory string
 }
 
-func (j Join) given() bool {
+func (j Join) given() bool { return j.NamesCluster() || j.NodeName+j.CRISocket+j.PatchDirectory != "" }
+
+// NamesCluster reports whether the command says anything of discovery.
+func (j Join) NamesCluster() bool {
 	return len(j.Args)+len(j.CACertHashes) > 0 || j.SkipVerification != nil ||
 		j.Token+j.DiscoveryToken+j.TLSBootstrapToken+j.File != ""
 }
 
-// joinLayers returns what the join flags say, over the layers below.
-func (r *reading) joinLayers(below []decode.Source) ([]decode.Source, error) {
+// joinLayers returns what the join flags say, over the layers below. A repeated run's flags replace their namesakes.
+func (r *reading) joinLayers(below []decode.Source) (layers []decode.Source, err error) {
 	if r.known[joinKey].Once {
-		return r.recallLayers(joinKey)
-	} else if !r.given.Join.given() {
-		return nil, nil
+		layers, err = r.recallLayers(joinKey)
 	}
-	cfg, _ := decode.Load(below...)
-	layers, err := r.given.Join.layers(cfg)
+	if err != nil || !r.given.Join.given() {
+		return layers, err
+	}
+	cfg, _ := decode.Load(slices.Concat(below, layers)...)
+	discovery, discoveryErr := r.given.Join.discoveryLayers(cfg)
+	node, nodeErr := r.given.Join.nodeLayers()
+	for _, layer := range append(discovery, node...) {
+		layers = append(slices.DeleteFunc(layers, func(l decode.Source) bool { return l.Name == layer.Name }), layer)
+	}
 	if len(layers) > 0 {
 		r.keepLayers(joinKey, saved{Once: true}, layers)
 	}
-	return layers, err
+	return layers, cmp.Or(discoveryErr, nodeErr)
 }
 
-// layers returns a layer for each flag, so that a finding names the flag. below is the config so far.
-func (j Join) layers(below *config.NodeConfig) ([]decode.Source, error) {
+func (j Join) nodeLayers() (layers []decode.Source, err error) {
+	add := func(flag, value string, partial config.NodeConfig) {
+		if value != "" {
+			layers = append(layers, decode.Layer("--"+flag, &partial))
+		}
+	}
+	flags, err := kubeadm.SocketFlags(j.CRISocket)
+	if err != nil && j.CRISocket != "" {
+		return nil, fault.New(fault.Usage, "--%s %w", FlagCRISocket, err)
+	}
+	add(FlagNodeName, j.NodeName, config.NodeConfig{Node: config.Node{Name: j.NodeName}})
+	add(FlagCRISocket, j.CRISocket, config.NodeConfig{Kubelet: config.Kubelet{Flags: flags}})
+	add(FlagPatches, j.PatchDirectory,
+		config.NodeConfig{Kubelet: config.Kubelet{PatchDirectory: absolute(j.PatchDirectory)}})
+	return layers, nil
+}
+
+// discoveryLayers returns a layer for each flag, so that a finding names the flag. below is the config so far.
+func (j Join) discoveryLayers(below *config.NodeConfig) ([]decode.Source, error) {
 	if len(j.Args) > 1 {
 		// The others are not shown: one may be a token that lost its flag.
 		return nil, fault.New(fault.Usage, "there are %d arguments", len(j.Args)).

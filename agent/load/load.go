@@ -77,7 +77,7 @@ type reading struct {
 
 func (l Loader) begin(given Request) (*reading, error) {
 	request := Request{
-		IMDSFile: absolute(given.IMDSFile), ByDaemon: given.ByDaemon,
+		IMDSFile: absolute(given.IMDSFile), ByDaemon: given.ByDaemon, Kubeadm: given.Kubeadm,
 		Repeat: true, Environment: given.Environment, Kept: kept{},
 	}
 	for _, name := range given.Configs {
@@ -92,8 +92,8 @@ func (l Loader) begin(given Request) (*reading, error) {
 	maps.Copy(r.known, given.Kept)
 
 	names := slices.Clone(request.Configs)
-	if len(names) == 0 {
-		names = []string{l.Host.Files.Locate(l.Host.Paths.ConfigDir), l.Host.Files.Locate(l.Host.Paths.ConfigFile)}
+	if len(names) == 0 || given.Kubeadm != nil {
+		names = append(names, l.Host.Files.Locate(l.Host.Paths.ConfigDir), l.Host.Files.Locate(l.Host.Paths.ConfigFile))
 	}
 	isNoFile := func(name string) bool { return name == "" || name == UserData || isPipe(name) }
 	r.Inputs = slices.DeleteFunc(append(names, request.IMDSFile), isNoFile)
@@ -102,14 +102,16 @@ func (l Loader) begin(given Request) (*reading, error) {
 
 func (r *reading) readConfig(ctx context.Context) error {
 	sources, err := r.layers(ctx)
+	if err == nil {
+		sources, err = r.withKubeadmDefaults(sources)
+	}
 	if err != nil {
 		return fault.Default(fault.Usage, err)
 	}
 	if len(sources) == 0 {
 		return r.noConfig()
 	}
-	r.merge(sources)
-	return nil
+	return r.mergeWithPatches(sources)
 }
 
 // merge decodes the layers, and keeps what their config refers to.
@@ -130,7 +132,9 @@ func (r *reading) merge(sources []decode.Source) {
 func (r *reading) layers(ctx context.Context) ([]decode.Source, error) {
 	first, err := r.cseLayers(ctx)
 	names, read := r.given.Configs, r.readSource
-	if len(names) == 0 {
+	if r.given.Kubeadm != nil {
+		names, read = r.sourcesOfJoin()
+	} else if len(names) == 0 {
 		names, read = r.defaultNames(), decode.ReadSources
 	}
 	if r.Request.FromUserData = r.userDataStandsIn(); r.Request.FromUserData {

@@ -21,6 +21,10 @@ type Request struct {
 	// CSE makes the first layers and Join the last. Both are stored as those layers.
 	CSE  *CSE `json:"-"`
 	Join Join `json:"-"`
+	// Kubeadm is set for `agent join`.
+	Kubeadm *Kubeadm `json:"kubeadm,omitempty"`
+	// DryRun is set if nothing will be changed, so a config may ask for that.
+	DryRun bool `json:"-"`
 	// ByDaemon is set if Configs are the daemon's own flags.
 	ByDaemon bool `json:"byDaemon,omitempty"`
 	// FromUserData has user data stand in for the default config file while there is none.
@@ -38,7 +42,8 @@ type Request struct {
 
 // IsDefault reports whether the config is the default files and nothing else.
 func (r Request) IsDefault() bool {
-	return len(r.Configs) == 0 && r.CSE == nil && !r.Join.given() && !r.Kept[cseKey].Once && !r.Kept[joinKey].Once
+	return len(r.Configs) == 0 && r.CSE == nil && r.Kubeadm == nil && !r.Join.given() &&
+		!r.Kept[cseKey].Once && !r.Kept[joinKey].Once
 }
 
 // ForDaemon returns what a daemon with these flags loads, when r is the latest run's request or

@@ -27,6 +27,7 @@ func TestJoinFlags(t *testing.T) {
 		{"", "h:1 --token " + a + " --discovery-token " + b + skip, "h:1 0 pins, discovery bbbbbb, TLS aaaaaa"},
 		{"", "h:1 --token " + a + " --tls-bootstrap-token " + b + skip, "h:1 0 pins, discovery aaaaaa, TLS bbbbbb"},
 		{"", "--discovery-file file:///c.yaml --token " + a, "/c.yaml, TLS aaaaaa"},
+		{"", "--discovery-file /c.yaml --token " + a + pin + skip, "/c.yaml, TLS aaaaaa"},
 		{byToken, "h:2 --token " + b, "h:2 0 pins, discovery aaaaaa, TLS bbbbbb"},
 		{byToken, "--discovery-token " + b, "h:1 0 pins, discovery bbbbbb, TLS "},
 		{strings.Replace(byToken, a, "null", 1), "--token " + b, "h:1 0 pins, discovery bbbbbb, TLS "},
@@ -63,7 +64,7 @@ func joinedConfig(t *testing.T, below, line string) string {
 	}
 	layout := host.Local()
 	loader := load.Loader{Host: host.Host{Layout: layout, Files: host.Disk{Layout: layout}}.View()}
-	loaded, err := loader.Load(t.Context(), load.Request{Configs: []string{file}, Join: join()})
+	loaded, err := loader.Load(t.Context(), load.Request{Configs: []string{file}, Join: join.value()})
 	if err = cmp.Or(err, loaded.Findings.Err()); err != nil {
 		return err.Error()
 	}

@@ -3,14 +3,26 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/cmd/agent/internal/display"
 )
 
 func main() {
+	if isCalledKubeadm(os.Args[0]) {
+		args, err := asKubeadm(os.Args[1:])
+		if err != nil {
+			if !errors.As(err, new(exitStatus)) {
+				display.Error(os.Stderr, err)
+			}
+			os.Exit(int(fault.CodeOf(err)))
+		}
+		os.Args = append(os.Args[:1], args...)
+	}
 	os.Exit(int(fault.CodeOf(execute(untilSignal()))))
 }
 

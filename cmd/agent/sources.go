@@ -96,7 +96,7 @@ func (r *configReader) load(ctx context.Context, node host.Host) (steps.Options,
 	if err != nil {
 		return steps.Options{}, nil, err
 	}
-	request.Configs = append(request.Configs, r.Flags().Args()...)
+	request.Configs, request.DryRun = append(request.Configs, r.Flags().Args()...), true
 	options, findings, err := loader.Config(ctx, node.View(), request)
 	if r.optional && errors.Is(err, load.ErrNoConfig) {
 		options.Config, err = &config.NodeConfig{}, nil

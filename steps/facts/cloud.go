@@ -82,16 +82,25 @@ func (g Given) WantsAzureJSON() (wanted bool, why string) {
 	switch mode := g.Config.CloudProvider.Write; {
 	case mode != config.WriteAuto:
 		return mode != config.WriteNever, "cloudProvider.write is " + string(mode)
+	case !g.needsAzureJSON():
+		return false, "--cloud-provider, --cloud-config and --azure-container-registry-config are all empty"
+	case g.KeepsOwnAzureJSON():
+		return false, "the config has no cloudProvider section, and azure.json is not the agent's"
 	case g.IsControlPlane():
 		return true, "a control plane always gets azure.json"
-	case kubeletconfig.NeedsCloudConfig(g.Config.Kubelet.Flags):
-		return true, "for kubelet and the cloud provider"
 	}
-	return false, "--cloud-provider, --cloud-config and --azure-container-registry-config are all empty"
+	return true, "for kubelet and the cloud provider"
+}
+
+func (g Given) needsAzureJSON() bool {
+	return g.IsControlPlane() || kubeletconfig.NeedsCloudConfig(g.Config.Kubelet.Flags)
 }
 
 // KeepsOwnAzureJSON reports whether the operator provides the file by other means.
 func (g Given) KeepsOwnAzureJSON() bool {
+	if !g.Config.CloudProvider.IsStated() {
+		return g.foundAzureJSON && g.needsAzureJSON()
+	}
 	return g.Config.CloudProvider.Write == config.WriteNever && g.IsForeign(g.Paths.CloudConfig)
 }
 

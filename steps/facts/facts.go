@@ -71,7 +71,9 @@ func New(options Options) *Run {
 	if options.Config != nil && options.Config.Discovery != nil {
 		paths.Kubeconfig = paths.JoinedKubeconfig
 	}
-	return &Run{Given: Given{Options: options, Paths: paths}}
+	given := Given{Options: options, Paths: paths}
+	given.foundAzureJSON = options.Host.Files != nil && given.IsForeign(paths.CloudConfig)
+	return &Run{Given: given}
 }
 
 // Once is a fact that is fetched once. Concurrent callers share the result, or the error.

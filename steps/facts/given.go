@@ -18,6 +18,8 @@ type Given struct {
 	Options
 	// Paths are the host's, with the kubeconfig that this config has kubelet use.
 	Paths host.Paths
+	// foundAzureJSON is whether someone else's file was there before the run, which may write one itself.
+	foundAzureJSON bool
 }
 
 // IsWindows says only which steps, checks and settings apply, and picks kubelet's own tables.

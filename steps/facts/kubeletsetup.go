@@ -78,6 +78,13 @@ func (r *Run) kubeletInput(ctx context.Context) (kubeletconfig.Input, error) {
 		ClusterConfig:   map[string]any{}, ExtraConfig: map[string]any{},
 		ExtraFlags: map[string]string{}, ExtraLabels: map[string]string{},
 	}
+	// kubeadm leaves these to kubelet and the cloud controller. A provider ID can never be corrected.
+	if r.Request.Kubeadm != nil {
+		input.ProviderID, input.Region, input.Zone, input.Size = "", "", "", ""
+		if len(r.Config.Node.IPs)+len(r.Config.Node.IPFamilies) == 0 {
+			input.NodeIPs = nil
+		}
+	}
 	if r.Config.Discovery != nil || r.HasReadyCredentials() {
 		input.Paths.Kubeconfig = r.Paths.Kubeconfig
 	}

@@ -33,7 +33,7 @@ func (r *Run) Node(ctx context.Context) (Node, error) {
 		if n.VM, err = r.VM(ctx); err != nil {
 			return n, err
 		}
-		if err = n.chooseName(r.Config); err != nil {
+		if err = n.chooseName(r.Config, r.takesHostName()); err != nil {
 			return n, err
 		}
 		n.IPs, err = nodeIPs(r.Config, n.VM)
@@ -105,9 +105,14 @@ func NeededFields(cfg *config.NodeConfig) metadata.Need {
 	return need
 }
 
-func (n *Node) chooseName(cfg *config.NodeConfig) (err error) {
+// takesHostName is kubeadm's default. Once the node has joined, the VM's record keeps that name.
+func (g Given) takesHostName() bool {
+	return g.Request.Kubeadm != nil && g.Host.Live() && (!g.Host.Exists(g.KubeletKubeconfig()) || g.Host.FromAnotherVM())
+}
+
+func (n *Node) chooseName(cfg *config.NodeConfig, takesHostName bool) (err error) {
 	name, source := kubeletconfig.NodeName(cfg), "the config"
-	if name == "" {
+	if name == "" && !takesHostName {
 		name, source = n.VM.ComputerName, "IMDS"
 	}
 	if name == "" {

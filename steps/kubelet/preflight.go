@@ -6,12 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/internal/discovery"
 	"azure-node-agent/steps/internal/kubeletconfig"
 	"azure-node-agent/steps/step"
 )
+
+var patchDirectoryField = config.Field{"kubelet", "patchDirectory"}
 
 // Every step that writes needs this one, so a config that cannot work changes nothing.
 func (s *Steps) Preflight() step.Step {
@@ -30,9 +33,16 @@ func (s *Steps) validatePreflight(found *step.Findings) {
 		found.All = append(found.All, s.Config.CheckForWindows()...)
 	}
 	found.All = append(found.All, kubeletconfig.Validate(s.Config, nil, s.IsWindows())...)
+	// Loading has replaced a folder that is there with its patches.
+	if s.Config.Kubelet.PatchDirectory != "" {
+		found.Warnf(patchDirectoryField, "there is no such folder here; a run fails unless the node has it")
+	}
 }
 
 func (s *Steps) planPreflight(ctx context.Context) (resource.Plan, error) {
+	if dir := s.Config.Kubelet.PatchDirectory; dir != "" {
+		return resource.Plan{}, s.FieldError(patchDirectoryField, "there is no folder %s", dir)
+	}
 	version, err := s.KubeletVersion(ctx)
 	if err != nil {
 		return resource.Plan{}, err

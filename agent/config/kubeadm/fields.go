@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/internal/document"
 )
 
@@ -34,30 +35,37 @@ func (r rule) isIn(version string) bool {
 }
 
 const (
-	alpha       = "v1alpha3"
-	same        = "(the same name)"
-	nested      = "; it moved under discovery"
-	noPreflight = "the agent does not run kubeadm's preflight checks"
-	noImages    = "the agent pulls no images"
-	noSuchWait  = "the agent has no such wait"
+	alpha      = "v1alpha3"
+	same       = "(the same name)"
+	nested     = "; it moved under discovery"
+	noImages   = "the agent pulls no images"
+	noSuchWait = "the agent has no such wait"
 )
+
+// Why a field, or the flag that stands for it, is not used.
+const (
+	NoPreflight = "the agent does not run kubeadm's preflight checks"
+	NoPhases    = "the agent has steps, not phases; `agent steps` lists them"
+)
+
+var patchDirectoryField = config.Field{"kubelet", "patchDirectory"}
 
 var rules = []rule{
 	{name: "apiVersion"},
 	{name: "kind"},
 	{name: "caCertPath", convert: (*converter).caCertPath},
 	{name: "controlPlane", convert: (*converter).controlPlane},
-	{name: "dryRun", since: "v1beta4", refused: "pass --dry-run instead"},
+	{name: "dryRun", since: "v1beta4", convert: (*converter).dryRun},
 	{name: "skipPhases", since: "v1beta3", convert: (*converter).skipPhases},
 	{name: "patches", since: "v1beta3", section: true},
-	{name: "patches.directory", refused: "put kubelet's settings under kubelet.config in a NodeConfig layer"},
+	{name: "patches.directory", convert: func(c *converter, e field) { c.putPath(patchDirectoryField, e) }},
 
 	{name: "nodeRegistration", section: true},
-	{name: "nodeRegistration.name", convert: (*converter).nodeName},
+	{name: "nodeRegistration.name"},
 	{name: "nodeRegistration.criSocket"},
-	{name: "nodeRegistration.taints", convert: (*converter).taints},
-	{name: "nodeRegistration.kubeletExtraArgs", convert: (*converter).extraArgs},
-	{name: "nodeRegistration.ignorePreflightErrors", unused: noPreflight},
+	{name: "nodeRegistration.taints"},
+	{name: "nodeRegistration.kubeletExtraArgs", convert: (*converter).readFlags},
+	{name: "nodeRegistration.ignorePreflightErrors", unused: NoPreflight},
 	{name: "nodeRegistration.imagePullPolicy", unused: noImages},
 	{name: "nodeRegistration.imagePullSerial", unused: noImages},
 
@@ -68,7 +76,7 @@ var rules = []rule{
 	{name: "discovery.bootstrapToken.caCertHashes", to: same},
 	{name: "discovery.bootstrapToken.unsafeSkipCAVerification", convert: (*converter).skipVerification},
 	{name: "discovery.file", section: true, to: same},
-	{name: "discovery.file.kubeConfigPath", to: same},
+	{name: "discovery.file.kubeConfigPath", convert: (*converter).discoveryFile},
 	{name: "discovery.tlsBootstrapToken", secret: true, to: same},
 	{name: "discovery.timeout", until: "v1beta3", to: same, elsewhere: "; it moved to timeouts.discovery"},
 
@@ -117,30 +125,58 @@ func (c *converter) apply(r rule, e field) {
 }
 
 func (c *converter) controlPlane(e field) {
-	// Even an empty map asks for a control plane.
-	if e.Value.Kind != yaml.ScalarNode || !isEmpty(e.Value) {
-		c.Fail(e.at, "is not supported; only a worker can join from a %s", joinKind)
+	if isSet(e.Value) {
+		c.Fail(e.at, "is not supported; only a worker can join from a %s", JoinKind)
 	}
 }
 
+// caCertPath leaves out kubeadm's default, where every node that joins has the CA.
 func (c *converter) caCertPath(e field) {
-	const ours = "/etc/kubernetes/certs/ca.crt"
-	switch e.Value.Value {
-	case ours:
-	case "/etc/kubernetes/pki/ca.crt", "C:/etc/kubernetes/pki/ca.crt":
-		c.Warn(e.at, "is not used: the agent keeps the CA in %s", ours)
-	default:
-		c.Fail(e.at, "is not supported; remove it, and read the CA from %s", ours)
+	if !slices.Contains([]string{"/etc/kubernetes/pki/ca.crt", "C:/etc/kubernetes/pki/ca.crt"}, e.Value.Value) {
+		c.put(config.Field{"discovery", "caCertPath"}, e.Value, e)
+	}
+}
+
+func (c *converter) dryRun(e field) {
+	if c.Expect(e.Value, yaml.ScalarNode, e.at) && !isEmpty(e.Value) {
+		c.changesNothing(e)
+	}
+}
+
+// changesNothing keeps the daemon, or a run that is not dry, from joining a node against the file's wish.
+func (c *converter) changesNothing(e field) {
+	if c.Source.DryRun {
+		c.Warn(e.at, "makes the join a dry run")
+	} else {
+		c.Fail(e.at, "makes the join a dry run; remove it, or pass --dry-run")
 	}
 }
 
 func (c *converter) skipPhases(e field) {
-	isKubelets := func(phase *yaml.Node) bool { return strings.HasPrefix(document.Target(phase).Value, "kubelet") }
 	switch {
 	case !c.Expect(e.Value, yaml.SequenceNode, e.at):
-	case slices.ContainsFunc(e.Value.Content, isKubelets):
-		c.Fail(e.at, "is not supported; leave steps out with --skip; `agent steps` lists them")
+	case slices.Contains(texts(e.Value), JoinPhase):
+		c.changesNothing(e)
 	case !isEmpty(e.Value):
-		c.Warn(e.at, "is not used: a worker's join by the agent has no such phases")
+		c.Warn(e.at, "is not used: %s", NoPhases)
+	}
+}
+
+func (c *converter) discoveryFile(e field) {
+	if c.Source.JoinDir == "" || strings.Contains(e.Value.Value, "://") {
+		c.put(e.at.Field, e.Value, e)
+	} else {
+		c.putPath(e.at.Field, e)
+	}
+}
+
+// putPath starts a relative path where kubeadm would under `agent join`, and otherwise at the file's folder.
+func (c *converter) putPath(to config.Field, e field) {
+	if !c.Expect(e.Value, yaml.ScalarNode, e.at) {
+		return
+	}
+	base := document.Source{Dir: cmp.Or(c.Source.JoinDir, c.Source.Dir)}
+	if path, err := base.Abs(e.Value.Value); c.FailOn(e.at, err) {
+		c.put(to, text(path, e.Value.Line), e)
 	}
 }

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	group    = "kubeadm.k8s.io/"
-	joinKind = "JoinConfiguration"
+	group = "kubeadm.k8s.io/"
+
+	kubeletKind       = "KubeletConfiguration"
+	kubeletAPIVersion = "kubelet.config.k8s.io/v1beta1"
 )
 
 // versions are the versions of JoinConfiguration, oldest first.
@@ -23,8 +25,7 @@ var versions = []string{"v1alpha3", "v1beta1", "v1beta2", "v1beta3", "v1beta4"}
 
 // otherKinds may share a file with a JoinConfiguration. kubeadm join does not read them either.
 var otherKinds = []string{
-	"InitConfiguration", "ClusterConfiguration", "ResetConfiguration", "UpgradeConfiguration",
-	"KubeletConfiguration", "KubeProxyConfiguration",
+	"InitConfiguration", "ClusterConfiguration", ResetKind, UpgradeKind, "KubeProxyConfiguration",
 }
 
 // converter rewrites a JoinConfiguration as a NodeConfig document that keeps the user's lines and names.
@@ -34,6 +35,8 @@ type converter struct {
 	out     *yaml.Node
 	// given holds the fields that have a value, by their dotted names.
 	given map[string]field
+	// flags are those of kubeletExtraArgs, by "--name".
+	flags map[string]*yaml.Node
 	// unsound is set once a field has been dropped for its name or its shape.
 	unsound bool
 }
@@ -49,13 +52,15 @@ func Convert(r *document.Reader, doc *yaml.Node, root document.Place) (converted
 	kind := document.TextOf(doc, "kind")
 	version, inGroup := strings.CutPrefix(document.TextOf(doc, "apiVersion"), group)
 	switch {
+	case kind == kubeletKind:
+		converted = convertKubelet(r, doc, root)
 	case slices.Contains(otherKinds, kind):
 		r.Warn(r.Field(root.Aside(), "kind", document.Lookup(doc, "kind")),
-			"%s is not used, as kubeadm join would not use it; only %s and %s are", kind, joinKind, config.Kind)
-	case kind != joinKind && !inGroup:
+			"%s is not used, as kubeadm join would not use it", kind)
+	case kind != JoinKind && !inGroup:
 		return nil, false
-	case kind != joinKind:
-		r.Refuse(root, doc.Line, "is a kubeadm document that needs kind: "+joinKind)
+	case kind != JoinKind:
+		r.Refuse(root, doc.Line, "is a kubeadm document that needs kind: "+JoinKind)
 	case !slices.Contains(versions, version):
 		r.Fail(r.Field(root.Aside(), "apiVersion", doc), "must be %s and one of %s", group, strings.Join(versions, ", "))
 		root.Origin.Broken = true
@@ -65,9 +70,22 @@ func Convert(r *document.Reader, doc *yaml.Node, root document.Place) (converted
 	return converted, true
 }
 
+// convertKubelet makes the document a layer of kubelet.config.
+func convertKubelet(r *document.Reader, doc *yaml.Node, root document.Place) *yaml.Node {
+	c := &converter{Reader: r, out: &yaml.Node{Kind: yaml.MappingNode}}
+	fields := c.section(config.Field{"kubelet", "config"}, doc)
+	for e := range r.Entries(doc, root.Aside(), document.AsTyped) {
+		// Another apiVersion stays, to be refused with kubelet's other settings.
+		if e.Name != "kind" && (e.Name != "apiVersion" || e.Value.Value != kubeletAPIVersion) {
+			fields.Content = append(fields.Content, e.Key, e.Value)
+		}
+	}
+	return c.out
+}
+
 func convertJoin(r *document.Reader, doc *yaml.Node, version string, root *config.Origin) *yaml.Node {
 	r.Aliases = map[*yaml.Node]string{}
-	c := &converter{Reader: r, version: version, given: map[string]field{}}
+	c := &converter{Reader: r, version: version, given: map[string]field{}, flags: map[string]*yaml.Node{}}
 	c.out = &yaml.Node{Kind: yaml.MappingNode}
 	c.read(doc, document.Place{}.Aside())
 	// As for kubeadm, discovery is required.
@@ -76,6 +94,8 @@ func convertJoin(r *document.Reader, doc *yaml.Node, version string, root *confi
 		c.flatDiscovery(doc, root)
 	}
 	c.runtimeSocket()
+	c.nodeName()
+	c.taints()
 	// What is missing now may only be misspelt.
 	root.Broken = root.Broken || c.unsound
 	return c.out
@@ -94,15 +114,15 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 	for e := range c.Entries(mapping, at, document.AsTyped) {
 		i := slices.IndexFunc(rules, func(r rule) bool { return r.name == prefix+e.Name })
 		if i < 0 {
-			c.unsound = true
-			c.Unknown(e, at, c.namesUnder(prefix))
+			c.stray(func() { c.Unknown(e, at.Aside(), c.namesUnder(prefix)) })
 			continue
 		}
 		rule := rules[i]
 		switch c.AfterSecret = false; {
 		case !rule.isIn(c.version):
-			c.unsound = true
-			c.Fail(c.Field(at.Aside(), e.Name, e.Key), "is not a field of %s%s%s", group, c.version, rule.elsewhere)
+			c.stray(func() {
+				c.Fail(c.Field(at.Aside(), e.Name, e.Key), "is not a field of %s%s%s", group, c.version, rule.elsewhere)
+			})
 		case document.IsNull(e.Value):
 		case e.Value.Kind == yaml.ScalarNode && e.Value.Value == "" && !strings.HasPrefix(prefix, "discovery."):
 			// kubeadm prints some fields that are not set as "".
@@ -111,6 +131,19 @@ func (c *converter) read(mapping *yaml.Node, at document.Place) {
 			c.apply(rule, c.given[rule.name])
 		}
 		c.AfterSecret = c.AfterSecret || rule.secret
+	}
+}
+
+// stray reports a field that the document's version lacks. kubeadm join only warns of one.
+func (c *converter) stray(report func()) {
+	before := len(c.Findings)
+	report()
+	if c.Source.JoinDir == "" {
+		c.unsound = true
+		return
+	}
+	for i := before; i < len(c.Findings); i++ {
+		c.Findings[i].Severity = config.SeverityWarning
 	}
 }
 
@@ -155,12 +188,17 @@ func (c *converter) put(to config.Field, value *yaml.Node, from field) {
 var hostnameTemplate = regexp.MustCompile(
 	`^\{\{\s*(ds\.meta_data|v1)(\.local_hostname|\[["']local[_-]hostname["']\])\s*\}\}$`)
 
-func (c *converter) nodeName(e field) {
-	if hostnameTemplate.MatchString(e.Value.Value) {
+func (c *converter) nodeName() {
+	e, given := c.given["nodeRegistration.name"]
+	switch override := c.flags["--hostname-override"]; {
+	case !given:
+	case hostnameTemplate.MatchString(e.Value.Value):
 		c.Warn(e.at, "is a template that cloud-init has not rendered; the VM's own name is used")
-		return
+	case override != nil && !strings.EqualFold(override.Value, e.Value.Value):
+		c.Warn(e.at, "is not used: hostname-override in kubeletExtraArgs replaces it")
+	default:
+		c.put(config.Field{"node", "name"}, e.Value, e)
 	}
-	c.put(config.Field{"node", "name"}, e.Value, e)
 }
 
 func (c *converter) skipVerification(e field) {
@@ -177,19 +215,24 @@ func (c *converter) records(list field, keys []string, use func(values map[strin
 		return
 	}
 	for i, item := range list.Value.Content {
-		at, before := c.Item(list.at.Aside(), i, item), len(c.Findings)
+		at, sound := c.Item(list.at.Aside(), i, item), true
 		if !c.Expect(document.Target(item), yaml.MappingNode, at) {
 			continue
 		}
 		values := map[string]string{}
 		for e := range c.Entries(document.Target(item), at, document.AsTyped) {
-			if !slices.Contains(keys, e.Name) {
-				c.Unknown(e, at, keys)
-			} else if !document.IsNull(e.Value) && c.Expect(e.Value, yaml.ScalarNode, c.Field(at.Aside(), e.Name, e.Key)) {
+			switch {
+			case !slices.Contains(keys, e.Name):
+				c.stray(func() { c.Unknown(e, at, keys) })
+				sound = sound && c.Source.JoinDir != ""
+			case document.IsNull(e.Value):
+			case c.Expect(e.Value, yaml.ScalarNode, c.Field(at.Aside(), e.Name, e.Key)):
 				values[e.Name] = e.Value.Value
+			default:
+				sound = false
 			}
 		}
-		if len(c.Findings) > before {
+		if !sound {
 			continue
 		}
 		if values[keys[0]] == "" {
@@ -200,7 +243,16 @@ func (c *converter) records(list field, keys []string, use func(values map[strin
 	}
 }
 
-func (c *converter) taints(e field) {
+func (c *converter) taints() {
+	e, given := c.given["nodeRegistration.taints"]
+	if !given {
+		return
+	}
+	// `agent run` registers both.
+	if c.Source.JoinDir != "" && c.flags["--register-with-taints"] != nil && !isEmpty(e.Value) {
+		c.Warn(e.at, "is not used: register-with-taints in kubeletExtraArgs replaces it")
+		return
+	}
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	c.put(config.Field{"node", "taints"}, list, e)
 	c.records(e, []string{"key", "value", "effect", "timeAdded"}, func(taint map[string]string, item field) {
@@ -215,48 +267,6 @@ func (c *converter) taints(e field) {
 		c.Aliases[n] = item.at.Field.String()
 		list.Content = append(list.Content, n)
 	})
-}
-
-// extraArgs takes the map of v1beta3 and earlier, or the list of v1beta4.
-func (c *converter) extraArgs(e field) {
-	if e.Value.Kind == yaml.SequenceNode {
-		c.records(e, []string{"name", "value"}, func(arg map[string]string, item field) {
-			c.put(config.Field{"kubelet", "flags", arg["name"]}, text(arg["value"], 0), item)
-		})
-	} else if c.Expect(e.Value, yaml.MappingNode, e.at) {
-		for arg := range c.Entries(e.Value, e.at, document.AsTyped) {
-			at := c.Key(e.at.Aside(), config.SafeName(arg.Name), arg.Key)
-			c.put(config.Field{"kubelet", "flags", arg.Name}, arg.Value, field{arg, at})
-		}
-	}
-}
-
-// runtimeSocket gives kubelet the flags that kubeadm would, unless kubeletExtraArgs has them.
-func (c *converter) runtimeSocket() {
-	e, ok := c.given["nodeRegistration.criSocket"]
-	if !ok || !c.Expect(e.Value, yaml.ScalarNode, e.at) {
-		return
-	}
-	set := func(flag, value string) {
-		flags := c.section(config.Field{"kubelet", "flags"}, e.Key)
-		for i := 0; i < len(flags.Content); i += 2 {
-			if document.FlagName(flags.Content[i].Value) == flag {
-				return
-			}
-		}
-		c.put(config.Field{"kubelet", "flags", flag}, text(value, 0), e)
-	}
-	switch socket := e.Value.Value; {
-	case strings.HasSuffix(socket, "/var/run/dockershim.sock"):
-		set("--container-runtime", "docker")
-		set("--network-plugin", "cni")
-	case strings.HasPrefix(socket, "/"):
-		set("--container-runtime-endpoint", "unix://"+socket)
-	case strings.HasPrefix(socket, "unix://") || strings.HasPrefix(socket, "npipe:"):
-		set("--container-runtime-endpoint", socket)
-	default:
-		c.Fail(e.at, "must be a socket, such as unix:///run/containerd/containerd.sock")
-	}
 }
 
 // flatDiscovery nests the discovery fields of v1alpha3, as kubeadm's own conversion does.
@@ -317,4 +327,15 @@ func isEmpty(n *yaml.Node) bool {
 
 func text(value string, line int) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Line: line}
+}
+
+// texts returns the items of a list of single values.
+func texts(list *yaml.Node) (items []string) {
+	if list == nil {
+		return nil
+	}
+	for _, item := range list.Content {
+		items = append(items, document.Target(item).Value)
+	}
+	return items
 }

@@ -6,6 +6,7 @@ import (
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
+	"azure-node-agent/agent/config/kubeadm"
 	"azure-node-agent/test/configtest"
 )
 
@@ -90,12 +91,9 @@ func TestLaterChecksUseTheJoinConfigurationsNames(t *testing.T) {
 func TestJoinConfigurationNamesWhatItCannotHonour(t *testing.T) {
 	for _, test := range [][2]string{
 		{"controlPlane: {}", "error: 0.yaml:8: controlPlane: is not supported"},
-		{"dryRun: true", "error: 0.yaml:8: dryRun: is not supported"},
-		{"patches: {directory: /p}", "error: 0.yaml:8: patches.directory: is not supported"},
-		{"caCertPath: /srv/ca.crt", "error: 0.yaml:8: caCertPath: is not supported"},
-		{"caCertPath: /etc/kubernetes/pki/ca.crt", "warning: 0.yaml:8: caCertPath: is not used"},
+		{"dryRun: true", "error: 0.yaml:8: dryRun: makes the join a dry run"},
 		{"skipPhases: [preflight]", "warning: 0.yaml:8: skipPhases: is not used"},
-		{"skipPhases: [kubelet-start]", "error: 0.yaml:8: skipPhases: is not supported"},
+		{"skipPhases: [kubelet-start]", "error: 0.yaml:8: skipPhases: makes the join a dry run"},
 		{"timeouts: {etcdAPICall: 1m}", "warning: 0.yaml:8: timeouts.etcdAPICall: is not used"},
 		{"timeouts: {discovery: 5}", "error: 0.yaml:8: timeouts.discovery: must be a duration"},
 		{"  timeout: 5m",
@@ -107,15 +105,16 @@ func TestJoinConfigurationNamesWhatItCannotHonour(t *testing.T) {
 		{"nodeRegistration: {name: a_b}", "error: 0.yaml:8: nodeRegistration.name: must be"},
 		{"nodeRegistration: {criSocket: 'tcp://a'}", "error: 0.yaml:8: nodeRegistration.criSocket: must be a socket"},
 		{"nodeRegistration: {taints: [{effect: a}]}", "error: 0.yaml:8: nodeRegistration.taints[0]: needs a key"},
-		{"nodeRegistration: {kubeletExtraArgs: {v: null}}",
-			"error: 0.yaml:8: nodeRegistration.kubeletExtraArgs.v: has no value"},
+		{"nodeRegistration: {name: a, kubeletExtraArgs: {hostname-override: b}}",
+			"warning: 0.yaml:8: nodeRegistration.name: is not used"},
 		{"nodeRegistration: {kubeletExtraArgs: [{nme: v}]}",
 			"error: 0.yaml:8: nodeRegistration.kubeletExtraArgs[0].nme: unknown field; did you mean name?"},
-		{"nodeRegistration:\n  kubeletExtraArgs:\n  - {name: v}\n  - {name: v}",
-			"error: 0.yaml:11: nodeRegistration.kubeletExtraArgs[1]: is a duplicate of the key on line 10"},
+		{"nodeRegistration:\n  kubeletExtraArgs:\n  - {name: v, value: '1'}\n  - {name: v, value: '2'}",
+			"warning: 0.yaml:11: nodeRegistration.kubeletExtraArgs[1]: replaces an earlier value"},
 		{`nodeRegistration: {name: '{{ ds.meta_data["local_hostname"] }}'}`,
 			"warning: 0.yaml:8: nodeRegistration.name: is a template"},
-		{"---\nkind: KubeletConfiguration\nmaxPods: 3", "warning: 0.yaml:9: kind: KubeletConfiguration is not used"},
+		{"---\nkind: KubeProxyConfiguration", "warning: 0.yaml:9: kind: KubeProxyConfiguration is not used"},
+		{"---\nkind: KubeletConfiguration\nmaxPods: lots", "error: 0.yaml:10: kubelet.config.maxPods: must be a whole"},
 	} {
 		extra, want := test[0], test[1]
 		t.Run(extra, func(t *testing.T) {
@@ -125,6 +124,31 @@ func TestJoinConfigurationNamesWhatItCannotHonour(t *testing.T) {
 	}
 	_, found := configtest.Load(join("v1", configtest.TokenDiscovery))
 	configtest.Findings(t, found, "error: 0.yaml:1: apiVersion: must be kubeadm.k8s.io/ and one of v1alpha3")
+}
+
+func TestAJoinReadsTheFileAsKubeadmDoes(t *testing.T) {
+	file := []byte(join("v1beta4", `discovery: {file: {kubeConfigPath: cluster.conf}}
+patches: {directory: patches}
+newInSomeRelease: true
+nodeRegistration:
+  taints: [{key: a, effect: NoSchedule, colour: red}]
+  kubeletExtraArgs:
+  - {name: register-with-taints, value: "b:NoSchedule"}
+  - {name: node-labels, value: a=1}
+  - {name: node_labels, value: b=2}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+maxPods: 3
+`))
+	got, found := decode.Load(decode.Source{Name: "f", Dir: "/elsewhere", JoinDir: "/etc/agent", Data: file})
+	configtest.Findings(t, found,
+		"warning: f:5: newInSomeRelease: unknown field", "warning: f:7: nodeRegistration.taints: is not used")
+	configtest.Equal(t, configtest.MustLoad(t, configtest.Header+`discovery: {file: {kubeConfigPath: cluster.conf}}
+kubelet:
+  patchDirectory: '`+configtest.InDir("patches")+`'
+  flags: {register-with-taints: "b:NoSchedule", node-labels: "a=1,b=2"}
+  config: {maxPods: 3}`), got)
 }
 
 func TestFlatDiscovery(t *testing.T) {
@@ -154,6 +178,13 @@ func FuzzJoinConfiguration(f *testing.F) {
 		f.Add(version, body)
 	}
 	f.Fuzz(func(t *testing.T, version, body string) {
-		configtest.CheckLoad(t, decode.Source{Name: "f", Data: []byte(join(version, body))})
+		file := []byte(join(version, body))
+		configtest.CheckLoad(t, decode.Source{Name: "f", Data: file})
+		configtest.CheckLoad(t, decode.Source{Name: "f", Data: file, JoinDir: "/"})
+		if intent, _ := kubeadm.IntentOf(file, "f", kubeadm.JoinKind); intent.ControlPlane {
+			if _, found := configtest.Load(string(file)); found.Err() == nil {
+				t.Error("a control plane's file passes for a worker's")
+			}
+		}
 	})
 }

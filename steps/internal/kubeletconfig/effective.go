@@ -12,13 +12,16 @@ import (
 // Effective is kubelet's settings before they are rendered: the user's, over some layers of fields.
 type Effective struct{ options }
 
-// Layered leaves out a layer that cannot be encoded, which Render reports.
+// Layered leaves out a layer that cannot be encoded or a patch that does not apply, which Render reports.
 func Layered(cfg *config.NodeConfig, lower ...map[string]any) Effective {
 	fields := document{}
-	for _, layer := range append(lower, cfg.Kubelet.Config) {
+	for _, layer := range lower {
 		copied, _ := newDocument(layer)
 		fields.overlay(copied)
 	}
+	fields, _ = fields.patched(cfg)
+	user, _ := newDocument(cfg.Kubelet.Config)
+	fields.overlay(user)
 	return Effective{options{newFlagSet(cfg.Kubelet.Flags), fields}}
 }
 

@@ -45,6 +45,9 @@ type options struct {
 }
 
 func optionsOf(cfg *config.NodeConfig) options {
+	if len(cfg.Kubelet.Patches) > 0 {
+		return Layered(cfg).options
+	}
 	return options{newFlagSet(cfg.Kubelet.Flags), cfg.Kubelet.Config}
 }
 

@@ -21,13 +21,25 @@ func isLinuxSetting(name string) bool {
 
 // whyNotOnWindows returns "" for a flag or a config field that a Windows node can take.
 func whyNotOnWindows(name string, value any) string {
-	switch text := fmt.Sprint(value); {
-	case isLinuxSetting(name) && !isOff(text), strings.HasPrefix(text, "unix://"):
+	if text := fmt.Sprint(value); isLinuxSetting(name) && !isOff(text) || strings.HasPrefix(text, "unix://") {
 		return "applies only to Linux: remove it from a Windows node's config"
-	case isLinuxPath(value):
-		return `is a Linux path: on Windows give one with a drive, such as C:\k\NAME`
 	}
 	return ""
+}
+
+// checkDrives only warns, because Cluster API's templates give such paths on purpose.
+func (c *checker) checkDrives() {
+	const warning = "has no drive, so Windows looks for it on C:"
+	for _, name := range sortedKeys(c.flags) {
+		if c.windows && isLinuxPath(c.flags[name]) {
+			c.warnf(c.flagField(name), warning)
+		}
+	}
+	for _, name := range sortedKeys(c.fields) {
+		if c.windows && isLinuxPath(c.fields[name]) {
+			c.warnf(configField.Child(name), warning)
+		}
+	}
 }
 
 // isOff is true for the values that switch a Linux feature off, which Windows configs do set.

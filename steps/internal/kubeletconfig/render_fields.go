@@ -28,12 +28,19 @@ func (r *renderer) layerFields() error {
 	cluster, clusterErr := newDocument(r.ClusterConfig)
 	extra, extraErr := newDocument(r.ExtraConfig)
 	user, userErr := newDocument(r.Config.Kubelet.Config)
-	for _, layer := range []document{r.usable(cluster), r.nodeFields(), r.usable(extra), user} {
+	for _, layer := range []document{r.usable(cluster), r.nodeFields(), r.usable(extra)} {
 		r.fields.overlay(layer)
 	}
+	patched, patchErr := r.fields.patched(r.Config)
+	if patchErr != nil && r.ClusterUnknown {
+		r.warnf("unknown offline: %v", patchErr)
+		patchErr = nil
+	}
+	r.fields = patched
+	r.fields.overlay(user)
 	delete(r.fields, "apiVersion")
 	delete(r.fields, "kind")
-	return cmp.Or(clusterErr, extraErr, userErr)
+	return cmp.Or(clusterErr, extraErr, patchErr, userErr)
 }
 
 // defaultFields holds only fields and values that every supported kubelet has.

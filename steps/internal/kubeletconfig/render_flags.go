@@ -38,7 +38,7 @@ func (r *renderer) setIdentity() {
 	}
 	// The in-tree provider labels the node at registration, and works out its own ID, which can never change.
 	if r.flags.provider() != providerInTree {
-		if _, set := r.Config.Kubelet.Config[fieldProviderID]; !set {
+		if _, set := optionsOf(r.Config).fields[fieldProviderID]; !set {
 			r.flags.setDefault("provider-id", r.ProviderID)
 		}
 		// These let a pod that selects on topology be placed before the cloud controller has labelled the node.
@@ -133,7 +133,7 @@ func (r *renderer) setWindowsFlags() {
 	}
 	r.flags.setDefault(flagWindowsService, "true")
 	// A service has no console. A file is the only log, for as long as kubelet can write one.
-	chosen := r.Config.Kubelet.Config["logging"] != nil ||
+	chosen := optionsOf(r.Config).fields["logging"] != nil ||
 		slices.ContainsFunc([]string{"log-file", "log-dir", "logtostderr", "logging-format"}, r.flags.has)
 	if knownFlags()["log-file"].has(r.Version) && !chosen {
 		r.flags["log-file"], r.flags["logtostderr"] = `C:\k\kubelet.log`, "false"

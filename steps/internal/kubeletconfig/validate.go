@@ -15,6 +15,8 @@ type checker struct {
 	version        Version
 	known, windows bool
 	findings       config.Findings
+	// hasBadPatch keeps a fault from being told twice, of the file and of its value.
+	hasBadPatch bool
 }
 
 // Validate checks labels, taints, flags, config fields, their values and feature gates. With a nil
@@ -32,6 +34,8 @@ func Validate(cfg *config.NodeConfig, version *Version, windows bool) config.Fin
 	c.checkTaints(c.fields.taints(), configField.Child(fieldTaints).Index)
 	c.checkFlags()
 	c.checkFields()
+	c.checkDrives()
+	c.checkPatches()
 	c.checkGates()
 	c.checkProvider()
 	// What follows is about the settings that reach kubelet.

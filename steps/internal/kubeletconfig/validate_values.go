@@ -148,5 +148,8 @@ func (c *checker) placeOf(name string) config.Field {
 	if value := document(c.cfg.Kubelet.Config).at(name); value != nil && value != "" {
 		return configField.Child(strings.Split(name, ".")...)
 	}
+	if value := optionsOf(c.cfg).fields.at(name); value != nil && value != "" && !c.hasBadPatch {
+		return patchesField.Child(name)
+	}
 	return nil
 }

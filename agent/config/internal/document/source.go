@@ -27,6 +27,10 @@ type Source struct {
 	Variables map[string]string
 	// Incomplete marks a source that is only for showing: a required field that no layer sets is then a warning.
 	Incomplete bool
+	// JoinDir is the working directory of `agent join`. It marks a source to be read as kubeadm join would.
+	JoinDir string
+	// DryRun marks a source that nothing is changed by, and which may therefore ask for that.
+	DryRun bool
 }
 
 // WithVariables returns the source with those Variables.

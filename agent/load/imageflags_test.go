@@ -1,0 +1,31 @@
+package load
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const imagesArgs = "/usr/bin/kubelet --max-pods 7 -v=2 --node_labels=a=1 --fail-swap-on --node-labels b=2 --max-pods=9"
+
+func TestFlagsAreReadAsKubeletDoes(t *testing.T) {
+	want := map[string]string{"--max-pods": "9", "--v": "2", "--node-labels": "a=1,b=2", "--fail-swap-on": "true"}
+	if diff := cmp.Diff(want, flagsIn(strings.Fields(imagesArgs))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func FuzzImageFlags(f *testing.F) {
+	f.Add(imagesArgs)
+	f.Fuzz(func(t *testing.T, line string) {
+		flags := flagsIn(strings.Fields(line))
+		var spelled []string
+		for name, value := range flags {
+			spelled = append(spelled, name+"="+value)
+		}
+		if diff := cmp.Diff(flags, flagsIn(spelled)); diff != "" {
+			t.Errorf("the flags mean something else once they are written out:\n%s", diff)
+		}
+	})
+}
