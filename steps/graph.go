@@ -28,7 +28,7 @@ func graph(run *facts.Run) (all []step.Step) {
 
 		system.Files(),
 		system.Kernel(),
-		system.LocalDisks(),
+		runtime.LocalDisks(),
 		system.PodIsolation(),
 		system.AdminAccount(),
 		system.Chrony(),
