@@ -47,6 +47,7 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 	switch {
 	case finished:
 		r.record.Commit(revision)
+		r.record.DropFoundIfGone()
 		return r.save()
 	case r.mustUndo(ctx, revision, interrupted):
 		byHand := !interrupted && !r.recorder.Current().ByDaemon
@@ -74,6 +75,9 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 func (r *run) begin(graph Graph) error {
 	r.record.Source = store.Source{RolledBack: r.purpose == refreshing}
 	r.keepSource(graph)
+	if graph.Found != nil && len(r.record.Files) == 0 && !r.record.Underway && r.record.Pending == nil {
+		r.record.StartFrom(graph.Found(r.view()))
+	}
 	if before := r.record.InEffect(); before == nil || before.Name != graph.Revision.Name {
 		r.record.Underway = true
 	}

@@ -39,7 +39,7 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 	graph, purpose, err := loadToFollow(preparing, options, node, record)
 	if purpose == refreshing {
 		outcome.Refused = "revision " + graph.source(node).Revision + " was rolled back, and is not tried again"
-		if err == nil && graph.Steps == nil {
+		if err == nil && graph.Steps == nil && !record.InEffect().Found {
 			outcome.Refused += "; no secret is rotated either, as the state in effect is from before the agent's upgrade"
 		}
 	}

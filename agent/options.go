@@ -39,6 +39,9 @@ type Graph struct {
 	Revision store.Revision
 	// Steps returns steps that have fetched nothing so far.
 	Steps func(node host.View) []resource.Step
+	// Found, if set, returns the state of a node that works though the agent has changed nothing on it, or nil.
+	// A failed change and a rollback can then return to that.
+	Found func(node host.View) *store.Revision
 	// Keep returns what to record of the config's sources. That may shrink as the run goes on.
 	Keep func(node host.View) (store.Source, load.Secrets)
 }

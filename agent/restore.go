@@ -48,10 +48,20 @@ func (r *run) restoreAside(step *report.Step, desired store.Desired) error {
 	return host.DiskFault(err)
 }
 
-// servicesToUndo returns steps for the services that an unfinished change started or stopped, and
-// that the stored resources say nothing of. Those to stop come first, while they have their files.
+// servicesToUndo returns steps for the services that the agent defined or an unfinished change started or stopped,
+// and that the stored resources say nothing of. Those to stop come first, while they have their files.
 func (r *run) servicesToUndo(desired store.Desired) (first, last store.Step) {
-	before := maps.Clone(r.record.Undo.Services)
+	before, files := map[string]resource.ServiceState{}, desired.ByPath()
+	for _, revision := range r.record.Revisions {
+		for _, service := range revision.Steps.Services() {
+			// Its definition is about to go.
+			unit := r.Host.ServiceDefinition(service.Name)
+			if r.paths.entry(unit) != nil && files[unit] == nil && r.record.Original(r.paths.name(unit)) == "" {
+				before[service.Name] = resource.Disabled
+			}
+		}
+	}
+	maps.Copy(before, r.record.Undo.Services)
 	for _, service := range desired.Services() {
 		if service.State != resource.Refreshed {
 			delete(before, service.Name)

@@ -105,6 +105,7 @@ func (l Loader) graph(loaded load.Loaded, selection store.Selection, err error) 
 	}
 	graph.Revision = store.Revision{Revision: revision, Selection: selection, Settings: store.SettingsOf(loaded.Config)}
 	graph.Steps = func(node host.View) []resource.Step { return Graph(l.options(node, loaded)) }
+	graph.Found = func(node host.View) *store.Revision { return kubeadmRevision(l.options(node, loaded)) }
 	// A corrected token makes a newer config, to which a run that is stuck on the wrong one gives way.
 	tokens := loaded.Tokens()
 	graph.Keep = func(node host.View) (store.Source, load.Secrets) {

@@ -21,14 +21,10 @@ type Options = facts.Options
 
 // Graph returns the steps of one run. Facts are fetched when a step first asks, and only once.
 func Graph(options Options) []resource.Step {
-	run := facts.New(options)
-	declared := graph(run)
+	run, declared := declare(options)
 	needs := needsOf(declared)
 	var steps []resource.Step
 	for _, s := range declared {
-		if s.Kubelet != nil {
-			run.TellKubelet(s.Kubelet)
-		}
 		plan, effects, skip := s.Plan, s.Effects, ""
 		switch {
 		case s.Only == step.OnControlPlane && !run.IsControlPlane():
@@ -45,6 +41,18 @@ func Graph(options Options) []resource.Step {
 		})
 	}
 	return steps
+}
+
+// declare returns the steps for this very node, and their facts.
+func declare(options Options) (*facts.Run, []step.Step) {
+	run := facts.New(options.WithTakeover())
+	declared := graph(run)
+	for _, s := range declared {
+		if s.Kubelet != nil {
+			run.TellKubelet(s.Kubelet)
+		}
+	}
+	return run, declared
 }
 
 // Validate returns what the steps find wrong with the config, beyond what loading it found.

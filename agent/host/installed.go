@@ -20,7 +20,8 @@ func (l Layout) ServiceDefinition(name string) string {
 	return UnitDir + "/" + name + ".service"
 }
 
-func serviceEnvironment(name string) string { return "/etc/default/" + name }
+// ServiceEnvironment is the file that holds the arguments of a systemd service that the agent defines.
+func ServiceEnvironment(name string) string { return "/etc/default/" + name }
 
 // windowsProgram returns fs.ErrNotExist for a service that the agent does not define.
 func windowsProgram(files FileReader, name string) (program Program, _ error) {
@@ -53,7 +54,7 @@ func (v View) ServiceFlags(name string) (map[string]string, error) {
 		}
 		return flags, err
 	}
-	content, err := v.Files.ReadFile(serviceEnvironment(name))
+	content, err := v.Files.ReadFile(ServiceEnvironment(name))
 	for _, match := range plainFlag.FindAllStringSubmatch(string(content), -1) {
 		flags[match[1]] = match[2]
 	}

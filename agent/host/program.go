@@ -47,7 +47,7 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 		return v.windowsServiceFiles(program)
 	}
 	unit := v.ServiceDefinition(program.Name)
-	environment := serviceEnvironment(program.Name)
+	environment := ServiceEnvironment(program.Name)
 	argsVariable := strings.ToUpper(program.Name) + "_CONFIG"
 
 	variables := map[string]string{argsVariable: joinWords(program.Args)}
@@ -68,6 +68,17 @@ func (v View) ServiceFiles(program Program) []ServiceFile {
 		files = append(files, ServiceFile{Path: unit, Content: []byte(content)})
 	}
 	return files
+}
+
+// DefinesService reports whether the agent's files, and not the image's, say how the service starts.
+func (v View) DefinesService(name string) bool {
+	if v.OS == Windows {
+		return v.Exists(v.ServiceDefinition(name))
+	}
+	return slices.ContainsFunc(v.ServiceFiles(Program{Name: name}), func(file ServiceFile) bool {
+		content, _ := v.Files.ReadFile(file.Path)
+		return bytes.HasPrefix(content, []byte(Banner))
+	})
 }
 
 // canFeedKubeadmUnit reports whether to set the variables of kubeadm's drop-in too. With them, the

@@ -1,9 +1,7 @@
 package load
 
 import (
-	"bytes"
 	"slices"
-	"strings"
 
 	"azure-node-agent/agent/config/kubeadm"
 	"azure-node-agent/agent/host"
@@ -25,7 +23,7 @@ func assumedFlags(node host.View) map[string]string {
 	}
 	sockets := []string{"/var/run/containerd/containerd.sock", "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
 	assumed[flagEndpoint] = "unix://" + sockets[max(0, slices.IndexFunc(sockets, node.Exists))]
-	for name, value := range flagsIn(kubeadmsArgs(node)) {
+	for name, value := range kubeadm.FlagsIn(kubeadmsArgs(node)) {
 		if _, isAssumed := assumed[name]; isAssumed {
 			assumed[name] = value
 		}
@@ -35,7 +33,7 @@ func assumedFlags(node host.View) map[string]string {
 
 // extraArgs are the flags that the image's unit adds to kubeadm's, as KUBELET_EXTRA_ARGS does.
 func extraArgs(node host.View) map[string]string {
-	if node.OS != host.Linux || hasAgentsUnit(node) {
+	if node.OS != host.Linux || node.DefinesService("kubelet") {
 		return nil
 	}
 	args := node.CommandInFiles("kubelet")
@@ -44,37 +42,9 @@ func extraArgs(node host.View) map[string]string {
 			args = slices.Delete(args, i, i+1)
 		}
 	}
-	flags := flagsIn(args)
+	flags := kubeadm.FlagsIn(args)
 	for _, agents := range []string{"--config", "--kubeconfig", "--bootstrap-kubeconfig"} {
 		delete(flags, agents)
-	}
-	return flags
-}
-
-// hasAgentsUnit reports whether the image's own way to start kubelet can no longer be seen.
-func hasAgentsUnit(node host.View) bool {
-	return slices.ContainsFunc(node.ServiceFiles(host.Program{Name: "kubelet"}), func(file host.ServiceFile) bool {
-		content, _ := node.Files.ReadFile(file.Path)
-		return bytes.HasPrefix(content, []byte(host.Banner))
-	})
-}
-
-// flagsIn passes over words that belong to no flag, such as the program.
-func flagsIn(args []string) map[string]string {
-	flags := map[string]string{}
-	for i, arg := range args {
-		name, value, hasValue := strings.Cut(arg, "=")
-		switch {
-		case !strings.HasPrefix(name, "-"):
-			continue
-		case hasValue:
-		case i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):
-			value = args[i+1]
-		default:
-			value = "true"
-		}
-		name = "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
-		flags[name] = kubeadm.RepeatedFlag(name, flags[name], value)
 	}
 	return flags
 }

@@ -11,7 +11,7 @@ const imagesArgs = "/usr/bin/kubelet --max-pods 7 -v=2 --node_labels=a=1 --fail-
 
 func TestFlagsAreReadAsKubeletDoes(t *testing.T) {
 	want := map[string]string{"--max-pods": "9", "--v": "2", "--node-labels": "a=1,b=2", "--fail-swap-on": "true"}
-	if diff := cmp.Diff(want, flagsIn(strings.Fields(imagesArgs))); diff != "" {
+	if diff := cmp.Diff(want, kubeadm.FlagsIn(strings.Fields(imagesArgs))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -19,12 +19,12 @@ func TestFlagsAreReadAsKubeletDoes(t *testing.T) {
 func FuzzImageFlags(f *testing.F) {
 	f.Add(imagesArgs)
 	f.Fuzz(func(t *testing.T, line string) {
-		flags := flagsIn(strings.Fields(line))
+		flags := kubeadm.FlagsIn(strings.Fields(line))
 		var spelled []string
 		for name, value := range flags {
 			spelled = append(spelled, name+"="+value)
 		}
-		if diff := cmp.Diff(flags, flagsIn(spelled)); diff != "" {
+		if diff := cmp.Diff(flags, kubeadm.FlagsIn(spelled)); diff != "" {
 			t.Errorf("the flags mean something else once they are written out:\n%s", diff)
 		}
 	})

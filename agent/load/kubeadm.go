@@ -120,7 +120,7 @@ func flagsLayer(name string, flags map[string]string) decode.Source {
 // fromImage looks only until the agent has set kubelet up, and never in a repeated run: the agent's unit then hides
 // the image's, and at boot the runtime may not have made its socket yet.
 func (r *reading) fromImage(key string, look func(host.View) map[string]string) map[string]string {
-	if !r.known[key].Once || !r.given.Repeat && !hasAgentsUnit(r.Host) {
+	if !r.known[key].Once || !r.given.Repeat && !r.Host.DefinesService("kubelet") {
 		r.keepLayers(key, saved{Once: true}, []decode.Source{flagsLayer(key, look(r.Host))})
 	}
 	layers, _ := r.recallLayers(key)

@@ -60,6 +60,8 @@ func (s Selection) LeavesOut(step string) bool {
 type Revision struct {
 	// Its Config is empty if an agent without revisions applied it.
 	load.Revision
+	// Found is set for the node as the agent found it. It has no config, and asks for no file.
+	Found bool `json:"found,omitempty"`
 	Selection
 	// Secrets are the config's inline ones. Only the revision in effect has them.
 	Secrets load.Secrets `json:"secrets,omitempty"`
@@ -166,6 +168,26 @@ func (h *History) Commit(revision Revision) {
 		if other := &h.Revisions[i]; i != h.At && (other.Config != "" || rotated) {
 			other.Secrets = nil
 			other.Steps.dropSecrets(files)
+		}
+	}
+}
+
+// StartFrom is for a node that has none of the agent's files. Its state is nil unless it works as it is.
+func (h *History) StartFrom(found *Revision) {
+	switch now := h.InEffect(); {
+	case found != nil && now == nil:
+		h.Revisions, h.At = []Revision{*found}, 0
+	case found == nil && now != nil && now.Found:
+		h.Revisions, h.At = nil, 0
+	}
+}
+
+// DropFoundIfGone ends a change. If that has removed a file for good, such as a credential, the node cannot be
+// as it was found again.
+func (r *Record) DropFoundIfGone() {
+	for path := range r.Undo.Files {
+		if r.Aside(path) != "" {
+			r.Revisions = slices.DeleteFunc(r.Revisions, func(revision Revision) bool { return revision.Found })
 		}
 	}
 }

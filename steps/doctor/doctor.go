@@ -103,7 +103,7 @@ func (d *doctor) checks() []check {
 func Diagnose(ctx context.Context, target Target) (found []Diagnosis) {
 	options := target.Options
 	options.Config, options.Log = cmp.Or(options.Config, &config.NodeConfig{}), nil
-	d := &doctor{Target: target, wanted: facts.New(options)}
+	d := &doctor{Target: target, wanted: facts.New(options.WithTakeover())}
 	d.installed, d.installedErr = facts.Installed(target.Host)
 	d.access = d.findAccess(ctx)
 

@@ -79,6 +79,9 @@ func Installed(node host.View) (installed Given, err error) {
 	cfg := &config.NodeConfig{}
 	installed = New(Options{Config: cfg, Host: node}).Given
 	cfg.Kubelet.Flags, err = node.ServiceFlags("kubelet")
+	if flags := kubeadmFlags(node); flags != nil {
+		cfg.Kubelet.Flags, err = flags, nil
+	}
 	path := cfg.Kubelet.Flags["--config"]
 	if err != nil || path == "" {
 		return installed, err

@@ -79,7 +79,7 @@ func (r *Run) kubeletInput(ctx context.Context) (kubeletconfig.Input, error) {
 		ExtraFlags: map[string]string{}, ExtraLabels: map[string]string{},
 	}
 	// kubeadm leaves these to kubelet and the cloud controller. A provider ID can never be corrected.
-	if r.Request.Kubeadm != nil {
+	if r.Request.Kubeadm != nil || r.Takeover != nil {
 		input.ProviderID, input.Region, input.Zone, input.Size = "", "", "", ""
 		if len(r.Config.Node.IPs)+len(r.Config.Node.IPFamilies) == 0 {
 			input.NodeIPs = nil

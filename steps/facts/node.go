@@ -33,7 +33,9 @@ func (r *Run) Node(ctx context.Context) (Node, error) {
 		if n.VM, err = r.VM(ctx); err != nil {
 			return n, err
 		}
-		if err = n.chooseName(r.Config, r.takesHostName()); err != nil {
+		if r.Takeover != nil && r.Config.Discovery != nil && kubeletconfig.NodeName(r.Config) == "" {
+			n.Name = r.Takeover.Name
+		} else if err = n.chooseName(r.Config, r.takesHostName()); err != nil {
 			return n, err
 		}
 		n.IPs, err = nodeIPs(r.Config, n.VM)

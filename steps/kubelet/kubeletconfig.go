@@ -42,6 +42,13 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 	if err != nil {
 		return resource.Plan{}, err
 	}
+	if s.Takeover != nil {
+		// Preflight may have been left out.
+		if err := s.checkTakeover(ctx); err != nil {
+			return resource.Plan{}, err
+		}
+		plan.Add(step.PlainFile(s.TakeoverPath(), s.Takeover.Record()))
+	}
 	plan.Add(removals...)
 	plan.Add(step.PlainFile(s.Paths.KubeletConfig, settings.ConfigFile, step.KubeletService))
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)

@@ -61,6 +61,9 @@ func (s *Steps) planPreflight(ctx context.Context) (resource.Plan, error) {
 	if err := s.checkCgroupVersion(ctx, version); err != nil {
 		return plan, err
 	}
+	if err := s.checkTakeover(ctx); err != nil {
+		return plan, err
+	}
 	return plan, s.checkCheckpoints(ctx)
 }
 

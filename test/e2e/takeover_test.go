@@ -3,105 +3,140 @@
 package e2e
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"azure-node-agent/test/lab"
 )
 
-// The subtests share a node, which kubeadm joins first.
-func TestANodeThatKubeadmJoined(t *testing.T) {
-	t.Parallel()
-	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
-	j.WriteFile(t, "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=77\n")
+// kubeadmNode is one that the real kubeadm has joined under a name of its own, and that has the agent installed.
+func kubeadmNode(t *testing.T, files map[string]string) twin {
+	t.Helper()
+	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true, Daemon: true})
+	for path, content := range files {
+		j.WriteFile(t, path, content)
+	}
 	j.Boot(t)
-	j.Run(t, append([]string{"kubeadm", "join"}, j.pasted("--ignore-preflight-errors=all")...)...)
-	joined := j.cluster.WaitReady(t, j.Node)
-
-	t.Run("it is taken over with its certificate and its pods", func(t *testing.T) {
-		pod := j.cluster.StartPod(t, j.Node, "sleep 3600")
-		container := func() string {
-			return j.cluster.Kubectl(t, "get", "pod", pod, "-o", "jsonpath={.status.containerStatuses[0].containerID}")
-		}
-		before, certificate := container(), j.ReadFile(t, kubeletClientPEM)
-		byToken, withNoToken := j.run(t, j.pasted("--dry-run")...).changes(), []string{"--discovery-file", kubeadmKubeconfig}
-		if diff := cmp.Diff(byToken, j.run(t, withNoToken...).changes()); diff != "" {
-			t.Errorf("-by token +by kubeadm's kubeconfig:\n%s", diff)
-		}
-		j.assertJoined(t)
-		j.cluster.RunPod(t, j.Node, "true")
-		now := j.cluster.WaitReady(t, j.Node)
-		if len(now.Spec.Taints) > 0 {
-			t.Errorf("the Node has gained the taints %v", now.Spec.Taints)
-		}
-		if now.UID != joined.UID || container() != before || j.ReadFile(t, kubeletClientPEM) != certificate {
-			t.Error("the Node, the pod's container or kubelet's certificate is new")
-		}
-		args := j.kubeletArgs(t)
-		if !slices.Contains(args, "--kubeconfig=/var/lib/kubelet/kubeconfig") || slices.Contains(args, "--max-pods=77") {
-			t.Errorf("kubelet runs with %q", args)
-		}
-		j.Run(t, "grep", "max-pods=77", "/var/lib/azure-node-agent/backups/etc/default/kubelet")
-		j.Run(t, "test", "-s", kubeadmKubeconfig)
-		j.assertRunChangesNothing(t, withNoToken...)
-	})
-
-	t.Run("the daemon joins again at a boot with an expired certificate", func(t *testing.T) {
-		j.WriteFile(t, lab.ConfigDir+"/config.yaml", fmt.Sprintf(`{apiVersion: azure-node-agent/v1, kind: NodeConfig,
-			discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q]}}}`, j.endpoint, j.token, j.pin))
-		j.run(t)
-		j.Run(t, "systemctl", "enable", daemonUnit)
-		j.expireCertificate(t, time.Now().Add(-time.Hour))
-		j.Reboot(t)
-		j.cluster.WaitReady(t, j.Node)
-		untilOutput(t, j.Node, "test -e "+bootstrapKubeconfig+" || echo gone", "gone")
-		if end := j.clientCertificate(t).Leaf.NotAfter; end.Before(time.Now()) {
-			t.Errorf("the certificate still ends on %s", end)
-		}
-	})
-
-	t.Run("a reset restores kubeadm's files but not the identity", func(t *testing.T) {
-		j.Run(t, "agent", "reset", "--yes")
-		flags := j.ReadFile(t, "/etc/default/kubelet")
-		if !strings.Contains(flags, "max-pods=77") || j.Exists(t, kubeletClientPEM) {
-			t.Errorf("kubelet's certificate is still there, or its flags are %s", flags)
-		}
-	})
-
-	t.Run("a token that expires just after discovery is named", j.testTokenExpiresLate)
+	n := twin{j, joinInput{nodeName: "old-" + j.Name}, func(text string) string { return text }}
+	j.Run(t, "systemctl", "start", "containerd")
+	j.Run(t, append([]string{"kubeadm", "join"}, j.pasted("--node-name", n.nodeName(), "--ignore-preflight-errors=all")...)...)
+	j.deleteToken(t)
+	return n
 }
 
-// A hook holds kubelet back until the API server, which caches a token's review, has dropped the token.
-func (j *joiner) testTokenExpiresLate(t *testing.T) {
-	const layer = lab.ConfigDir + "/config.d/50-hold.yaml"
-	j.cluster.Kubectl(t, "delete", "node", j.Name)
-	j.WriteFile(t, layer, `kubelet: {waitTimeout: 3s}
-hooks: [{name: hold, after: [discovery], before: [kubelet],
-  command: [sh, -c, 'until [ -e /run/expired ]; do sleep 0.1; done']}]`)
-	j.Run(t, "systemd-run", "sh", "-c", "agent run >/run/output 2>&1; echo ended >>/run/output")
-	untilOutput(t, j.Node, "test -e "+bootstrapKubeconfig+" && echo written", "written")
-	j.deleteToken(t)
-	lab.Eventually(t, "the token to be rejected", func() error {
-		kubectl := lab.KubernetesBinary(t, lab.KubernetesVersion, "kubectl")
-		result := j.cluster.Exec(t, j.ReadFile(t, bootstrapKubeconfig), kubectl,
-			"--kubeconfig=/dev/stdin", "get", "--raw=/api")
-		return errUnless(strings.Contains(result.Stderr, "Unauthorized") || strings.Contains(result.Stderr, "logged in"))
+// identity changes if the Node is made anew, or kubelet gets another certificate.
+func (n twin) identity(t *testing.T) string {
+	t.Helper()
+	return string(n.readyNode(t).UID) + n.Shell(t, "sha256sum "+kubeletClientPEM)
+}
+
+// kubeletFiles lists what starts kubelet, and what kubeadm wrote.
+func (n twin) kubeletFiles(t *testing.T) string {
+	t.Helper()
+	return n.Shell(t, `find /etc/kubernetes /etc/default /etc/systemd /var/lib/kubelet/config.yaml \
+		\( -type l -print -o -type f -printf '%m ' -exec sha256sum {} \; \) | sort`)
+}
+
+// assertSame leaves out what the agent says of itself, and the keys that start as one of except does.
+func assertSame(t *testing.T, before, after map[string]string, except ...string) {
+	t.Helper()
+	except = append(except, "annotations.azure-node-agent/", "conditions.NodeConfigApplied", "conditions.VMEventScheduled")
+	either := maps.Clone(before)
+	maps.Copy(either, after)
+	for _, key := range slices.Sorted(maps.Keys(either)) {
+		isExcepted := slices.ContainsFunc(except, func(start string) bool { return strings.HasPrefix(key, start) })
+		if before[key] != after[key] && !isExcepted {
+			t.Errorf("%s was %q, and is %q", key, before[key], after[key])
+		}
+	}
+}
+
+func TestTakeoverOfAPlainNode(t *testing.T) {
+	t.Parallel()
+	n := kubeadmNode(t, nil)
+	before, identity := n.outcome(t), n.identity(t)
+	n.run(t, "--discovery-file", kubeadmKubeconfig)
+	assertSame(t, before, n.outcome(t), "kubelet.tls", "kubelet.shutdownGracePeriod", "kubelet.authentication.x509")
+	if n.Exists(t, "/etc/kubernetes/azure.json") {
+		t.Error("the takeover wrote azure.json")
+	}
+	n.Run(t, "rm", "/etc/kubernetes/takeover.json")
+	pid := n.MainPID(t, "kubelet")
+	n.run(t, "--discovery-file", kubeadmKubeconfig)
+	if n.identity(t) != identity || n.MainPID(t, "kubelet") != pid {
+		t.Error("the Node, its certificate or its kubelet is another")
+	}
+}
+
+// The subtests follow one node.
+func TestTakeover(t *testing.T) {
+	t.Parallel()
+	const configFile = lab.ConfigDir + "/config.yaml"
+	n := kubeadmNode(t, map[string]string{
+		"/etc/default/kubelet": "" +
+			"KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi --node-labels=team=blue " +
+			"--eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\n",
+		"/etc/kubernetes/kubelet.conf.d/10-own.conf": "{apiVersion: kubelet.config.k8s.io/v1beta1, " +
+			"kind: KubeletConfiguration, podPidsLimit: 4321}",
 	})
-	j.Run(t, "touch", "/run/expired")
-	untilOutput(t, j.Node, "cat /run/output", "ended\n")
-	want := "error: step kubelet: the API server at " + lab.APIServer + " rejects TLS bootstrap token " + j.token[:6] +
-		": it is unknown or has expired (exit 63)"
-	if output := j.ReadFile(t, "/run/output"); !strings.Contains(output, want) {
-		t.Errorf("want %q in:\n%s", want, output)
+	n.Shell(t, "echo 'serializeImagePulls: false' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet")
+	before, identity, files := n.outcome(t), n.identity(t), n.kubeletFiles(t)
+	assertKubeadms := func(t *testing.T) {
+		t.Helper()
+		assertSame(t, before, n.outcome(t))
+		if now := n.kubeletFiles(t); now != files {
+			t.Errorf("the files were\n%s\nand are\n%s", files, now)
+		}
+		if n.identity(t) != identity || !strings.Contains(n.Run(t, "systemctl", "status", "-l", "kubelet"), kubeadmKubeconfig) {
+			t.Error("kubeadm's kubelet does not run with its certificate")
+		}
 	}
 
-	j.Run(t, "rm", layer, lab.ConfigDir+"/config.yaml")
-	j.newToken(t)
-	j.run(t, j.pasted()...)
-	j.assertJoined(t)
+	t.Run("it refuses to drop a setting", func(t *testing.T) {
+		pid := n.MainPID(t, "kubelet")
+		n.refused(t, "", []string{"--discovery-file", kubeadmKubeconfig}, 2, "--max-pods=77", "--kube-reserved cpu=100m",
+			"--config-dir", "--node-labels team=blue", "serializeImagePulls=false", "agent config import")
+		if assertKubeadms(t); n.MainPID(t, "kubelet") != pid {
+			t.Error("kubelet has restarted")
+		}
+	})
+
+	imported := n.Run(t, "agent", "config", "import")
+	t.Log(imported)
+	n.WriteFile(t, "/root/imported.yaml", imported)
+	takeOver := []string{"--config", "/root/imported.yaml", "--config", lab.ConfigDir + "/config.d"}
+
+	t.Run("one that fails is rolled back", func(t *testing.T) {
+		n.refused(t, "kubelet: {flags: {--root-dir: /proc/none}}", takeOver, 34)
+		assertKubeadms(t)
+	})
+
+	t.Run("the certificate stays until another works", func(t *testing.T) {
+		n.newToken(t)
+		n.refused(t, "node: {name: new-"+n.Name+"}\nkubelet: {flags: {--root-dir: /proc/none}}",
+			append(takeOver, "--tls-bootstrap-token", n.token), 34)
+		assertKubeadms(t)
+	})
+
+	t.Run("the imported config changes nothing", func(t *testing.T) {
+		n.WriteFile(t, configFile, imported)
+		n.run(t, takeOver...)
+		n.run(t)
+		assertSame(t, before, n.outcome(t))
+		if n.identity(t) != identity || !strings.Contains(n.ReadFile(t, "/etc/default/kubelet"), "azure-node-agent") {
+			t.Error("the agent's kubelet does not run with kubeadm's certificate")
+		}
+		n.assertRunChangesNothing(t)
+	})
+
+	t.Run("a rollback gives the node back", func(t *testing.T) {
+		n.Run(t, "agent", "rollback")
+		assertKubeadms(t)
+		n.Reboot(t)
+		untilOutput(t, n.Node, "agent status || true", "kubeadm")
+		assertKubeadms(t)
+		n.Run(t, "kubeadm", "upgrade", "node", "phase", "kubelet-config", "--dry-run")
+	})
 }

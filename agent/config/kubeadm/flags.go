@@ -28,6 +28,26 @@ func RepeatedFlag(name, earlier, later string) string {
 	return later
 }
 
+// FlagsIn reads kubelet's command line. It passes over words that belong to no flag, such as the program.
+func FlagsIn(args []string) map[string]string {
+	flags := map[string]string{}
+	for i, arg := range args {
+		name, value, hasValue := strings.Cut(arg, "=")
+		switch {
+		case !strings.HasPrefix(name, "-"):
+			continue
+		case hasValue:
+		case i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):
+			value = args[i+1]
+		default:
+			value = "true"
+		}
+		name = "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
+		flags[name] = RepeatedFlag(name, flags[name], value)
+	}
+	return flags
+}
+
 // SocketFlags returns the flags that kubeadm gives kubelet for a runtime's socket.
 func SocketFlags(socket string) (map[string]string, error) {
 	const endpoint = "--container-runtime-endpoint"

@@ -3,7 +3,6 @@ package ownnode
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -35,21 +34,13 @@ func SplitLabels(list string) (agents, kubelets map[string]string, err error) {
 	return agents, kubelets, err
 }
 
-// isManaged reports whether kubelet's flags are the agent's. On Windows no others are read.
-func (k Kubelet) isManaged() bool {
-	return k.IsWindows() || slices.ContainsFunc(k.Host.ServiceFiles(host.Program{Name: "kubelet"}),
-		func(file host.ServiceFile) bool {
-			content, _ := k.Host.Files.ReadFile(file.Path)
-			return bytes.HasPrefix(content, []byte(host.Banner))
-		})
-}
-
 // marks returns what kubelet would register with, and what the config asks for.
 func (k Kubelet) marks() (inFlags, wanted cluster.Marks, err error) {
-	if !k.isManaged() {
+	flags := k.Config.Kubelet.Flags
+	// A node that goes back to kubeadm keeps the labels of its own flags.
+	if !k.Host.DefinesService("kubelet") && flags["--kubeconfig"] != k.Host.KubeadmKubeconfig() {
 		return inFlags, wanted, nil
 	}
-	flags := k.Config.Kubelet.Flags
 	inFlags.Taints = strings.Fields(strings.ReplaceAll(flags["--register-with-taints"], ",", " "))
 	if inFlags.Labels, _, err = SplitLabels(flags[LabelsFlag]); err != nil {
 		return inFlags, wanted, fmt.Errorf("kubelet's %s is damaged: %w", LabelsFlag, err)
