@@ -1,7 +1,7 @@
 PKGS    ?= ./...
 PREFIX  ?= /usr/local
 DESTDIR ?=
-CUTS    ?= 7
+CUTS    ?= 12
 SEED    ?= 1
 export PREFIX DESTDIR
 
@@ -23,8 +23,8 @@ lint: ## Run gofmt, go vet and golangci-lint for Linux and Windows; PKGS narrows
 test: ## Run the tests, and as root those on real nodes too; PKGS narrows it
 	scripts/test.sh $(PKGS)
 
-test-vm: ## Cut the power of a real VM, CUTS (7) times in each of three scenarios; SEED picks the moments (root)
-	CI=true go test ./test/vm -v -count 1 -parallel 3 -timeout 3h -cuts $(CUTS) -seed $(SEED)
+test-vm: ## In a real VM: local disks, a power-off, and CUTS (12) power cuts in each of six scenarios (root)
+	CI=true go test ./test/vm -v -count 1 -parallel 2 -timeout 3h -cuts $(CUTS) -seed $(SEED)
 
 fuzz: ## Fuzz every reader, for FUZZTIME (20s) each
 	scripts/fuzz.sh $(FUZZTIME)

@@ -13,10 +13,10 @@ import (
 const stepCleanUp = "clean-up"
 
 // cleanUp follows a whole run with what no step answers for: the files of steps that no longer exist,
-// restarts owed to services that no step names, dropped sysctls and the firewall. It is reported only if it acts.
+// pending restarts of services that no step names, dropped sysctls and the firewall. It is reported only if it acts.
 func (r *run) cleanUp(ctx context.Context) (succeeded bool) {
 	plan := r.planCleanUp()
-	onSystem := r.Host.System != nil && len(plan.Resources)+len(r.record.OwedRestarts) > 0
+	onSystem := r.Host.System != nil && len(plan.Resources)+len(r.record.PendingRestarts) > 0
 	if onSystem || len(r.paths.ofStep[stepCleanUp]) > 0 {
 		step := resource.Step{Name: stepCleanUp, Plan: func(context.Context) (resource.Plan, error) { return plan, nil }}
 		r.recorder.List(step.Name)
@@ -40,7 +40,7 @@ func (r *run) planCleanUp() resource.Plan {
 	if r.purpose == resetting {
 		plan.Reason = "all that the agent wrote"
 	}
-	services, orphans := slices.Collect(maps.Keys(r.record.OwedRestarts)), []string(nil)
+	services, orphans := slices.Collect(maps.Keys(r.record.PendingRestarts)), []string(nil)
 	for _, name := range slices.Sorted(maps.Keys(r.record.Files)) {
 		if !r.paths.isWanted(name) && r.purpose != repairing {
 			orphans, services = append(orphans, name), append(services, r.record.Files[name].Restarts...)

@@ -151,7 +151,7 @@ func TestCorruptStateIsRebuilt(t *testing.T) {
 
 		report := m.mustRun(t, step, kubelet)
 		contains(t, fmt.Sprint(report.Warnings), "is corrupt")
-		equal(t, "a restart may have been owed", changes(report), []string{"restart kubelet"})
+		equal(t, "a restart may have been pending", changes(report), []string{"restart kubelet"})
 		equal(t, "the files are the agent's again", changes(m.mustRun(t, wants("a", nil), kubelet)),
 			[]string{"delete /etc/f", "restore /etc/image", "restart kubelet"})
 	}

@@ -87,7 +87,7 @@ func (r *run) compareFile(file resource.File) ([]operation, error) {
 	}
 	step := r.paths.claims[r.paths.key(file.Path)].step
 	if op.change != nil && (file.Absent || !sameContent) || r.record.Incomplete && entry == nil && !file.Absent {
-		r.owe(file.Path, step, file.Restarts)
+		r.needRestart(file.Path, step, file.Restarts)
 		r.movedServer = r.movedServer || file.NamesServer
 	}
 	if file.Absent || file.HandOver {

@@ -63,7 +63,7 @@ func TestAStepThatDoesNotRunRemovesNothing(t *testing.T) {
 	}
 	equal(t, "the file", m.tree()["/etc/f"], "0644 1")
 
-	// The restart stays owed while the service's own step is left out.
+	// The restart stays pending while the service's own step is left out.
 	equal(t, "--only a", changes(m.runOnly(store.Selection{Only: []string{"a"}}, empty...)), []string{"delete /etc/f"})
 	equal(t, "whole run", changes(m.mustRun(t, wants("a", nil), kubelet)), []string{"restart kubelet"})
 }

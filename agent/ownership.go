@@ -109,10 +109,10 @@ func (r *run) forget(plan resource.Plan) (err error) {
 	return err
 }
 
-// owe records the restarts, and the step's refresher, that a change of the file calls for.
-func (r *run) owe(path, step string, restarts []string) {
-	r.record.Owe(path, restarts)
+// needRestart records the restarts, and the step's refresher, that a change of the file calls for.
+func (r *run) needRestart(path, step string, restarts []string) {
+	r.record.NeedRestart(path, restarts)
 	if _, has := r.Refreshers[step]; has {
-		r.record.Owe(path, []string{refresherOf + step})
+		r.record.NeedRestart(path, []string{refresherOf + step})
 	}
 }

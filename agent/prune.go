@@ -29,7 +29,7 @@ func (r *run) prune(names []string, step *report.Step) error {
 	if len(removals) == 0 {
 		return nil
 	}
-	// One write records every owed restart ahead of the changes.
+	// One write records every pending restart ahead of the changes.
 	if err := r.markUnderway(); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (r *run) planRemoval(name string) (removal, error) {
 			change.Action = "keep"
 		}
 		if now.obstacle() == "" {
-			r.owe(entry.Path, entry.Step, entry.Restarts)
+			r.needRestart(entry.Path, entry.Step, entry.Restarts)
 		}
 		return planned, r.keepOriginalAsEdit(name, change)
 	}
@@ -84,7 +84,7 @@ func (r *run) planRemoval(name string) (removal, error) {
 	default:
 		return planned, nil
 	}
-	r.owe(entry.Path, entry.Step, entry.Restarts)
+	r.needRestart(entry.Path, entry.Step, entry.Restarts)
 	return planned, r.keepEdit(name, entry, now, change)
 }
 

@@ -30,7 +30,7 @@ func (r *run) restore(ctx context.Context, step *report.Step, desired store.Desi
 func (r *run) restoreAside(step *report.Step, desired store.Desired) error {
 	wanted := desired.ByPath()
 	for path, restarts := range r.record.Undo.Files {
-		r.record.Owe(path, restarts)
+		r.record.NeedRestart(path, restarts)
 	}
 	err := r.record.SaveIndex()
 	for _, path := range slices.Sorted(maps.Keys(r.record.Undo.Files)) {

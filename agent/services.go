@@ -30,7 +30,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 	if r.DryRun && service.State != resource.Refreshed {
 		r.wouldRun[service.Name] = service.State == resource.Running
 	}
-	changedFiles := slices.Clone(r.record.OwedRestarts[service.Name])
+	changedFiles := slices.Clone(r.record.PendingRestarts[service.Name])
 	r.restarting[step.Name] = r.restarting[step.Name] || now.Running && len(changedFiles) > 0
 	lacksFile := slices.Contains(r.lackingFiles, service.Name)
 	r.mu.Unlock()
@@ -38,7 +38,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 		changedFiles = slices.Compact(slices.Sorted(slices.Values(append(changedFiles, service.Binary))))
 	}
 	// A service that runs is not restarted onto a file that could not be put right.
-	owed, active := len(changedFiles) > 0 && (!lacksFile || !now.Running), now.Running || now.Starting
+	mustRestart, active := len(changedFiles) > 0 && (!lacksFile || !now.Running), now.Running || now.Starting
 
 	add := func(action, detail string, do func(context.Context, string) error) {
 		change := &report.Change{Kind: report.KindService, Target: service.Name, Action: action, Detail: detail}
@@ -56,11 +56,11 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 	switch {
 	case stops && (active || now.Retrying):
 		add("stop", "", manager.Stop)
-	case !stops && active && owed:
+	case !stops && active && mustRestart:
 		add("restart", "for "+strings.Join(changedFiles, ", "), manager.Restart)
 	case service.State == resource.Running && active && now.Altered:
 		add("restart", "its entry in the service manager was changed", manager.Restart)
-	case service.State == resource.Running && owed:
+	case service.State == resource.Running && mustRestart:
 		// Should it have started meanwhile, it may have read the old files.
 		add("start", "", manager.Restart)
 	case service.State == resource.Running && now.Starting:
@@ -70,7 +70,7 @@ func (r *run) compareService(ctx context.Context, service resource.Service, step
 	case service.State == resource.Running && !now.Running:
 		add("start", "", manager.Start)
 	}
-	if owed {
+	if mustRestart {
 		operations = r.thenMarkRead(operations, service.Name, changedFiles)
 	}
 	switch {
@@ -126,7 +126,7 @@ func (r *run) noteService(name string, now host.ServiceStatus) {
 	}
 }
 
-// refresherOf, with a step's name, stands for its refresher among the owed restarts.
+// refresherOf, with a step's name, stands for its refresher among the pending restarts.
 const refresherOf = "step "
 
 // compareRefreshers runs those of the steps whose files have changed.
@@ -135,7 +135,7 @@ func (r *run) compareRefreshers(steps ...string) (operations []operation) {
 	defer r.mu.Unlock()
 	for _, step := range steps {
 		action, has := r.Refreshers[step]
-		if files := r.record.OwedRestarts[refresherOf+step]; has && len(files) > 0 && r.Host.System != nil {
+		if files := r.record.PendingRestarts[refresherOf+step]; has && len(files) > 0 && r.Host.System != nil {
 			op := r.live(&report.Change{Kind: report.KindAction, Target: action.Name, Action: "run"}, action.Run)
 			operations = append(operations, r.thenMarkRead([]operation{op}, refresherOf+step, slices.Clone(files))...)
 		}

@@ -25,12 +25,12 @@ func RelabelNode(ctx context.Context, node host.View) error {
 }
 
 // TellNode sets the Node's annotations and condition, if there is a Node and they differ.
-func TellNode(ctx context.Context, node host.View, standing cluster.Standing) error {
+func TellNode(ctx context.Context, node host.View, status cluster.ConfigStatus) error {
 	return unlessNoNode(ownnode.With(ctx, node, func(ctx context.Context, as ownnode.Kubelet, own cluster.Node) error {
 		if !own.Exists {
 			return nil
 		}
-		state, err := own.Publish(ctx, as.Client, standing)
+		state, err := own.Publish(ctx, as.Client, status)
 		if err == nil {
 			ownnode.Saw(ctx, as.Name, state)
 		}

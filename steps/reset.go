@@ -21,9 +21,16 @@ import (
 // Reset returns the graph that takes a node apart. It asks for no file, so the engine then removes
 // or restores all that the agent wrote.
 func Reset(node host.View) []resource.Step {
+	// The daemon would provision the node again at once. It stays enabled for the next boot.
+	return resetAfter(node, resource.Service{Name: "azure-node-agent", State: resource.Stopped})
+}
+
+// ResetByDaemon is Reset for the daemon, which must not stop itself.
+func ResetByDaemon(node host.View) []resource.Step { return resetAfter(node) }
+
+func resetAfter(node host.View, first ...resource.Resource) []resource.Step {
 	stop := func(context.Context) (resource.Plan, error) {
-		// The daemon would provision the node again at once. It stays enabled for the next boot.
-		plan := resource.Want(resource.Service{Name: "azure-node-agent", State: resource.Stopped})
+		plan := resource.Want(first...)
 		for _, name := range []string{step.KubeletService, "etcd", host.GuardService} {
 			if node.Wrote(node.ServiceDefinition(name)) {
 				plan.Add(resource.Service{Name: name, State: resource.Disabled})

@@ -30,6 +30,7 @@ const (
 )
 
 func (d *daemon) followConfig(ctx context.Context) {
+	d.bounded(ctx, &d.configDue, d.finishReset)
 	pacer := d.newPacer()
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -49,6 +50,13 @@ func (d *daemon) followConfig(ctx context.Context) {
 			always, backoff = false, firstRetry
 		}
 		d.awaitNews(ctx, time.After(time.Duration(float64(pause)*(0.8+0.4*rand.Float64()))))
+	}
+}
+
+// finishReset leaves a node whose reset was cut short as one that has booted after a whole reset.
+func (d *daemon) finishReset(ctx context.Context) {
+	if result, wasDue := agent.FinishReset(ctx, d.Engine, steps.ResetByDaemon); wasDue {
+		d.Engine.Log.Info("the rest of an interrupted reset " + result.Outcome())
 	}
 }
 
@@ -156,11 +164,11 @@ func (d *daemon) sync(ctx, preparing context.Context, pacer *pacing.Pacer, alway
 	if isNews {
 		d.Announce(context.WithoutCancel(ctx), result)
 	}
-	owesWord := false
+	nodeLags := false
 	if idle == "" {
-		owesWord = pacer.Conclude(func(standing cluster.Standing) bool {
-			standing.Wanted = cmp.Or(standing.Wanted, outcome.Revision)
-			return publish(ctx, d.Engine, d.Version, result, standing)
+		nodeLags = pacer.Conclude(func(status cluster.ConfigStatus) bool {
+			status.Wanted = cmp.Or(status.Wanted, outcome.Revision)
+			return publish(ctx, d.Engine, d.Version, result, status)
 		})
 	} else if last, err := report.Last(d.Engine.Host.View()); err == nil {
 		// What its checks found may have been put right since.
@@ -169,7 +177,7 @@ func (d *daemon) sync(ctx, preparing context.Context, pacer *pacing.Pacer, alway
 	}
 	record, _ := store.Read(d.Engine.Host)
 	refused := result.RolledBack && (record.Source.RolledBack || record.Source.BadFiles != nil)
-	failed := result.ExitCode > fault.Usage && !refused || owesWord
+	failed := result.ExitCode > fault.Usage && !refused || nodeLags
 	return synced{resync: time.Duration(record.Settings().Daemon.Resync), failed: failed}
 }
 

@@ -231,7 +231,7 @@ func (r *Record) migrateIndex(old indexOne) (err error) {
 			r.Directories[path] = Directory{}
 		}
 	}
-	maps.Copy(r.OwedRestarts, old.OwedRestarts)
+	maps.Copy(r.PendingRestarts, old.OwedRestarts)
 	for action, digest := range old.Actions {
 		err = errors.Join(err, r.markRun(action, digest))
 	}

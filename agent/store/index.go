@@ -15,9 +15,9 @@ type Index struct {
 	Files       map[string]*File     `json:"files"`
 	Directories map[string]Directory `json:"directories"`
 	Sysctls     map[string]Sysctl    `json:"sysctls"`
-	// OwedRestarts maps a service to the files that have changed since it started.
-	OwedRestarts map[string][]string `json:"owedRestarts"`
-	Undo         Undo                `json:"undo,omitzero"`
+	// PendingRestarts maps a service to the files that have changed since it started.
+	PendingRestarts map[string][]string `json:"owedRestarts"`
+	Undo            Undo                `json:"undo,omitzero"`
 	// Incomplete is set from the loss of the record until a whole run has succeeded. Meanwhile a
 	// file that is not listed may still be the agent's.
 	Incomplete bool `json:"incomplete,omitempty"`
@@ -64,7 +64,7 @@ type Undo struct {
 func newIndex() Index {
 	return Index{
 		Version: format, Files: map[string]*File{}, Directories: map[string]Directory{}, Sysctls: map[string]Sysctl{},
-		OwedRestarts: map[string][]string{},
+		PendingRestarts: map[string][]string{},
 	}
 }
 
@@ -77,23 +77,23 @@ func (x *Index) Managed() (paths []string) {
 	return paths
 }
 
-// Owe records that the services have yet to read the file.
-func (x *Index) Owe(path string, services []string) {
+// NeedRestart records that the services have yet to read the file.
+func (x *Index) NeedRestart(path string, services []string) {
 	for _, service := range services {
-		if i, present := slices.BinarySearch(x.OwedRestarts[service], path); !present {
-			x.OwedRestarts[service] = slices.Insert(x.OwedRestarts[service], i, path)
+		if i, present := slices.BinarySearch(x.PendingRestarts[service], path); !present {
+			x.PendingRestarts[service] = slices.Insert(x.PendingRestarts[service], i, path)
 		}
 	}
 }
 
 // Settle records that the service has read those files, which are sorted.
 func (x *Index) Settle(service string, paths []string) {
-	x.OwedRestarts[service] = slices.DeleteFunc(x.OwedRestarts[service], func(path string) bool {
+	x.PendingRestarts[service] = slices.DeleteFunc(x.PendingRestarts[service], func(path string) bool {
 		_, read := slices.BinarySearch(paths, path)
 		return read
 	})
-	if len(x.OwedRestarts[service]) == 0 {
-		delete(x.OwedRestarts, service)
+	if len(x.PendingRestarts[service]) == 0 {
+		delete(x.PendingRestarts, service)
 	}
 }
 

@@ -39,7 +39,7 @@ func (r *Record) mergeAliases() error {
 	return nil
 }
 
-// rebuildIndex goes by the history and the originals. Every restart may have been owed.
+// rebuildIndex goes by the history and the originals. Every restart may have been pending.
 func (r *Record) rebuildIndex() {
 	r.Index = newIndex()
 	r.Incomplete = r.Underway || r.Current() == nil
@@ -63,7 +63,7 @@ func (r *Record) rebuildIndex() {
 		r.Files[path].Describe(step, *wanted, wanted.Content)
 		// A change that was under way may have put a secret there.
 		r.Files[path].Secret = wanted.IsSecret() || r.Incomplete
-		r.Owe(wanted.Path, wanted.Restarts)
+		r.NeedRestart(wanted.Path, wanted.Restarts)
 	}
 }
 

@@ -133,7 +133,7 @@ func (f *daemonFolder) testUpgradeKeepsAll() {
 	f.expectTree(f.contents("node"), before)
 
 	f.expectNoChange()
-	f.same("the owed restarts", f.owedRestarts(), owed)
+	f.same("the pending restarts", f.owedRestarts(), owed)
 	f.same("those of other", owed["other"], "[/lib/x.conf]")
 	before = f.contents("node")
 	for _, command := range []*exec.Cmd{f.provision(), f.command("rollback"), f.command("reset", "--yes")} {

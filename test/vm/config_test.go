@@ -11,11 +11,9 @@ import (
 	"azure-node-agent/test/lab"
 )
 
-// identity puts a config that lets the node join at draftDir/config.yaml.
-type identity func(t *testing.T, m *machine)
-
 const draftDir = "/lab/draft"
 
+// withCertificate and withToken each draft a config that lets the node join.
 func withCertificate(t *testing.T, m *machine) {
 	t.Helper()
 	client := m.cluster.NodeCertificate(t, m.node.Name)
@@ -31,18 +29,32 @@ func withToken(t *testing.T, m *machine) {
 	m.node.WriteFile(t, draftDir+"/config.yaml", fmt.Sprintf(`apiVersion: azure-node-agent/v1
 kind: NodeConfig
 discovery:
-  bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q]}
+  bootstrapToken: {apiServerEndpoint: %q, token: {file: /etc/join-token}, caCertHashes: [%q]}
 cloudProvider:
   config: {tenantId: 11111111-1111-1111-1111-111111111111, useManagedIdentityExtension: true}
-`, words[2], words[4], words[6]))
+`, words[2], words[6]))
+	m.node.WriteFile(t, "/etc/join-token", words[4])
 }
 
-// userData deploys generation 0 in the documented way.
-func (m *machine) userData(t *testing.T, identity identity) string {
+// asCustomData has cloud-init write the draft.
+func asCustomData(t *testing.T, m *machine) {
 	t.Helper()
-	identity(t, m)
+	m.node.SetUserData(t, m.generate(t, "cloud-init"))
+}
+
+// asUserData has IMDS serve it, to an image with no cloud-init.
+func asUserData(t *testing.T, m *machine) {
+	t.Helper()
+	m.node.IMDS.SetUserData([]byte(m.generate(t, "user-data")))
+	m.node.Shell(t, "touch /etc/cloud/cloud-init.disabled; rm /etc/systemd/system/multi-user.target.wants/cloud-init.target")
+	m.withoutCloudInit = true
+}
+
+// generate gives the draft and generation 0 to `agent config FORM`.
+func (m *machine) generate(t *testing.T, form string) string {
+	t.Helper()
 	m.node.WriteFile(t, draftDir+"/settings.yaml", settings(0))
-	return m.node.Shell(t, "cd "+draftDir+"; agent config cloud-init config.yaml settings.yaml; rm -r "+draftDir)
+	return m.node.Shell(t, "cd "+draftDir+"; agent config "+form+" config.yaml settings.yaml; rm -r "+draftDir)
 }
 
 // The module is one that nothing else loads, and the sysctl exists only once it is loaded.

@@ -19,6 +19,8 @@ import (
 	"azure-node-agent/test/vm/internal/guest"
 )
 
+const mottoPath = "/etc/example/motto"
+
 // awaitConvergence only looks: whatever brings the node to its config is the VM's own doing.
 func (m *machine) awaitConvergence(t *testing.T) {
 	t.Helper()
@@ -36,8 +38,13 @@ func (m *machine) awaitConvergence(t *testing.T) {
 		}
 		return nil
 	})
+	if m.mayRollBack && m.read(t, mottoPath)[mottoPath].Content != motto(m.generation) {
+		m.generation--
+		m.shell(t, `agent status --output json | grep '"drift": \[\]'`)
+	} else {
+		m.shell(t, "agent run --dry-run --exit-code")
+	}
 	m.checkInForce(t)
-	m.shell(t, "agent run --dry-run --exit-code")
 
 	// The daemon may be writing its notes just now.
 	lab.Eventually(t, "temporary files to go", func() error {
@@ -94,7 +101,7 @@ func (m *machine) checkInForce(t *testing.T) {
 	if got := strings.Join(strings.Fields(got), " "); got != want {
 		t.Errorf("in force: %s\nwant:     %s", got, want)
 	}
-	if got := m.read(t, "/etc/example/motto")["/etc/example/motto"].Content; got != motto(m.generation) {
+	if got := m.read(t, mottoPath)[mottoPath].Content; got != motto(m.generation) {
 		t.Errorf("the motto, of %d bytes, begins %.20q in generation %d", len(got), got, m.generation)
 	}
 }

@@ -59,13 +59,17 @@ func (m *machine) trace(t *testing.T, start func()) (events []string) {
 // cutFirstRun is for a machine whose agent is held. It reports whether the cut fell inside the run.
 func (m *machine) cutFirstRun(t *testing.T, moment guest.Moment) bool {
 	t.Helper()
-	return m.cut(t, "first run", moment, m.release)
+	return m.cut(t, "the first run", moment, m.release)
 }
 
 // cutUpdate is for a machine that has converged.
 func (m *machine) cutUpdate(t *testing.T, moment guest.Moment) bool {
 	t.Helper()
-	return m.cut(t, "update", moment, m.update)
+	wasCut := m.cut(t, "the update", moment, m.update)
+	if !wasCut {
+		m.awaitConvergence(t)
+	}
+	return wasCut
 }
 
 func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func()) bool {
@@ -73,12 +77,11 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 	before := m.read(t, managedTrees...)
 	where, frozen := m.watch(t, moment, start)
 	if !frozen {
-		m.awaitConvergence(t)
 		return false
 	}
 	m.vm.Cut()
 	m.wasCut = true
-	t.Logf("cut the %s at %s", what, where)
+	t.Logf("cut %s at %s", what, where)
 
 	began := time.Now()
 	m.powerOn(t)
@@ -87,6 +90,9 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 	m.startSystemd(t)
 	m.awaitConvergence(t)
 	after := m.read(t, managedTrees...)
+	if m.checkAfterCut != nil {
+		m.checkAfterCut()
+	}
 
 	var stillOld, alreadyNew int
 	for _, name := range managedPaths(t, before, left, after) {
@@ -94,7 +100,7 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 		case before[name] == after[name] && file == after[name]:
 		case file == before[name]:
 			stillOld++
-		case file == after[name], wholeOfItsKind(name, file):
+		case file == after[name], wholeOfItsKind(name, file), strings.Contains(what, "reset") && file == m.pristine[name]:
 			alreadyNew++
 		default:
 			t.Errorf("%s is neither old nor new: %d bytes, mode %v; before, %d bytes; in the end, %d bytes, mode %v",

@@ -20,7 +20,7 @@ import (
 const disksUnit = "azure-node-agent-disks"
 
 // newDiskMachine has the manual's config for local disks, and the programs that it asks of an image.
-func newDiskMachine(t *testing.T, identity identity, cloudConfig string) *machine {
+func newDiskMachine(t *testing.T, identity preparation, cloudConfig string) *machine {
 	t.Helper()
 	page := must.Value(os.ReadFile(lab.RepoPath(t, "docs/local-disks.md")))
 	layer := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1]
@@ -37,7 +37,7 @@ func newDiskMachine(t *testing.T, identity identity, cloudConfig string) *machin
 			m.node.CopyFile(t, lab.DiskTools(t)+path, path)
 			m.node.Run(t, "chmod", "755", path)
 		}
-	})
+	}, asCustomData)
 }
 
 func (m *machine) powerOnWithDisks(t *testing.T) {

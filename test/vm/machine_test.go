@@ -22,7 +22,7 @@ import (
 // patience bounds every wait. Emulation on a loaded machine is far slower than the lab's containers.
 const patience = 10 * time.Minute
 
-// machine is a VM with the deb in its image, and the output of `agent config cloud-init` as its user data.
+// machine is a VM with the deb in its image.
 type machine struct {
 	cluster *lab.Cluster
 	node    *lab.Node
@@ -36,9 +36,17 @@ type machine struct {
 	withoutCloudInit bool
 	// wasCut excuses cloud-init's errors: a cut may leave its own scripts empty.
 	wasCut bool
+	// mayRollBack lets it converge on the generation before its config's.
+	mayRollBack   bool
+	checkAfterCut func()
+	// pristine is what it had before the agent's first run.
+	pristine guest.Files
 }
 
-func newMachine(t *testing.T, identity identity) *machine {
+// preparation works on the image.
+type preparation func(t *testing.T, m *machine)
+
+func newMachine(t *testing.T, preparations ...preparation) *machine {
 	t.Helper()
 	m := &machine{cluster: lab.Shared(t)}
 	probe := filepath.Join(t.TempDir(), "probe")
@@ -54,7 +62,9 @@ func newMachine(t *testing.T, identity identity) *machine {
 		m.node.CopyFile(t, "testdata/"+name, "/lab/vm/"+name)
 	}
 	m.node.Shell(t, "chmod +x /lab/vm/init.sh; . /lab/vm/trim.sh")
-	m.node.SetUserData(t, m.userData(t, identity))
+	for _, prepare := range preparations {
+		prepare(t, m)
+	}
 	m.vm = m.node.NewVM(t, "/lab/vm/init.sh")
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -199,11 +209,9 @@ func (m *machine) bootUntilAgent(t *testing.T, by starter) {
 // release expects no answer, since the guest may freeze first.
 func (m *machine) release() { m.probe.Go("Probe.Release", false, nil, nil) }
 
-// restore goes back to a saved first boot, which the cluster has never heard of.
+// restore goes back to the moment of the VM's Save.
 func (m *machine) restore(t *testing.T) {
 	t.Helper()
-	m.vm.Cut()
-	m.cluster.Kubectl(t, "delete", "node", m.node.Name, "--ignore-not-found")
 	m.vm.Restore(t)
 	m.wasCut = false
 	m.connect(t)

@@ -34,73 +34,30 @@ func TestPowerCuts(t *testing.T) {
 		shortForm(t)
 		return
 	}
-	t.Run("first run", firstRunCuts)
-	t.Run("update", updateCuts)
+	for name, scenario := range map[string]func(*testing.T){
+		"custom data": customDataCuts, "user data": userDataCuts, "change": updateCuts,
+		"rollback": rollbackCuts, "migration": migrationCuts, "reset": resetCuts,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			scenario(t)
+		})
+	}
 }
 
 // shortForm cuts a first run and an update once each, in three boots.
 func shortForm(t *testing.T) {
-	m := newMachine(t, withCertificate)
+	m := newMachine(t, withCertificate, asCustomData)
 	m.bootUntilAgent(t, byCloudInit)
 	// Kubelet's flags are among the last files, and their folder is not yet synced.
 	if !m.cutFirstRun(t, guest.Moment{Match: "renamed kubelet", Nth: 1}) {
 		t.Fatal("the first run ended before the cut")
 	}
 	m.disableCloudInit(t)
-	// By then a restart of kubelet is owed for some of its files.
+	// By then a restart of kubelet is pending for some of its files.
 	if !m.cutUpdate(t, guest.Moment{Match: "wrote config.yaml", Nth: 1}) {
 		t.Fatal("the update ended before the cut")
 	}
-}
-
-func firstRunCuts(t *testing.T) {
-	t.Parallel()
-	for _, scenario := range []struct {
-		name     string
-		identity identity
-		starter  starter
-		// lateCut, if set, is one more.
-		lateCut guest.Moment
-	}{
-		{"certificate", withCertificate, byCloudInit, guest.Moment{}},
-		// The token has just gone, and kubelet's certificate is all that the node has.
-		{"token", withToken, byDaemon, guest.Moment{Match: "closed revisions.json", Nth: 1}},
-	} {
-		t.Run(scenario.name, func(t *testing.T) {
-			t.Parallel()
-			m := newMachine(t, scenario.identity)
-			m.bootUntilAgent(t, scenario.starter)
-			m.vm.Save(t)
-
-			m.restore(t)
-			events := m.trace(t, m.release)
-			m.awaitConvergence(t)
-			m.checkReboot(t)
-
-			cut := func(moment guest.Moment) bool {
-				m.restore(t)
-				return m.cutFirstRun(t, moment)
-			}
-			if scenario.lateCut.Nth > 0 && !cut(scenario.lateCut) {
-				t.Errorf("the run ended before %q", scenario.lateCut.Match)
-			}
-			spread(t, events, cut)
-		})
-	}
-}
-
-// updateCuts is a chain: the boot that recovers from one cut takes the next update.
-func updateCuts(t *testing.T) {
-	t.Parallel()
-	m := newMachine(t, withCertificate)
-	m.bootUntilAgent(t, byDaemon)
-	m.release()
-	m.awaitConvergence(t)
-	m.disableCloudInit(t)
-	events := m.trace(t, m.update)
-	m.awaitConvergence(t)
-
-	spread(t, events, func(moment guest.Moment) bool { return m.cutUpdate(t, moment) })
 }
 
 // spread divides the events of a whole run into equal stretches, and cuts once in each. Runs differ

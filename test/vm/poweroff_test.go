@@ -44,7 +44,7 @@ func TestPodsEndInOrderAtAPowerOff(t *testing.T) {
 		t.Skip("boots a VM twice; `make test-vm` runs it")
 	}
 	t.Parallel()
-	m := newMachine(t, withToken)
+	m := newMachine(t, withToken, asCustomData)
 	m.powerOn(t)
 	m.shell(t, "rm /etc/systemd/system/systemd-logind.service")
 	m.startSystemd(t)

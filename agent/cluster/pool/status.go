@@ -69,11 +69,11 @@ type Summary struct {
 var poolLabels = []string{"agentpool", "kubernetes.azure.com/agentpool"}
 
 func nodeOf(state cluster.NodeState) Node {
-	standing := state.Standing()
+	said := state.ConfigStatus()
 	node := Node{
-		Name: state.Name, Pool: oneLine(standing.Pool), Ready: state.IsReady(), Revision: oneLine(standing.Revision),
-		Wanted: oneLine(standing.Wanted), State: cluster.Reason(oneLine(string(standing.Reason))),
-		Reason: oneLine(standing.Message), Version: oneLine(standing.Version), isPaced: standing.Pool != "",
+		Name: state.Name, Pool: oneLine(said.Pool), Ready: state.IsReady(), Revision: oneLine(said.Revision),
+		Wanted: oneLine(said.Wanted), State: cluster.Reason(oneLine(string(said.Reason))),
+		Reason: oneLine(said.Message), Version: oneLine(said.Version), isPaced: said.Pool != "",
 		reportedAt: state.Applied.LastHeartbeatTime.Unix(),
 	}
 	for _, label := range poolLabels {

@@ -26,9 +26,9 @@ type Options struct {
 	Reread func()
 	// Note gets a line for the status, and Tell the same for the Node. Tell reports whether that arrived.
 	Note func(line string)
-	Tell func(context.Context, cluster.Standing) bool
+	Tell func(context.Context, cluster.ConfigStatus) bool
 	// Undone gets the report of a rollback that the config loop did not make.
-	Undone func(context.Context, report.Run, cluster.Standing)
+	Undone func(context.Context, report.Run, cluster.ConfigStatus)
 }
 
 // Pacer takes one node through its turns.
@@ -73,7 +73,7 @@ func (p *Pacer) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { p.renewSlot(ctx) })
-	loops.Go(func() { p.showStanding(ctx) })
+	loops.Go(func() { p.showConfigStatus(ctx) })
 	phases := map[phase]func(context.Context) phase{
 		queueing: p.queue, draining: p.drain, applying: p.apply, soaking: p.soak, halting: p.halt, leaving: p.leave,
 	}

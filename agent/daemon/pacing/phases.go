@@ -220,7 +220,7 @@ func (p *Pacer) halt(ctx context.Context) phase {
 			p.edit(func(s *state) { s.Failure = now.Failure })
 		}
 		undone.Result, undone.ExitCode, undone.Error, undone.FailedStep = report.ResultFailed, fault.Rollout, now.Failure, ""
-		p.Undone(ctx, undone, p.Standing())
+		p.Undone(ctx, undone, p.ConfigStatus())
 	}
 	_ = p.persevere(ctx, promptly, now.change, tellPool)
 	return leaving

@@ -35,6 +35,9 @@ type Moment struct {
 	Delay time.Duration
 }
 
+// BusyPath stands in for the report. A script holds it around a command that changes the node outside of a run.
+const BusyPath = "/lab/busy"
+
 // The kernel tells of a file being closed, which the agent does straight after its fsync.
 var verbs = []struct {
 	mask uint64
@@ -46,7 +49,10 @@ var verbs = []struct {
 
 // milestones are the files, other than the agent's temporary ones, that show a run's progress.
 var milestones = []string{
-	"kubelet", "kubelet.service", "kubeconfig", "bootstrap-kubeconfig", "kubelet-client-current.pem",
+	"kubelet", "kubelet.service", "kubeconfig", "bootstrap-kubeconfig", "kubelet-client-current.pem", "busy",
+	// A reset and a migration delete these.
+	"azure.json", "ca.crt", "client.key", "kubeletserver.key", "config.yaml", "motto", "90-azure-node-agent.conf",
+	"history.json", "revisions.json", "state.json",
 }
 
 // Watch follows the agent's next run, and freezes the guest at the moment.
@@ -96,9 +102,18 @@ func (p *Probe) follow(group int, moment Moment) {
 		p.events = seen
 		tellConsole(RunEnded)
 	}()
-	for begun := false; ; {
+	for begun, busy := false, false; ; {
 		for _, event := range readEvents(group, buffer) {
-			if strings.HasSuffix(event, " report.json") {
+			switch event {
+			case "created busy":
+				begun, busy = true, true
+			case "deleted busy":
+				return
+			}
+			if strings.HasSuffix(event, " busy") {
+				continue
+			}
+			if strings.HasSuffix(event, " report.json") && !busy {
 				if event == "renamed report.json" {
 					if begun = running(); begun {
 						continue
@@ -120,7 +135,7 @@ func (p *Probe) follow(group int, moment Moment) {
 			}
 			if matches++; matches == moment.Nth {
 				pause(moment.Delay)
-				if running() {
+				if _, err := os.Stat(BusyPath); err == nil && busy || !busy && running() {
 					freeze(fmt.Sprintf("event %d, %s, +%v", len(seen), event, moment.Delay))
 				}
 				return

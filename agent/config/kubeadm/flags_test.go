@@ -1,10 +1,12 @@
-package load
+package kubeadm_test
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"azure-node-agent/agent/config/kubeadm"
 )
 
 const imagesArgs = "/usr/bin/kubelet --max-pods 7 -v=2 --node_labels=a=1 --fail-swap-on --node-labels b=2 --max-pods=9"

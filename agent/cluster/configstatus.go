@@ -37,8 +37,8 @@ const (
 	Unreported Reason = "Unreported"
 )
 
-// Standing is what the agent says of itself on the Node.
-type Standing struct {
+// ConfigStatus is what the agent says of itself on the Node.
+type ConfigStatus struct {
 	Revision, Version string
 	// Pool is that of the config's rollout. Wanted names a change that the node has read and not finished.
 	Pool, Wanted string
@@ -46,9 +46,9 @@ type Standing struct {
 	Message      string
 }
 
-// Standing reads back what Publish wrote. Its Reason is empty if no agent has.
-func (s NodeState) Standing() Standing {
-	return Standing{
+// ConfigStatus reads back what Publish wrote. Its Reason is empty if no agent has.
+func (s NodeState) ConfigStatus() ConfigStatus {
+	return ConfigStatus{
 		Revision: s.Annotations[annotationRevision], Version: s.Annotations[annotationVersion],
 		Pool: s.Annotations[annotationPool], Wanted: s.Annotations[annotationWanted],
 		Reason: Reason(s.Applied.Reason), Message: s.Applied.Message,
@@ -56,11 +56,11 @@ func (s NodeState) Standing() Standing {
 }
 
 // Publish sends one request if the Node says anything else, and otherwise none.
-func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Standing) (NodeState, error) {
+func (n Node) Publish(ctx context.Context, client *kubeapi.Client, status ConfigStatus) (NodeState, error) {
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]string{
-		annotationRevision: standing.Revision, annotationVersion: standing.Version,
-		annotationPool: standing.Pool, annotationWanted: standing.Wanted,
+		annotationRevision: status.Revision, annotationVersion: status.Version,
+		annotationPool: status.Pool, annotationWanted: status.Wanted,
 		annotationLabels: spelled(n.ownLabels()), annotationTaints: spelled(n.ownTaints()),
 	}
 	maps.DeleteFunc(patch.Metadata.Annotations, func(key, value string) bool {
@@ -68,10 +68,10 @@ func (n Node) Publish(ctx context.Context, client *kubeapi.Client, standing Stan
 		return now == value && (found || key == annotationPool || key == annotationWanted)
 	})
 	condition := corev1.NodeCondition{
-		Type: conditionApplied, Status: corev1.ConditionFalse, Reason: string(standing.Reason),
-		Message: shortened(standing.Message), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+		Type: conditionApplied, Status: corev1.ConditionFalse, Reason: string(status.Reason),
+		Message: shortened(status.Message), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 	}
-	if standing.Reason == Applied || standing.Reason == Soaking {
+	if status.Reason == Applied || status.Reason == Soaking {
 		condition.Status = corev1.ConditionTrue
 	}
 	if condition.Status == n.Applied.Status {

@@ -23,12 +23,12 @@ const (
 
 // Publish tells the Node how a run, a rollback or a reading of the config has ended. It fails nothing.
 func Publish(ctx context.Context, engine agent.Options, version string, result report.Run) {
-	publish(ctx, engine, version, result, cluster.Standing{})
+	publish(ctx, engine, version, result, cluster.ConfigStatus{})
 }
 
-// publish judges the node itself, unless the standing has a rollout's reason.
+// publish judges the node itself, unless the status has a rollout's reason.
 func publish(
-	ctx context.Context, engine agent.Options, version string, result report.Run, standing cluster.Standing,
+	ctx context.Context, engine agent.Options, version string, result report.Run, status cluster.ConfigStatus,
 ) (told bool) {
 	node := engine.Host.View()
 	record, err := store.Read(engine.Host)
@@ -44,14 +44,14 @@ func publish(
 			engine.Log.Warnf("the Node's labels are not rolled back yet: %v", err)
 		}
 	}
-	if standing.Reason == "" {
-		standing.Reason, standing.Message = judge(ctx, engine, record, result)
-		if standing.Wanted == "" && standing.Reason == cluster.RolledBack {
-			standing.Wanted = record.Source.Revision
+	if status.Reason == "" {
+		status.Reason, status.Message = judge(ctx, engine, record, result)
+		if status.Wanted == "" && status.Reason == cluster.RolledBack {
+			status.Wanted = record.Source.Revision
 		}
 	}
-	standing.Version = version
-	return tell(ctx, engine, record, standing)
+	status.Version = version
+	return tell(ctx, engine, record, status)
 }
 
 func judge(
@@ -93,17 +93,17 @@ func judge(
 	return cluster.Applied, "the config is in effect"
 }
 
-func tell(ctx context.Context, engine agent.Options, record *store.Record, standing cluster.Standing) (told bool) {
+func tell(ctx context.Context, engine agent.Options, record *store.Record, status cluster.ConfigStatus) (told bool) {
 	if revision := record.InEffect(); revision != nil {
-		standing.Revision = revision.Name
+		status.Revision = revision.Name
 	}
-	if standing.Wanted == standing.Revision && standing.Reason != cluster.Soaking {
-		standing.Wanted = ""
+	if status.Wanted == status.Revision && status.Reason != cluster.Soaking {
+		status.Wanted = ""
 	}
-	if rollout := record.Settings().Rollout; rollout != nil && standing.Pool == "" {
-		standing.Pool = rollout.Pool
+	if rollout := record.Settings().Rollout; rollout != nil && status.Pool == "" {
+		status.Pool = rollout.Pool
 	}
-	err := steps.TellNode(ctx, engine.Host.View(), standing)
+	err := steps.TellNode(ctx, engine.Host.View(), status)
 	if err != nil {
 		engine.Log.Infof("the Node's annotations and condition are left as they are: %v", err)
 	}
@@ -125,7 +125,7 @@ func (d *daemon) publishWaits(ctx context.Context) (stop func()) {
 			cause := d.notes.Waiting
 			d.mu.Unlock()
 			if record, err := store.Read(d.Engine.Host); cause != "" && err == nil && record.Current() != nil {
-				tell(ctx, d.Engine, record, cluster.Standing{Version: d.Version, Reason: cluster.Waiting, Message: cause})
+				tell(ctx, d.Engine, record, cluster.ConfigStatus{Version: d.Version, Reason: cluster.Waiting, Message: cause})
 				return
 			}
 		}

@@ -11,24 +11,24 @@ import (
 	"azure-node-agent/agent/secret"
 )
 
-// Standing is what the Node is to say. Its Reason is empty unless a change is waiting or under way.
-func (p *Pacer) Standing() cluster.Standing { return p.now().standing() }
+// ConfigStatus is what the Node is to say. Its Reason is empty unless a change is waiting or under way.
+func (p *Pacer) ConfigStatus() cluster.ConfigStatus { return p.now().configStatus() }
 
 // Conclude has the config loop tell the Node of a reading. It reports whether to read again soon, because the Node
 // still shows a turn that is over: a pipeline may be waiting for that.
-func (p *Pacer) Conclude(tell func(cluster.Standing) (told bool)) (again bool) {
-	standing := p.Standing()
-	again = !tell(standing) && standing.Reason == "" && p.showsTurn
-	p.showsTurn = standing.Reason != "" || again
+func (p *Pacer) Conclude(tell func(cluster.ConfigStatus) (told bool)) (again bool) {
+	status := p.ConfigStatus()
+	again = !tell(status) && status.Reason == "" && p.showsTurn
+	p.showsTurn = status.Reason != "" || again
 	return again
 }
 
-// standing names no other node's progress, or every step of a rollout would be a write by every node that waits.
-func (s state) standing() cluster.Standing {
+// configStatus names no other node's progress, or every step of a rollout would be a write by every node that waits.
+func (s state) configStatus() cluster.ConfigStatus {
 	about := s.change
 	if s.Phase == queueing || s.Phase == leaving {
 		if about = s.wanted; about.Name == "" {
-			return cluster.Standing{}
+			return cluster.ConfigStatus{}
 		} else if about.Name != s.Name {
 			s.Failure, s.hold = "", pool.Hold{}
 		}
@@ -53,7 +53,7 @@ func (s state) standing() cluster.Standing {
 	if s.trouble != "" {
 		message += ": " + s.trouble
 	}
-	return cluster.Standing{Pool: about.Rollout.Pool, Wanted: about.Name, Reason: reason, Message: secret.Redact(message)}
+	return cluster.ConfigStatus{Pool: about.Rollout.Pool, Wanted: about.Name, Reason: reason, Message: secret.Redact(message)}
 }
 
 // explain returns nothing for nil.
@@ -68,24 +68,24 @@ func explain(err error) string {
 	return err.Error()
 }
 
-// showStanding passes on each new standing. Once a turn is over, the config loop speaks for the node again.
-func (p *Pacer) showStanding(ctx context.Context) {
+// showConfigStatus passes on each new status. Once a turn is over, the config loop speaks for the node again.
+func (p *Pacer) showConfigStatus(ctx context.Context) {
 	for ctx.Err() == nil {
 		now := p.now()
-		standing := now.standing()
-		isPast := func(s state) bool { return s.standing() != standing }
-		if p.Note(standing.Message); standing.Message != "" {
-			p.Engine.Log.Info(standing.Message)
+		status := now.configStatus()
+		isPast := func(s state) bool { return s.configStatus() != status }
+		if p.Note(status.Message); status.Message != "" {
+			p.Engine.Log.Info(status.Message)
 		}
 		// What passes in a moment is not worth a write, and a halt must not have the whole pool write at once.
 		pause := time.Second
 		if !now.holdsSlot() {
 			pause += rand.N(4 * time.Second)
 		}
-		for standing.Reason != "" && !p.untilOrFor(ctx, pause, isPast) && ctx.Err() == nil && !p.Tell(ctx, standing) {
+		for status.Reason != "" && !p.untilOrFor(ctx, pause, isPast) && ctx.Err() == nil && !p.Tell(ctx, status) {
 			pause = min(2*pause, time.Minute)
 		}
-		if standing.Reason != "" && p.Standing().Reason == "" {
+		if status.Reason != "" && p.ConfigStatus().Reason == "" {
 			// The write may have come after the config loop's last word.
 			p.Reread()
 		}
