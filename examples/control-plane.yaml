@@ -1,4 +1,4 @@
-# A control plane of one node, with no aks-engine. docs/control-plane.md lists the keys that go
+# A control plane of one node, with no aks-engine. docs/reference/control-plane.md lists the keys that go
 # beside it. The scheduler and the controller manager are further entries under files.
 apiVersion: azure-node-agent/v1
 kind: NodeConfig

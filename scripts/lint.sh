@@ -9,7 +9,7 @@ golangci_lint=$(scripts/tool.sh golangci-lint)
 status=0
 if [ "$*" = ./... ]; then
 	if command -v shellcheck >/dev/null; then
-		shellcheck --external-sources .ci/run scripts/*.sh packaging/{deb,rpm}/p* || status=1
+		shellcheck --external-sources .ci/run scripts/*.sh packaging/{deb,rpm}/p* test/e2e/testdata/az || status=1
 	else
 		echo "lint: shell scripts are not checked, because shellcheck is not on PATH"
 	fi

@@ -19,7 +19,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the manual's table of steps")
 
 func TestTheManualListsEveryStep(t *testing.T) {
-	const path = "../docs/steps.md"
+	const path = "../docs/reference/steps.md"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -34,7 +34,7 @@ func TestTheManualListsEveryStep(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if diff := cmp.Diff(string(table), string(listed)); diff != "" {
-		t.Errorf("run `go test ./steps -run Manual -update` (-graph +docs/steps.md):\n%s", diff)
+		t.Errorf("run `go test ./steps -run Manual -update` (-graph +docs/reference/steps.md):\n%s", diff)
 	}
 }
 

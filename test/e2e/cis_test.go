@@ -13,7 +13,7 @@ import (
 )
 
 // cisExceptions are the node checks of the CIS Kubernetes Benchmark 1.12 that a default worker does not pass.
-// docs/kubelet.md lists them too. Checks 4.1.3, 4.1.4 and 4.3.1 are of kube-proxy, which is not the agent's.
+// docs/reference/kubelet.md lists them too. Checks 4.1.3, 4.1.4 and 4.3.1 are of kube-proxy, which is not the agent's.
 var cisExceptions = map[string]string{
 	"4.2.7":  "the node's name must be the VM's, whatever the image has made of the host name",
 	"4.2.13": "no limit on a pod's processes suits every workload",

@@ -146,7 +146,7 @@ func flatten(values map[string]string, at string, tree any) {
 // listedDifferences are the patterns in the first column of the manual's table.
 func listedDifferences(t *testing.T) (patterns []string) {
 	t.Helper()
-	page := string(must.Value(os.ReadFile(lab.RepoPath(t, "docs/kubeadm-join.md"))))
+	page := string(must.Value(os.ReadFile(lab.RepoPath(t, "docs/reference/kubeadm-join.md"))))
 	_, section, _ := strings.Cut(page, "\n## What differs\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	for _, row := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(section, -1) {
@@ -184,7 +184,7 @@ func joinTwins(t *testing.T, input joinInput) twin {
 		} else if _, isMeant := input.has[key]; isListed && !isMeant {
 			t.Logf("listed: %s is %q, and %q with kubeadm", key, ourValue, theirValue)
 		} else {
-			t.Errorf("%s is %q, and %q with kubeadm; docs/kubeadm-join.md does not list that", key, ourValue, theirValue)
+			t.Errorf("%s is %q, and %q with kubeadm; docs/reference/kubeadm-join.md does not list that", key, ourValue, theirValue)
 		}
 	}
 	return ours

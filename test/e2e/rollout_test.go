@@ -310,7 +310,7 @@ func (s *scaleSet) restarted(t *testing.T, unit string, before map[*lab.Node]str
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(node *lab.Node) bool { return node.MainPID(t, unit) == before[node] })
 }
 
-// logRequests has the figures of docs/fleet.md.
+// logRequests has the figures of docs/performance.md.
 func (s *scaleSet) logRequests(t *testing.T, since time.Time) {
 	t.Helper()
 	requests := s.cluster.Requests(t)

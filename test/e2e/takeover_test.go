@@ -73,7 +73,7 @@ func TestTakeoverOfAPlainNode(t *testing.T) {
 // The subtests follow one node.
 func TestTakeover(t *testing.T) {
 	t.Parallel()
-	const configFile = lab.ConfigDir + "/config.yaml"
+	manual := shellBlocks(t, "migrating-from-kubeadm.md")
 	n := kubeadmNode(t, map[string]string{
 		"/etc/default/kubelet": "" +
 			"KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi --node-labels=team=blue " +
@@ -121,9 +121,7 @@ func TestTakeover(t *testing.T) {
 	})
 
 	t.Run("the imported config changes nothing", func(t *testing.T) {
-		n.WriteFile(t, configFile, imported)
-		n.run(t, takeOver...)
-		n.run(t)
+		n.Shell(t, strings.Replace(manual[2], " --dry-run", " --config "+lab.ConfigDir+"/config.d --dry-run", 1)+manual[3])
 		assertSame(t, before, n.outcome(t))
 		if n.identity(t) != identity || !strings.Contains(n.ReadFile(t, "/etc/default/kubelet"), "azure-node-agent") {
 			t.Error("the agent's kubelet does not run with kubeadm's certificate")
@@ -132,7 +130,7 @@ func TestTakeover(t *testing.T) {
 	})
 
 	t.Run("a rollback gives the node back", func(t *testing.T) {
-		n.Run(t, "agent", "rollback")
+		n.Shell(t, manual[4])
 		assertKubeadms(t)
 		n.Reboot(t)
 		untilOutput(t, n.Node, "agent status || true", "kubeadm")

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package fleet has many agent processes join one real API server at once. docs/fleet.md has the figures.
+// Package fleet has many agent processes join one real API server at once. docs/reference/requests.md has the figures.
 package fleet
 
 import (

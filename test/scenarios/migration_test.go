@@ -28,7 +28,7 @@ const scriptFunctions = `
 	removeEtcd exit_cse`
 
 func TestTheMigrationPageMapsEveryFunctionToRealSteps(t *testing.T) {
-	page, err := os.ReadFile(lab.RepoPath(t, "docs/migrating-from-aks-engine.md"))
+	page, err := os.ReadFile(lab.RepoPath(t, "docs/reference/aks-engine.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,9 +15,9 @@ import (
 	"azure-node-agent/test/must"
 )
 
-var update = flag.Bool("update", false, "write the field reference in docs/configuration.md")
+var update = flag.Bool("update", false, "write the field reference in docs/reference/fields.md")
 
-const manual = "../../../docs/configuration.md"
+const manual = "../../../docs/reference/fields.md"
 
 func typeName(t reflect.Type) string {
 	switch {
