@@ -55,7 +55,7 @@ func rollbackTarget(history *store.History, name string) (int, error) {
 	}
 	// An upgrade of the agent gives the state that it found a successor, though the config is the same.
 	if all := history.Revisions; target == history.At+1 && target+1 < len(all) && all[target].Config == "" &&
-		all[history.At].Config != "" && all[history.At].Steps.Unexplained(all[target].Steps) == nil {
+		all[history.At].Config != "" && all[history.At].Steps.OnlyUpgrades(all[target].Steps) {
 		target++
 	}
 	if target >= len(history.Revisions) {

@@ -14,6 +14,7 @@ var worksOnWindows = strings.Fields(`apiVersion kind role trustedCAs successMark
 	discovery.bootstrapToken.token discovery.bootstrapToken.apiServerEndpoint discovery.bootstrapToken.caCertHashes
 	discovery.bootstrapToken.unsafeSkipCAVerification discovery.file.kubeConfigPath
 	discovery.managedIdentity.audience discovery.managedIdentity.identity discovery.tlsBootstrapToken discovery.timeout
+	discovery.caCertPath kubelet.patches kubelet.patchDirectory
 	kubelet.version kubelet.path kubelet.flags kubelet.config kubelet.waitFor kubelet.waitTimeout kubelet.unmanaged
 	cloudProvider.write cloudProvider.readSecret cloudProvider.config cloudProvider.clientCert cloudProvider.environment
 	imds.endpoint imds.timeout imds.disabled network.wireServer network.imds

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -251,6 +252,25 @@ func (r *Record) migrateEdits() error {
 		}
 	}
 	return nil
+}
+
+// What the agent has asked of every node since format 1, whatever its config.
+var (
+	stepsSinceFormatOne  = []string{"pod-isolation", "kubeadm-paths", "graceful-shutdown"}
+	fieldsSinceFormatOne = regexp.MustCompile(`(?m)^shutdownGracePeriod\w*: .*\n`)
+)
+
+// OnlyUpgrades reports whether d differs from a state of format 1 by no more than the same config would.
+func (d Desired) OnlyUpgrades(old Desired) bool {
+	theirs, unexplained := old.ByPath(), d.Unexplained(old)
+	for step, file := range d.Files() {
+		twin := theirs[file.Path]
+		if slices.Contains(stepsSinceFormatOne, step) || twin != nil && bytes.Equal(
+			fieldsSinceFormatOne.ReplaceAll(file.Content, nil), fieldsSinceFormatOne.ReplaceAll(twin.Content, nil)) {
+			unexplained = slices.DeleteFunc(unexplained, func(path string) bool { return path == file.Path })
+		}
+	}
+	return len(unexplained) == 0
 }
 
 func (r *Record) removeFormatOne() error { return r.node.Files.Remove(r.path(formatOneHistory)) }

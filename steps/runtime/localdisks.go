@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -43,16 +41,14 @@ func (s *Steps) planLocalDisks(ctx context.Context) (resource.Plan, error) {
 	if len(uses) == 0 {
 		return resource.Skip("localDisks.use is not set"), nil
 	}
-	binary, err := os.Executable()
+	binary, err := s.Host.AgentProgram()
 	if err != nil {
-		return resource.Plan{}, err
+		return resource.Plan{}, fault.New(fault.LocalDisks, "the disks could not be mounted at the next boot: %w", err).
+			Fix("install the agent where only root can write, such as /usr/bin")
 	}
 	now, err := localdisks.Look(s.Host)
 	if err != nil {
 		return resource.Plan{}, err
-	}
-	if !s.Host.Live() {
-		binary = "/usr/bin/agent"
 	}
 	// No file restarts a service: a change of the uses waits for the next boot.
 	plan := resource.Want(disksUnit(binary, uses))
@@ -73,7 +69,7 @@ func (s *Steps) planLocalDisks(ctx context.Context) (resource.Plan, error) {
 
 // disksUnit has no [Install] section: whatever starts containerd or kubelet starts it first.
 func disksUnit(binary string, uses []config.DiskUse) resource.File {
-	command := fmt.Sprintf("ExecStart=%q local-disks", step.EscapeSpecifiers(binary))
+	command := "ExecStart=" + host.UnitArgument(binary) + " local-disks"
 	for _, use := range slices.Compact(slices.Sorted(slices.Values(uses))) {
 		command += " " + string(use)
 	}

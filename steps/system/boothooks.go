@@ -2,10 +2,10 @@ package system
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"azure-node-agent/agent/config"
+	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/step"
@@ -43,13 +43,17 @@ func (s *Steps) addBootUnit(plan *resource.Plan, hook config.Hook, follows Order
 	}
 	// The margin is for its secrets.
 	deadline := hook.Timeout.Or(hookTimeout) + s.Config.KeyVault.Timeout.Or(5*time.Minute) + time.Minute
-	binary, err := os.Executable()
+	binary, err := s.Host.AgentProgram()
+	if err != nil {
+		return fault.New(fault.Hook, "the hook could not run at the next boot: %w", err).
+			Fix("install the agent where only root can write, such as /usr/bin")
+	}
 	lines = append(lines, "", "[Service]", "Type=oneshot", "RemainAfterExit=yes",
-		fmt.Sprintf("ExecStart=%q boot-hook %s --timeout=%s", step.EscapeSpecifiers(binary), own, deadline))
+		fmt.Sprintf("ExecStart=%s boot-hook %s --timeout=%s", host.UnitArgument(binary), own, deadline))
 	plan.Add(
 		step.SettingsFile(host.UnitDir+"/"+unit, lines...),
 		// A drop-in enables the unit without starting it now, and is pruned like any file.
 		step.SettingsFile(host.UnitDir+"/multi-user.target.d/"+unit+".conf", "[Unit]", "Wants="+unit),
 	)
-	return err
+	return nil
 }

@@ -72,7 +72,9 @@ func TestJoinByPastedCommand(t *testing.T) {
 
 	t.Run("the dry run foretells the join", func(t *testing.T) {
 		predicted := j.run(t, j.pasted("--dry-run")...)
-		if diff := cmp.Diff(predicted.changes(), j.run(t, j.pasted()...).changes()); diff != "" {
+		// Only the run has a certificate to copy.
+		want := append(predicted.changes(), "kubeadm-kubeconfig update file "+kubeadmKubeconfig)
+		if diff := cmp.Diff(want, j.run(t, j.pasted()...).changes()); diff != "" {
 			t.Errorf("-predicted +made:\n%s", diff)
 		}
 		j.assertJoined(t)

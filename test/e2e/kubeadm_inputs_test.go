@@ -96,7 +96,7 @@ var joinInputs = []joinInput{
 			"/etc/patches/kubeletconfiguration1+json.json": `[{"op": "add", "path": "/clusterDNS/-", "value": "10.0.0.11"}]`,
 		},
 		script: joinLine + " --node-name=Flag-$NAME --cri-socket=unix:///run/containerd/containerd.sock --v=2" +
-			" --patches /etc/patches --skip-phases=preflight --apiserver-advertise-address=$IP --skip-headers",
+			" --patches /etc/patches --skip-phases=preflight --apiserver-advertise-address=$IP",
 		nodeName: "flag-$NAME",
 		has: map[string]string{
 			"kubelet.maxPods": "41", "kubelet.clusterDNS": "[10.0.0.10 10.0.0.11]", "labels.image": "1",

@@ -47,31 +47,25 @@ func TestLeaving(t *testing.T) {
 	}
 }
 
-// stayingPod is one that a drain leaves. Its subPath has kubelet mount the host's data in the pod's folder.
+// stayingPod is static, so a drain leaves it. Its subPath has kubelet mount the host's data in the pod's folder.
 const stayingPod = `
-apiVersion: apps/v1
-kind: DaemonSet
-metadata: {name: %[1]s-staying}
+apiVersion: v1
+kind: Pod
+metadata: {name: staying}
 spec:
-  selector: {matchLabels: {staying: %[1]s}}
-  template:
-    metadata: {labels: {staying: %[1]s}}
-    spec:
-      nodeSelector: {kubernetes.io/hostname: %[1]s}
-      tolerations: [{operator: Exists}]
-      automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 1
-      volumes: [{name: data, hostPath: {path: /srv}}, {name: memory, emptyDir: {medium: Memory}}]
-      containers:
-        - name: main
-          image: %[2]s
-          imagePullPolicy: Never
-          volumeMounts: [{name: data, mountPath: /data, subPath: data}, {name: memory, mountPath: /memory}]
-          command:
-            - /bin/busybox
-            - sh
-            - -c
-            - trap 'echo asked >/data/ended; exit' TERM; echo precious >/data/file; /bin/busybox sleep 3600 & wait
+  automountServiceAccountToken: false
+  terminationGracePeriodSeconds: 1
+  volumes: [{name: data, hostPath: {path: /srv}}, {name: memory, emptyDir: {medium: Memory}}]
+  containers:
+    - name: main
+      image: %s
+      imagePullPolicy: Never
+      volumeMounts: [{name: data, mountPath: /data, subPath: data}, {name: memory, mountPath: /memory}]
+      command:
+        - /bin/busybox
+        - sh
+        - -c
+        - trap 'echo asked >/data/ended; exit' TERM; echo precious >/data/file; /bin/busybox sleep 3600 & wait
 `
 
 func (n *leaver) startStayingPod(t *testing.T) {
@@ -79,8 +73,7 @@ func (n *leaver) startStayingPod(t *testing.T) {
 	// A CSI driver stages a disk in such a place.
 	n.Shell(t, `staged=/var/lib/kubelet/plugins/kubernetes.io/csi/example/1/globalmount
 		mkdir -p /srv/data $staged; mount --bind /srv/data $staged`)
-	n.cluster.Apply(t, fmt.Sprintf(stayingPod, n.Name, lab.BusyboxImage))
-	t.Cleanup(func() { n.cluster.Kubectl(t, "delete", "daemonset", n.Name+"-staying", "--wait=false") })
+	n.WriteFile(t, "/etc/kubernetes/manifests/staying.yaml", fmt.Sprintf(stayingPod, lab.BusyboxImage))
 	untilOutput(t, n.Node, "cat /srv/data/file", "precious")
 }
 

@@ -85,8 +85,8 @@ func (r *reader) atWorkstation(t *testing.T, block string) {
 	if r.booted {
 		must.Do(os.WriteFile(r.path("console"), []byte(r.Console(t)), 0o600))
 	}
-	result := r.cluster.Exec(t, "", "bash", "-euac",
-		"set -o pipefail; cd "+r.dir+"; . ./variables\n"+block+"export -p >variables")
+	result := r.cluster.Exec(t, "", "bash", "-euc",
+		"set -ao pipefail; cd "+r.dir+"; . ./variables\n"+block+"export -p >variables")
 	if result.ExitCode != 0 {
 		t.Fatalf("%s%v", block, result)
 	}

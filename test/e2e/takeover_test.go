@@ -43,6 +43,9 @@ func (n twin) kubeletFiles(t *testing.T) string {
 func assertSame(t *testing.T, before, after map[string]string, except ...string) {
 	t.Helper()
 	except = append(except, "annotations.azure-node-agent/", "conditions.NodeConfigApplied", "conditions.VMEventScheduled")
+	// Two names of one socket.
+	before["kubelet.containerRuntimeEndpoint"] = strings.Replace(before["kubelet.containerRuntimeEndpoint"], "/var/", "/", 1)
+	after["kubelet.containerRuntimeEndpoint"] = strings.Replace(after["kubelet.containerRuntimeEndpoint"], "/var/", "/", 1)
 	either := maps.Clone(before)
 	maps.Copy(either, after)
 	for _, key := range slices.Sorted(maps.Keys(either)) {
@@ -78,8 +81,8 @@ func TestTakeover(t *testing.T) {
 		"/etc/default/kubelet": "" +
 			"KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi --node-labels=team=blue " +
 			"--eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\n",
-		"/etc/kubernetes/kubelet.conf.d/10-own.conf": "{apiVersion: kubelet.config.k8s.io/v1beta1, " +
-			"kind: KubeletConfiguration, podPidsLimit: 4321}",
+		"/etc/kubernetes/kubelet.conf.d/10-own.conf": "apiVersion: kubelet.config.k8s.io/v1beta1\n" +
+			"kind: KubeletConfiguration\npodPidsLimit: 4321\n",
 	})
 	n.Shell(t, "echo 'serializeImagePulls: false' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet")
 	before, identity, files := n.outcome(t), n.identity(t), n.kubeletFiles(t)

@@ -86,7 +86,8 @@ func (w worker) testRotatedCertificate(t *testing.T) {
 		t.Errorf("the pod printed %q", got)
 	}
 	doctorFinds(t, w.Node, "", 0, "")
-	if status := w.Run(t, "agent", "status"); !strings.Contains(status, rotated) || strings.Contains(status, first) {
+	if status := w.Run(t, "agent", "status", "--verbose"); !strings.Contains(status, rotated) ||
+		strings.Contains(status, first) {
 		t.Errorf("want only %s in:\n%s", rotated, status)
 	}
 }

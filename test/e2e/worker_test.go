@@ -107,7 +107,7 @@ func (w worker) testFileModes(t *testing.T) {
 		"/etc/kubernetes/certs/kubeletserver.key": "600",
 		workerAzureJSON:                           "600",
 		"/var/lib/kubelet/kubeconfig":             "600",
-		"/var/lib/kubelet/config.yaml":            "644",
+		"/var/lib/kubelet/config.yaml":            "600",
 		"/etc/default/kubelet":                    "644",
 		"/var/lib/azure-node-agent":               "700",
 	} {

@@ -80,7 +80,9 @@ func (p *pool) testCalm(t *testing.T) {
 	p.untilAll(t, "to see the pause", saying("paused"))
 	quiet := time.Now()
 	time.Sleep(2 * time.Second)
-	if polls := p.requestsSince(t, quiet); len(polls) > 0 || len(p.those(having("calm"))) > 0 {
+	// A node says that it waits before its watch has begun.
+	polls := slices.DeleteFunc(p.requestsSince(t, quiet), func(r lab.APIRequest) bool { return r.Verb == "watch" })
+	if len(polls) > 0 || len(p.those(having("calm"))) > 0 {
 		t.Errorf("nodes changed while the pool was paused, or asked for %v", polls)
 	}
 	resumed := time.Now()

@@ -50,7 +50,7 @@ func judge(b block, emptyDir string) (isConfig bool, err error) {
 	case !slices.Contains(configLanguages, b.language):
 		return false, fmt.Errorf("%q is in neither configLanguages nor otherLanguages", b.language)
 	case otherYAML.MatchString(b.text):
-		return false, yaml.UnmarshalStrict([]byte(b.text), &object{})
+		return false, yaml.UnmarshalStrict([]byte(b.text), new(any))
 	}
 
 	layout := host.LayoutOf(host.Linux)

@@ -102,12 +102,15 @@ func (f *daemonFolder) expectReset(image map[string]string) {
 	f.expectTree(f.outsideState(), image)
 }
 
-func (f *daemonFolder) expectNoChange() {
+func (f *daemonFolder) expectOnlyTheUpgrade() {
 	f.t.Helper()
 	f.expect(f.exits(0, f.command("status", "-o", "json")), `"drift": []`)
 	for _, change := range reportOf(f.t, f.provision(), 0).Changes() {
-		// The record of the VM and two defaults in azure.json are new since format 1. Kubelet reads neither.
-		f.expect("create /etc/kubernetes/vm.json, update /etc/kubernetes/azure.json,", change.Action+" "+change.Target+",")
+		// CHANGELOG.md names each of these.
+		const unit = " /etc/systemd/system/kubelet.service"
+		f.expect("create /etc/kubernetes/vm.json, update /etc/kubernetes/azure.json, create /etc/kubernetes/closed-to-pods, "+
+			"update /var/lib/kubelet/config.yaml, update"+unit+", update"+unit+".d/90-azure-node-agent.conf, "+
+			"create"+unit+".d/70-azure-node-agent-isolation.conf,", change.Action+" "+change.Target+",")
 	}
 }
 
@@ -132,7 +135,7 @@ func (f *daemonFolder) testUpgradeKeepsAll() {
 	f.exits(0, f.provision("--dry-run"))
 	f.expectTree(f.contents("node"), before)
 
-	f.expectNoChange()
+	f.expectOnlyTheUpgrade()
 	f.same("the pending restarts", f.owedRestarts(), owed)
 	f.same("those of other", owed["other"], "[/lib/x.conf]")
 	before = f.contents("node")
@@ -239,7 +242,7 @@ func (f *daemonFolder) testUpgradeWhileHeld() {
 func (f *daemonFolder) testUpgradeDamaged() {
 	f.oldNode()
 	f.must(os.Truncate(f.path(stateDir+"/state.json"), 100))
-	f.expectNoChange()
+	f.expectOnlyTheUpgrade()
 	f.expectEarlierStates()
 	f.succeed(f.command("reset", "--yes"))
 	f.expectNowhere("node", "PRIVATE KEY")
