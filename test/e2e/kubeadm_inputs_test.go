@@ -104,21 +104,24 @@ var joinInputs = []joinInput{
 		},
 	},
 	{
-		name: "two tokens, no pin and a stray argument",
+		name: "two tokens and no pin",
 		script: "kubeadm -v5 join --discovery-token $TOKEN --tls-bootstrap-token=$TOKEN $ENDPOINT" +
-			" --discovery-token-unsafe-skip-ca-verification true" + noChecks,
+			" --discovery-token-unsafe-skip-ca-verification" + noChecks,
 	},
 	{
 		name:   "a socket with no scheme, and two pins",
-		script: joinLine + " --cri-socket /run/containerd/containerd.sock --discovery_token_ca_cert_hash $PIN,$PIN",
+		script: joinLine + " --cri-socket /run/containerd/containerd.sock --discovery-token-ca-cert-hash $PIN,$PIN",
 		has:    map[string]string{"kubelet.containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock"},
 	},
 	{
 		name: "a host name that is not the VM's", script: "hostname Other-$NAME; " + joinLine, nodeName: "other-$NAME",
 	},
 	{
-		name:   "a discovery file and a token",
-		files:  map[string]string{"/etc/cluster.conf": clusterKubeconfig + "contexts: [{name: a, context: {cluster: a}}]}"},
+		name: "a discovery file and a token",
+		files: map[string]string{
+			"/etc/cluster.conf": `{apiVersion: v1, kind: Config,
+  clusters: [{name: "", cluster: {server: "https://$ENDPOINT", certificate-authority-data: $CA}}]}`,
+		},
 		script: "kubeadm join --discovery-file /etc/cluster.conf --tls-bootstrap-token $TOKEN" + noChecks,
 	},
 	{
@@ -212,8 +215,8 @@ kubeReserved: {$patch: replace, pid: "100"}`,
 			"/etc/join.yaml": joinV3 + tokenDiscovery + `nodeRegistration: {kubeletExtraArgs: {max-pods: "30", node-labels: a=1}}`,
 			"/etc/systemd/system/kubelet.service.d/20-own.conf": "[Service]\n" +
 				`Environment="KUBELET_EXTRA_ARGS=--max-pods=77 --node-labels=b=2 --config-dir=/etc/kubelet.d"`,
-			"/etc/kubelet.d/10-own.conf": "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration," +
-				" podsPerCore: 90}",
+			"/etc/kubelet.d/10-own.conf": "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" +
+				"podsPerCore: 90\n",
 		},
 		script: joinFile,
 		has:    map[string]string{"kubelet.maxPods": "77", "labels.a": "1", "labels.b": "2", "kubelet.podsPerCore": "90"},

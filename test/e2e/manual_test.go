@@ -53,7 +53,9 @@ func TestTheManualsTasks(t *testing.T) {
 	must.Do(os.WriteFile(r.path("variables"), fmt.Appendf(nil,
 		"PATH=%s:$PATH KUBECONFIG=%s GROUP=g SUBNET=s IMAGE=i VM=v NODE=%s AZ_TENANT=%s AZ_OBJECT_ID=%s AZ_APPLICATION=%s",
 		r.path("usr/bin"), r.cluster.Kubeconfig, r.Name, r.identity.Tenant, r.identity.ObjectID, clusterApplication), 0o600))
-	field := func(path string) string { return r.cluster.Kubectl(t, "get", "node", r.Name, "--output=jsonpath="+path) }
+	field := func(path string) string {
+		return r.cluster.Kubectl(t, "get", "node", r.Name, "--output=jsonpath="+path)
+	}
 
 	for _, task := range []struct {
 		page string

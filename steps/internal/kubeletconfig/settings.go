@@ -25,11 +25,18 @@ var sameAsUnset = map[string]string{
 	flagRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
 }
 
+// offWhenEmpty have a default, which an empty value switches off.
+var offWhenEmpty = []string{"resolv-conf", "eviction-hard", "enforce-node-allocatable"}
+
 // settings are keyed alike whether a flag or a field gives them. An entry's key is the flag, a space and its name.
 func (o options) settings() map[string]setting {
 	all := map[string]setting{}
 	add := func(key string, s setting) {
-		if s.value == "0s" && s.flag == "" || strings.Replace(s.value, "///var/run/", "///run/", 1) == sameAsUnset[key] {
+		unset, hasUnset := sameAsUnset[key]
+		switch {
+		case s.value == "" && slices.Contains(offWhenEmpty, key):
+			s.value = `""`
+		case s.value == "0s" && s.flag == "", hasUnset && strings.Replace(s.value, "///var/run/", "///run/", 1) == unset:
 			s.value = ""
 		}
 		all[key] = s
