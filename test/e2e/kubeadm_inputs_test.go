@@ -111,7 +111,8 @@ var joinInputs = []joinInput{
 	{
 		name:   "a socket with no scheme, and two pins",
 		script: joinLine + " --cri-socket /run/containerd/containerd.sock --discovery-token-ca-cert-hash $PIN,$PIN",
-		has:    map[string]string{"kubelet.containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock"},
+		has:    map[string]string{"kubelet.containerRuntimeEndpoint": "/run/containerd/containerd.sock"},
+		own:    map[string]string{"kubelet.containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock"},
 	},
 	{
 		name: "a host name that is not the VM's", script: "hostname Other-$NAME; " + joinLine, nodeName: "other-$NAME",

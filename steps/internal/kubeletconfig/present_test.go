@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"azure-node-agent/agent/config"
-	"azure-node-agent/test/must"
+	check "azure-node-agent/test/must"
 )
 
 func clustersFields() object {
@@ -76,17 +76,17 @@ func TestATakeoverChangesOnlyWhatItIsAskedTo(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fields := clustersFields()
 			maps.Copy(fields, c.fields)
-			present := must.Value(ParsePresent(c.flags, must.Value(yaml.Marshal(fields))))
+			present := check.Value(ParsePresent(c.flags, check.Value(yaml.Marshal(fields))))
 			in, bare := takeoverInput(c.config), takeoverInput(config.NodeConfig{})
 			maps.Copy(in.ClusterConfig, c.cluster)
 			maps.Copy(bare.ClusterConfig, c.cluster)
-			if got := strings.Join(must.Value(present.Unasked(in)), "; "); got != c.unasked {
+			if got := strings.Join(check.Value(present.Unasked(in)), "; "); got != c.unasked {
 				t.Errorf("it would change %q, want %q", got, c.unasked)
 			}
 			if lost, err := present.Keep(bare); err != nil || lost != nil {
 				t.Errorf("the imported config loses %q: %v", lost, err)
 			}
-			if changed := must.Value(present.Unasked(bare)); changed != nil {
+			if changed := check.Value(present.Unasked(bare)); changed != nil {
 				t.Errorf("the imported config is refused for %q", changed)
 			}
 		})
