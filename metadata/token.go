@@ -15,7 +15,8 @@ import (
 	"azure-node-agent/metadata/internal/request"
 )
 
-// Token fetches an Entra token for the audience. The identity is a client ID, a resource ID, or "" for the VM's default.
+// Token fetches an Entra token for the audience. The identity is a client ID, a resource ID,
+// or "" for the VM's default.
 func (c *Client) Token(ctx context.Context, audience, identity string) (secret.Text, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()

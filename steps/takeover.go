@@ -28,7 +28,8 @@ func kubeadmRevision(options Options) *store.Revision {
 	for _, planned := range Graph(options) {
 		stored := store.Step{Name: planned.Name}
 		if planned.Name == step.Kubelet {
-			stored.Resources = []store.Resource{{Service: &resource.Service{Name: step.KubeletService, Code: fault.KubeletStart}}}
+			running := resource.Service{Name: step.KubeletService, Code: fault.KubeletStart}
+			stored.Resources = []store.Resource{{Service: &running}}
 		}
 		revision.Steps = append(revision.Steps, stored)
 	}

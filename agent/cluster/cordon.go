@@ -138,5 +138,5 @@ func isForeignCordon(writer metav1.ManagedFieldsEntry) bool {
 		} `json:"f:spec"`
 	}
 	return writer.Manager != fieldManager && writer.FieldsV1 != nil &&
-		json.Unmarshal(writer.FieldsV1.Raw, &written) == nil && written.Spec.Unschedulable != nil
+		json.Unmarshal(writer.FieldsV1.GetRawBytes(), &written) == nil && written.Spec.Unschedulable != nil
 }

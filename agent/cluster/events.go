@@ -57,7 +57,7 @@ func (s Self) HideVMEvents(ctx context.Context) error {
 
 func wroteVMEvents(writer metav1.ManagedFieldsEntry) bool {
 	return writer.Manager == fieldManager && writer.FieldsV1 != nil &&
-		bytes.Contains(writer.FieldsV1.Raw, []byte(conditionVMEvent))
+		bytes.Contains(writer.FieldsV1.GetRawBytes(), []byte(conditionVMEvent))
 }
 
 func patchCondition[T any](ctx context.Context, s Self, condition T) error {

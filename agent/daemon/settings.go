@@ -101,7 +101,8 @@ func eventSettingsOf(revision *store.Revision, source store.Source, onAzure bool
 	// Without a config, as after an upgrade or in a reset, nothing says that IMDS may be asked.
 	case revision.Config == "" || source.Lost != "":
 		return eventSettings{}
-	case revision.Maintenance.Disabled || imds.Disabled || source.Request.IMDSFile != "" || imds.Endpoint == "" && !onAzure:
+	case revision.Maintenance.Disabled || imds.Disabled || source.Request.IMDSFile != "" ||
+		imds.Endpoint == "" && !onAzure:
 		return eventSettings{withdraw: true}
 	}
 	return eventSettings{follow: true, endpoint: revision.IMDS.Endpoint, config: revision.Maintenance}

@@ -15,7 +15,8 @@ type movedKubelet struct {
 
 func newMovedKubelet(t *testing.T) movedKubelet {
 	root := t.TempDir()
-	n := movedKubelet{t, Host{Layout: LayoutOf(Linux), Files: Disk{Layout: LayoutOf(Linux), Root: root}}, root + KubeletDir}
+	layout := LayoutOf(Linux)
+	n := movedKubelet{t, Host{Layout: layout, Files: Disk{Layout: layout, Root: root}}, root + KubeletDir}
 	n.put("os-disk/config.yaml", "first")
 	n.put("os-disk/pki/kubelet.key", "key")
 	n.put("os-disk/pods/old/file", "of a pod from before the move")

@@ -95,20 +95,23 @@ func TestPackRefusesEverySecret(t *testing.T) {
 		"token": token, "kubeconfig": "users: [{user: {token: planted}}]",
 	}
 	for layer, want := range map[string]string{
-		"discovery: {bootstrapToken: {token: " + token + "}}":                                "discovery.bootstrapToken.token: is a secret",
-		"discovery: {bootstrapToken: {token: {file: token}}}":                                "discovery.bootstrapToken.token: is a secret",
-		"discovery: {bootstrapToken: {token: {env: TOKEN}}}":                                 "TOKEN will not be set on the VM",
-		"cloudProvider: {config: {aadClientSecret: planted}}":                                "aadClientSecret: is a secret",
-		"cloudProvider: {config: {aadClientSecret: {file: text}}}":                           "aadClientSecret: is a secret",
-		"cloudProvider: {config: {myPassword: planted}}":                                     "myPassword: holds a secret",
-		"cloudProvider: {config: {myPassword: {file: text}}}":                                "myPassword: holds a secret",
-		"trustedCAs: [{file: bundle}]":                                                       "trustedCAs[0]: is a secret",
-		"proxy: {http: {file: url}}":                                                         "proxy.http: is a secret",
-		"files: [{path: /f, secret: {file: text}}]":                                          "files[0].secret: is a secret",
-		"files: [{path: /f, content: {file: key}}]":                                          "files[0].content: is a secret",
-		"hooks: [{name: h, command: [a], secretEnv: {A: planted}}]":                          "secretEnv.A: is a secret",
-		"hooks: [{name: h, command: [a, " + strconv.Quote(key) + "]}]":                       "command[1]: holds a secret",
-		"kubelet: {flags: {--manifest-url-header: 'a:planted'}}":                             "--manifest-url-header: holds a secret",
+		"discovery: {bootstrapToken: {token: " + token + "}}": "discovery.bootstrapToken.token: is a secret",
+		"discovery: {bootstrapToken: {token: {file: token}}}": "discovery.bootstrapToken.token: is a secret",
+		"discovery: {bootstrapToken: {token: {env: TOKEN}}}":  "TOKEN will not be set on the VM",
+
+		"cloudProvider: {config: {aadClientSecret: planted}}":          "aadClientSecret: is a secret",
+		"cloudProvider: {config: {aadClientSecret: {file: text}}}":     "aadClientSecret: is a secret",
+		"cloudProvider: {config: {myPassword: planted}}":               "myPassword: holds a secret",
+		"cloudProvider: {config: {myPassword: {file: text}}}":          "myPassword: holds a secret",
+		"trustedCAs: [{file: bundle}]":                                 "trustedCAs[0]: is a secret",
+		"proxy: {http: {file: url}}":                                   "proxy.http: is a secret",
+		"files: [{path: /f, secret: {file: text}}]":                    "files[0].secret: is a secret",
+		"files: [{path: /f, content: {file: key}}]":                    "files[0].content: is a secret",
+		"hooks: [{name: h, command: [a], secretEnv: {A: planted}}]":    "secretEnv.A: is a secret",
+		"hooks: [{name: h, command: [a, " + strconv.Quote(key) + "]}]": "command[1]: holds a secret",
+
+		"kubelet: {flags: {--manifest-url-header: 'a:planted'}}": "--manifest-url-header: holds a secret",
+
 		"discovery: {bootstrapToken: null, file: {kubeConfigPath: kubeconfig}}":              "has credentials",
 		"discovery: {bootstrapToken: null, file: {kubeConfigPath: 'https://h/k?s=planted'}}": "holds a secret",
 	} {

@@ -17,7 +17,8 @@ func asOperator(command *cobra.Command, work func(ctx context.Context, client *k
 	files, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
 	files.MigrationRules = nil
 	flags, usual := command.Flags(), clientcmd.RecommendedConfigOverrideFlags("")
-	flags.StringVar(&files.ExplicitPath, "kubeconfig", "", "the kubeconfig `FILE` (default: $KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&files.ExplicitPath, "kubeconfig", "",
+		"the kubeconfig `FILE` (default: $KUBECONFIG, or ~/.kube/config)")
 	// A flag without a name is left out.
 	usual.ContextOverrideFlags.Namespace, usual.Timeout = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
 	usual.AuthOverrideFlags.Username, usual.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}

@@ -17,7 +17,8 @@ import (
 
 func TestGoldenCommandsInTheManual(t *testing.T) {
 	var page strings.Builder
-	page.WriteString("# Commands\n\nThis page is generated from the code. `agent COMMAND --help` lists a command's flags.\n\n" +
+	page.WriteString("# Commands\n\nThis page is generated from the code. " +
+		"`agent COMMAND --help` lists a command's flags.\n\n" +
 		"| Command | Does |\n|---|---|\n")
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {

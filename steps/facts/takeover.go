@@ -57,7 +57,8 @@ func (o Options) WithTakeover() Options {
 func (o Options) findTakeover() *Takeover {
 	node := o.Host
 	content, _ := node.Files.ReadFile(o.TakeoverPath())
-	if recorded := new(Takeover); json.Unmarshal(content, recorded) == nil && recorded.Name != "" && !node.FromAnotherVM() {
+	recorded := new(Takeover)
+	if json.Unmarshal(content, recorded) == nil && recorded.Name != "" && !node.FromAnotherVM() {
 		return recorded
 	}
 	name := KubeadmName(node)

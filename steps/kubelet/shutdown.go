@@ -42,7 +42,8 @@ func (s *Steps) planGracefulShutdown(ctx context.Context) (plan resource.Plan, _
 		plan.Warn("a shutdown does not wait %s for pods, since %s sets %s to %s: raise it there",
 			period, limit.file, delaySetting, limit.longest)
 	default:
-		plan.Add(step.SettingsFile(logindDropIn, "[Login]", fmt.Sprintf("%s=%.0f", delaySetting, math.Ceil(period.Seconds()))))
+		plan.Add(step.SettingsFile(logindDropIn, "[Login]",
+			fmt.Sprintf("%s=%.0f", delaySetting, math.Ceil(period.Seconds()))))
 	}
 	return plan, nil
 }

@@ -98,7 +98,8 @@ func TestNodesCannotReadEtcdAfterAnUpgrade(t *testing.T) {
 	}
 
 	t.Run("a new client certificate takes the old one's place", func(t *testing.T) {
-		old := lab.KeyPair{Cert: first.ReadFile(t, certDir+"etcdclient.crt"), Key: first.ReadFile(t, certDir+"etcdclient.key")}
+		old := lab.KeyPair{Cert: first.ReadFile(t, certDir+"etcdclient.crt"),
+			Key: first.ReadFile(t, certDir+"etcdclient.key")}
 		renewed := ca.ClientCertificate(t, "etcd-client")
 		first.WriteFile(t, lab.ConfigDir+"/etcd-client.crt", renewed.Cert)
 		first.WriteFile(t, lab.ConfigDir+"/etcd-client.key", renewed.Key)

@@ -27,7 +27,8 @@ const (
 
 	joinV3         = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: JoinConfiguration\n"
 	joinV4         = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\n"
-	tokenDiscovery = "discovery:\n  bootstrapToken: {apiServerEndpoint: '$ENDPOINT', token: $TOKEN, caCertHashes: ['$PIN']}\n"
+	tokenDiscovery = "discovery:\n" +
+		"  bootstrapToken: {apiServerEndpoint: '$ENDPOINT', token: $TOKEN, caCertHashes: ['$PIN']}\n"
 
 	clusterKubeconfig = `{apiVersion: v1, kind: Config, current-context: a,
 clusters: [{name: a, cluster: {server: "https://$ENDPOINT", certificate-authority-data: $CA}}],`
@@ -90,7 +91,8 @@ var joinInputs = []joinInput{
 	{
 		name: "every flag, with patches and the image's own flags", quick: true,
 		files: map[string]string{
-			"/etc/default/kubelet":                         "KUBELET_EXTRA_ARGS=--node-labels=image=1 --kube-reserved cpu=100m\n",
+			"/etc/default/kubelet": "KUBELET_EXTRA_ARGS=--node-labels=image=1 " +
+				"--kube-reserved cpu=100m\n",
 			"/etc/patches/kubeletconfiguration.yaml":       "maxPods: 41\n",
 			"/etc/patches/kube-apiserver0+merge.yaml":      "spec: {priority: 1}\n",
 			"/etc/patches/kubeletconfiguration1+json.json": `[{"op": "add", "path": "/clusterDNS/-", "value": "10.0.0.11"}]`,
@@ -213,7 +215,8 @@ kubeReserved: {$patch: replace, pid: "100"}`,
 	{
 		name: "the image's flags over the file's, and a folder of drop-ins",
 		files: map[string]string{
-			"/etc/join.yaml": joinV3 + tokenDiscovery + `nodeRegistration: {kubeletExtraArgs: {max-pods: "30", node-labels: a=1}}`,
+			"/etc/join.yaml": joinV3 + tokenDiscovery +
+				`nodeRegistration: {kubeletExtraArgs: {max-pods: "30", node-labels: a=1}}`,
 			"/etc/systemd/system/kubelet.service.d/20-own.conf": "[Service]\n" +
 				`Environment="KUBELET_EXTRA_ARGS=--max-pods=77 --node-labels=b=2 --config-dir=/etc/kubelet.d"`,
 			"/etc/kubelet.d/10-own.conf": "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" +
@@ -225,7 +228,8 @@ kubeReserved: {$patch: replace, pid: "100"}`,
 	{
 		name: "the CA at another path",
 		files: map[string]string{
-			"/etc/join.yaml":                         joinV4 + tokenDiscovery + "caCertPath: /srv/pki/cluster.crt\npatches: {directory: /etc/patches}",
+			"/etc/join.yaml": joinV4 + tokenDiscovery +
+				"caCertPath: /srv/pki/cluster.crt\npatches: {directory: /etc/patches}",
 			"/etc/patches/kubeletconfiguration.yaml": "authentication: {x509: {clientCAFile: /srv/pki/cluster.crt}}",
 		},
 		script: joinFile, has: map[string]string{"kubelet.authentication.x509.clientCAFile": "/srv/pki/cluster.crt"},

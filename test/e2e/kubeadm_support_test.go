@@ -184,7 +184,8 @@ func joinTwins(t *testing.T, input joinInput) twin {
 		} else if _, isMeant := input.has[key]; isListed && !isMeant {
 			t.Logf("listed: %s is %q, and %q with kubeadm", key, ourValue, theirValue)
 		} else {
-			t.Errorf("%s is %q, and %q with kubeadm; docs/reference/kubeadm-join.md does not list that", key, ourValue, theirValue)
+			t.Errorf("%s is %q, and %q with kubeadm; docs/reference/kubeadm-join.md does not list that",
+				key, ourValue, theirValue)
 		}
 	}
 	return ours

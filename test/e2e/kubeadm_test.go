@@ -48,7 +48,8 @@ func TestSameNodeAsKubeadmUnderClusterAPI(t *testing.T) {
 	t.Run("it needs neither /run nor the token after a reboot", func(t *testing.T) {
 		n.cluster.Kubectl(t, "taint", "node", n.nodeName(), "node.cluster.x-k8s.io/uninitialized-",
 			"node.cloudprovider.kubernetes.io/uninitialized-")
-		if holders := n.Exec(t, "grep", "-rl", n.token, "/var/lib/azure-node-agent", "/etc", "/var/lib/kubelet"); holders.Stdout != "" {
+		holders := n.Exec(t, "grep", "-rl", n.token, "/var/lib/azure-node-agent", "/etc", "/var/lib/kubelet")
+		if holders.Stdout != "" {
 			t.Errorf("the token is still in %s", holders.Stdout)
 		}
 		n.deleteToken(t)

@@ -139,7 +139,7 @@ func (n *leaver) testReset(t *testing.T) {
 	}
 	n.wantCordon(t, "true")
 	n.wantEmpty(t)
-	if got := strings.Fields(n.Shell(t, "cat /srv/data/file /srv/data/ended")); !slices.Equal(got, []string{"precious", "asked"}) {
+	if got := n.Shell(t, "cat /srv/data/file /srv/data/ended"); got != "precious\nasked\n" {
 		t.Errorf("want the volume's data, and word that its pod was asked to end: %q", got)
 	}
 	if again := parseWorkerReport(t, n.Run(t, "agent", "reset", "--yes", "--output=json")); again.Changed {

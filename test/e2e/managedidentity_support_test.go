@@ -45,7 +45,8 @@ func newIdentityJoiner(t *testing.T, options lab.NodeOptions) *identityJoiner {
 func newIdentityNode(t *testing.T, options lab.NodeOptions) *identityJoiner {
 	t.Helper()
 	j := &identityJoiner{
-		entra: must.Value(standin.NewEntra(lab.HostIP)), authenticationFile: filepath.Join(t.TempDir(), "authentication.yaml"),
+		entra:              must.Value(standin.NewEntra(lab.HostIP)),
+		authenticationFile: filepath.Join(t.TempDir(), "authentication.yaml"),
 	}
 	const nobody = "apiVersion: apiserver.config.k8s.io/v1beta1\nkind: AuthenticationConfiguration\n"
 	must.Do(os.WriteFile(j.authenticationFile, []byte(nobody), 0o600))

@@ -66,7 +66,9 @@ func TestTheManualsTasks(t *testing.T) {
 		{"changing-a-pool.md", func() bool { return field("{.status.capacity.pods}") == "50" }},
 		{"node-does-not-join.md", func() bool { return r.Exists(t, "/tmp/node.tar.gz") }},
 		{"operating.md", func() bool { return !strings.Contains(r.ReadFile(t, "/etc/default/kubelet"), "--v=4") }},
-		{"upgrading-kubelet.md", func() bool { return field("{.status.nodeInfo.kubeletVersion}") == "v"+lab.KubernetesVersion }},
+		{"upgrading-kubelet.md", func() bool {
+			return field("{.status.nodeInfo.kubeletVersion}") == "v"+lab.KubernetesVersion
+		}},
 		{"scaling-in.md", func() bool { return !r.Exists(t, kubeletClientPEM) }},
 	} {
 		for _, block := range shellBlocks(t, task.page) {

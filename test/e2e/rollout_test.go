@@ -67,7 +67,8 @@ func TestRolloutOnThreeNodes(t *testing.T) {
 		t.Fatalf("unpack the agent: %v", result)
 	}
 	first := s.setUserData(t, "rollout: {pool: pool1, soak: 2s, drain: true}")
-	s.cluster.Apply(t, s.operate(t, 0, "manifests", "--root", t.TempDir(), "--config", filepath.Join(s.dir, "pool.yaml")).Stdout)
+	s.cluster.Apply(t, s.operate(t, 0, "manifests", "--root", t.TempDir(), "--config",
+		filepath.Join(s.dir, "pool.yaml")).Stdout)
 	for _, node := range s.nodes {
 		node.Boot(t)
 	}
@@ -121,11 +122,12 @@ func (s *scaleSet) testGoodChange(t *testing.T) {
 	for line := range strings.Lines(cordons()) {
 		fields := strings.Fields(line)
 		name, isCordoned := fields[0], fields[1] == "true"
-		if isCordoned && cordoned != "" && cordoned != name {
+		switch {
+		case isCordoned && cordoned != "" && cordoned != name:
 			t.Errorf("%s and %s were cordoned at once", name, cordoned)
-		} else if isCordoned {
+		case isCordoned:
 			cordoned = name
-		} else if cordoned == name {
+		case cordoned == name:
 			cordoned, changed[name] = "", true
 		}
 		if fields[2] == "41" && !isCordoned && !changed[name] {
@@ -146,7 +148,8 @@ func (s *scaleSet) testMistypedImage(t *testing.T) {
 	goodRevision := s.status(t).Nodes[0].Revision
 	registry := s.cluster.NewRegistry(t)
 	before := s.pids(t, "containerd")
-	bad := s.change(t, pacedLayer+fmt.Sprintf("containerd: {sandboxImage: %s/missing-pause:1, registries: {%[1]q: {ca: %q}}}",
+	bad := s.change(t, pacedLayer+fmt.Sprintf(
+		"containerd: {sandboxImage: %s/missing-pause:1, registries: {%[1]q: {ca: %q}}}",
 		registry.Address, registry.CA))
 	if failure := s.await(t, 80, "--revision", bad).Error; !strings.Contains(failure, "no pod can start") {
 		t.Errorf("the wait failed with: %s", failure)
@@ -185,11 +188,13 @@ func (s *scaleSet) testFailureInSoak(t *testing.T) {
 	untilOutput(t, soaking, "tr '\\0' ' ' </proc/$(pgrep -x kubelet)/cmdline", " --max-pods=41 ")
 
 	// The correction needs no resume.
-	s.await(t, 0, "--revision", s.change(t, "rollout: {pool: pool1, soak: 1s, maxUnavailable: 3}\nkubelet: {flags: {--max-pods: 41}}"))
+	s.await(t, 0, "--revision", s.change(t,
+		"rollout: {pool: pool1, soak: 1s, maxUnavailable: 3}\nkubelet: {flags: {--max-pods: 41}}"))
 }
 
 func (s *scaleSet) testKubeletConfig(t *testing.T) {
-	original := s.cluster.Kubectl(t, "get", "-n", "kube-system", "configmap/kubelet-config", "-o", "jsonpath={.data.kubelet}")
+	original := s.cluster.Kubectl(t, "get", "-n", "kube-system", "configmap/kubelet-config",
+		"-o", "jsonpath={.data.kubelet}")
 	edit := func(line string) {
 		patch := must.Value(json.Marshal(map[string]any{"data": map[string]string{"kubelet": original + line + "\n"}}))
 		s.cluster.Kubectl(t, "patch", "-n", "kube-system", "configmap/kubelet-config", "--patch", string(patch))
@@ -307,7 +312,8 @@ func (s *scaleSet) pids(t *testing.T, unit string) map[*lab.Node]string {
 
 func (s *scaleSet) restarted(t *testing.T, unit string, before map[*lab.Node]string) []*lab.Node {
 	t.Helper()
-	return slices.DeleteFunc(slices.Clone(s.nodes), func(node *lab.Node) bool { return node.MainPID(t, unit) == before[node] })
+	return slices.DeleteFunc(slices.Clone(s.nodes),
+		func(node *lab.Node) bool { return node.MainPID(t, unit) == before[node] })
 }
 
 // logRequests has the figures of docs/performance.md.

@@ -21,7 +21,8 @@ func kubeadmNode(t *testing.T, files map[string]string) twin {
 	j.Boot(t)
 	n := twin{j, joinInput{nodeName: "old-" + j.Name}, func(text string) string { return text }}
 	j.Run(t, "systemctl", "start", "containerd")
-	j.Run(t, append([]string{"kubeadm", "join"}, j.pasted("--node-name", n.nodeName(), "--ignore-preflight-errors=all")...)...)
+	j.Run(t, append([]string{"kubeadm", "join"},
+		j.pasted("--node-name", n.nodeName(), "--ignore-preflight-errors=all")...)...)
 	j.deleteToken(t)
 	return n
 }
@@ -44,8 +45,10 @@ func assertSame(t *testing.T, before, after map[string]string, except ...string)
 	t.Helper()
 	except = append(except, "annotations.azure-node-agent/", "conditions.NodeConfigApplied", "conditions.VMEventScheduled")
 	// Two names of one socket.
-	before["kubelet.containerRuntimeEndpoint"] = strings.Replace(before["kubelet.containerRuntimeEndpoint"], "/var/", "/", 1)
-	after["kubelet.containerRuntimeEndpoint"] = strings.Replace(after["kubelet.containerRuntimeEndpoint"], "/var/", "/", 1)
+	for _, values := range []map[string]string{before, after} {
+		const key = "kubelet.containerRuntimeEndpoint"
+		values[key] = strings.Replace(values[key], "/var/run/", "/run/", 1)
+	}
 	either := maps.Clone(before)
 	maps.Copy(either, after)
 	for _, key := range slices.Sorted(maps.Keys(either)) {
@@ -78,9 +81,8 @@ func TestTakeover(t *testing.T) {
 	t.Parallel()
 	manual := shellBlocks(t, "migrating-from-kubeadm.md")
 	n := kubeadmNode(t, map[string]string{
-		"/etc/default/kubelet": "" +
-			"KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi --node-labels=team=blue " +
-			"--eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\n",
+		"/etc/default/kubelet": "KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi " +
+			"--node-labels=team=blue --eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\n",
 		"/etc/kubernetes/kubelet.conf.d/10-own.conf": "apiVersion: kubelet.config.k8s.io/v1beta1\n" +
 			"kind: KubeletConfiguration\npodPidsLimit: 4321\n",
 	})
@@ -92,7 +94,8 @@ func TestTakeover(t *testing.T) {
 		if now := n.kubeletFiles(t); now != files {
 			t.Errorf("the files were\n%s\nand are\n%s", files, now)
 		}
-		if n.identity(t) != identity || !strings.Contains(n.Run(t, "systemctl", "status", "-l", "kubelet"), kubeadmKubeconfig) {
+		if n.identity(t) != identity ||
+			!strings.Contains(n.Run(t, "systemctl", "status", "-l", "kubelet"), kubeadmKubeconfig) {
 			t.Error("kubeadm's kubelet does not run with its certificate")
 		}
 	}

@@ -154,13 +154,15 @@ func (p *pool) boot(t *testing.T) {
 		m.own(t)
 		m.daemon = p.start(t, m, "daemon")
 	}
-	p.untilAll(t, "to have kubelet's credentials", func(m *member) bool { return m.read("var/lib/kubelet/kubeconfig") != "" })
+	p.untilAll(t, "to have kubelet's credentials",
+		func(m *member) bool { return m.read("var/lib/kubelet/kubeconfig") != "" })
 }
 
 // operate runs a command as from a workstation.
 func (p *pool) operate(t *testing.T, args ...string) string {
 	t.Helper()
-	result := p.cluster.Exec(t, "", slices.Concat([]string{"env", "KUBECONFIG=" + p.cluster.Kubeconfig, p.path("agent")}, args)...)
+	result := p.cluster.Exec(t, "",
+		slices.Concat([]string{"env", "KUBECONFIG=" + p.cluster.Kubeconfig, p.path("agent")}, args)...)
 	if result.ExitCode != 0 {
 		t.Fatalf("agent %q: %v", args, result)
 	}

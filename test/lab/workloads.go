@@ -43,6 +43,7 @@ func (a *API) AwaitCordon(t TB, name string, cordoned bool) corev1.Node {
 func (a *API) WatchDeletions(t TB, node *Node, count int) func() time.Time {
 	t.Helper()
 	selector := url.QueryEscape("spec.nodeName=" + node.Name)
+	//nolint:bodyclose // the returned function closes it
 	resp, err := a.client.Get(a.server + podsPath + "?watch=true&resourceVersion=0&fieldSelector=" + selector)
 	must(t, err, "watch the pods")
 	return func() time.Time {

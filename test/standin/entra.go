@@ -41,7 +41,8 @@ func (e *Entra) CAPEM() []byte { return e.caPEM }
 
 // Listener adds TLS to inner: http.Serve(e.Listener(inner), e).
 func (e *Entra) Listener(inner net.Listener) net.Listener {
-	return tls.NewListener(inner, &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
+	return tls.NewListener(inner,
+		&tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12})
 }
 
 // RequestVersion2 is an application's requestedAccessTokenVersion: 2.
@@ -77,7 +78,8 @@ func (e *Entra) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}))
 	case r.URL.Path == keysPath:
 		modulus := base64.RawURLEncoding.EncodeToString(e.key.N.Bytes())
-		_, _ = w.Write(mustJSON(object{"keys": []object{{"kty": "RSA", "use": "sig", "kid": "1", "n": modulus, "e": "AQAB"}}}))
+		_, _ = w.Write(
+			mustJSON(object{"keys": []object{{"kty": "RSA", "use": "sig", "kid": "1", "n": modulus, "e": "AQAB"}}}))
 	default:
 		http.NotFound(w, r)
 	}

@@ -46,7 +46,8 @@ func asCustomData(t *testing.T, m *machine) {
 func asUserData(t *testing.T, m *machine) {
 	t.Helper()
 	m.node.IMDS.SetUserData([]byte(m.generate(t, "user-data")))
-	m.node.Shell(t, "touch /etc/cloud/cloud-init.disabled; rm /etc/systemd/system/multi-user.target.wants/cloud-init.target")
+	m.node.Shell(t, "touch /etc/cloud/cloud-init.disabled")
+	m.node.Shell(t, "rm /etc/systemd/system/multi-user.target.wants/cloud-init.target")
 	m.withoutCloudInit = true
 }
 

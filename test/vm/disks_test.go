@@ -109,7 +109,8 @@ func testTempDisk(t *testing.T) {
 		m.vm.Disks = []lab.Disk{m.vm.NewDisk(t, "temp", lab.SCSI, localSize)}
 		m.firstBoot(t)
 		m.checkOnLocalDisk(t, "/dev/sda")
-		m.want(t, "blkid --probe --output value --match-tag LABEL /dev/sda; ls /mnt", "cloud-init\nazure-node-agent\nlost+found")
+		m.want(t, "blkid --probe --output value --match-tag LABEL /dev/sda; ls /mnt",
+			"cloud-init\nazure-node-agent\nlost+found")
 		m.disableCloudInit(t)
 		m.shell(t, "sync")
 	})
@@ -125,7 +126,9 @@ func testTempDisk(t *testing.T) {
 	})
 	inTurn(t, "disks that cannot be set up", func(t *testing.T) {
 		m.vm.Cut()
-		m.vm.Disks = []lab.Disk{m.vm.NewDisk(t, "local1", lab.NVMe, localSize), m.vm.NewDisk(t, "local2", lab.NVMe, localSize)}
+		m.vm.Disks = []lab.Disk{
+			m.vm.NewDisk(t, "local1", lab.NVMe, localSize), m.vm.NewDisk(t, "local2", lab.NVMe, localSize),
+		}
 		m.bootWithoutDaemon(t, "rm /usr/sbin/mdadm")
 		m.awaitShell(t, "systemctl is-failed "+disksUnit)
 		m.want(t, "systemctl show --value --property=ExecMainStartTimestampMonotonic kubelet containerd | xargs", "0 0")

@@ -64,7 +64,8 @@ func (d drawer) discovery() object {
 	}
 	byToken := d.some("unsafeSkipCAVerification", d.IntN(3) > 0)
 	byToken["token"], byToken["caCertHashes"] = configtest.Token, d.listOf(configtest.Pin, strings.ToUpper(configtest.Pin))
-	byToken["apiServerEndpoint"] = d.oneOf("192.0.2.1:6443", "[2001:db8::1]:443", "API.example.invalid.:6443", "api_1:6443")
+	byToken["apiServerEndpoint"] =
+		d.oneOf("192.0.2.1:6443", "[2001:db8::1]:443", "API.example.invalid.:6443", "api_1:6443")
 	discovery["bootstrapToken"] = byToken
 	return discovery
 }

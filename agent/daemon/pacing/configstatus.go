@@ -53,7 +53,9 @@ func (s state) configStatus() cluster.ConfigStatus {
 	if s.trouble != "" {
 		message += ": " + s.trouble
 	}
-	return cluster.ConfigStatus{Pool: about.Rollout.Pool, Wanted: about.Name, Reason: reason, Message: secret.Redact(message)}
+	return cluster.ConfigStatus{
+		Pool: about.Rollout.Pool, Wanted: about.Name, Reason: reason, Message: secret.Redact(message),
+	}
 }
 
 // explain returns nothing for nil.

@@ -101,7 +101,7 @@ func (p *Pacer) edit(change func(*state)) {
 		return
 	}
 	if p.turn != before.turn {
-		if err := p.turn.save(p.Engine.Host); err != nil {
+		if err := p.save(p.Engine.Host); err != nil {
 			p.Engine.Log.Warnf("cannot record the node's turn in the rollout: %v", err)
 		}
 	}

@@ -64,11 +64,12 @@ func parsePatches(name, content string) (patches []patch, err error) {
 			}
 		default:
 			var top map[string]any
-			if kjson.Unmarshal(text, &top) != nil {
+			switch {
+			case kjson.Unmarshal(text, &top) != nil:
 				err = errors.New("must be a map of kubelet's fields, unless its name has +json")
-			} else if format == kubeadm.MergePatch {
+			case format == kubeadm.MergePatch:
 				patches = append(patches, func(d document) (document, error) { d.overlay(top); return d, nil })
-			} else {
+			default:
 				patches = append(patches, func(d document) (document, error) { return d.mergeStrategically(top) })
 			}
 		}

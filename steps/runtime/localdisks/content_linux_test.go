@@ -134,7 +134,8 @@ func FuzzInspect(f *testing.F) {
 		var disk io.ReaderAt = headThenZeros(append(make([]byte, offset), data...))
 		found, err := inspect(disk, smallestDisk)
 		check(t, err)
-		if hasData := len(bytes.Trim(data, "\x00")) > 0; hasData && found.kind != foreign && !bytes.Contains(data, []byte(ownName)) {
+		hasData := len(bytes.Trim(data, "\x00")) > 0
+		if hasData && found.kind != foreign && !bytes.Contains(data, []byte(ownName)) {
 			t.Errorf("data that does not name the agent is taken for kind %d", found.kind)
 		}
 	})

@@ -115,7 +115,8 @@ func writeMark(path, mark string) (size int64, err error) {
 	if size, err = device.Seek(0, io.SeekEnd); err != nil {
 		return 0, err
 	}
-	if _, err = device.WriteAt(append([]byte(mark), make([]byte, block-len(mark))...), size-tail); err != nil || mark == "" {
+	padded := append([]byte(mark), make([]byte, block-len(mark))...)
+	if _, err = device.WriteAt(padded, size-tail); err != nil || mark == "" {
 		return size, err
 	}
 	if err = device.Sync(); err == nil {

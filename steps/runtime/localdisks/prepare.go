@@ -151,7 +151,8 @@ func copyImages(ctx context.Context, local string) error {
 	return os.Rename(partial, local)
 }
 
-// moveKubelet keeps the node's identity on the OS disk, as host.KubeletDir describes. The last mount changes all at once.
+// moveKubelet keeps the node's identity on the OS disk, as host.KubeletDir describes.
+// The last mount changes all at once.
 func moveKubelet(node host.Host, local string) (err error) {
 	if err := node.MakeDirs(node.Paths.KubeletCertDir, 0o755); err != nil {
 		return err

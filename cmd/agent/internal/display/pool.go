@@ -48,7 +48,8 @@ func nodeColour(node pool.Node) string {
 func poolSummary(status pool.Status) []string {
 	const barWidth = 20
 	done := barWidth * status.Summary.Done / max(1, status.Summary.Nodes)
-	lines := []string{fmt.Sprintf("[%s%s] %s", strings.Repeat("#", done), strings.Repeat(".", barWidth-done), status.Summary)}
+	bar := strings.Repeat("#", done) + strings.Repeat(".", barWidth-done)
+	lines := []string{fmt.Sprintf("[%s] %s", bar, status.Summary)}
 	for _, one := range status.Pools {
 		if one.Paused {
 			lines = append(lines, "pool "+one.Name+" is paused")
