@@ -6,7 +6,7 @@ printf 'MSFT NVMe Accelerator v1.0              \n' >/run/remote-model
 until [ "$(ls /sys/block | grep -cE '^(nvme[0-9]+n1|sd.)$')" = "$1" ]; do sleep 1; done
 for disk in /sys/block/*; do
 	case ${disk##*/}:$(cat "$disk/device/serial" "$disk/device/vpd_pg80" 2>/dev/null | tr -cd 'a-z0-9') in
-	nvme*c*) ;;
+	nvme*c*:*) ;;
 	nvme*:local*) mount --bind /run/local-model "$disk/device/model" ;;
 	nvme*:remote*) mount --bind /run/remote-model "$disk/device/model" ;;
 	sd*:temp) mkdir -p /dev/disk/cloud && ln -s "../../${disk##*/}" /dev/disk/cloud/azure_resource ;;
