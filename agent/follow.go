@@ -25,9 +25,9 @@ type Outcome struct {
 }
 
 // Follow applies the config only if a dry run passes and it asks for something new, or if always
-// is set. While that config is rolled back, it keeps the revision in effect up to date instead. A
-// change that was interrupted is finished or undone. The end of preparing calls off all that comes
-// before the run itself.
+// is set. A first boot from user data needs no dry run. While the config is rolled back, it keeps the
+// revision in effect up to date instead. A change that was interrupted is finished or undone. The end of
+// preparing calls off all that comes before the run itself.
 func Follow(ctx, preparing context.Context, options Options, always bool) (outcome Outcome) {
 	AwaitTurn(preparing, options)
 	record, err := store.Read(options.Host)
@@ -47,7 +47,10 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 		outcome.Revision = graph.source(node).Revision
 	}
 	var desired store.Desired
-	if err == nil && graph.Steps != nil {
+	// On a blank node a dry run would protect nothing. But cloud-init may still be writing a config's files.
+	isFirstBoot := err == nil && graph.Steps != nil && record.Current() == nil && len(record.Files) == 0 &&
+		graph.source(node).Request.FromUserData
+	if err == nil && graph.Steps != nil && !isFirstBoot {
 		desired, outcome.Report = rehearse(preparing, options, purpose, graph)
 	} else {
 		outcome.Report = report.NewRecorder(true, nil).Finish(err)
@@ -81,12 +84,15 @@ func Follow(ctx, preparing context.Context, options Options, always bool) (outco
 		if !usable {
 			return r.withoutConfig(ctx, graph, unnamed, &outcome)
 		}
-		again, _, err := loadToFollow(ctx, options, node, record)
-		if outcome.Stale = err != nil || again.source(node).Differs(graph.source(node)); outcome.Stale {
-			return nil
+		if !isFirstBoot {
+			again, _, err := loadToFollow(ctx, options, node, record)
+			if outcome.Stale = err != nil || again.source(node).Differs(graph.source(node)); outcome.Stale {
+				return nil
+			}
+			graph = again
 		}
 		outcome.Applied = true
-		return r.apply(ctx, func() (Graph, error) { return again, nil })
+		return r.apply(ctx, func() (Graph, error) { return graph, nil })
 	})
 	if outcome.Applied || result.Result == report.ResultFailed {
 		outcome.Report = result

@@ -20,7 +20,7 @@ const stepGracefulShutdown = "graceful-shutdown"
 // on its way to Ready, and in a file that unattended-upgrades overrides.
 func (s *Steps) GracefulShutdown() step.Step {
 	return step.BeforeKubelet(stepGracefulShutdown, "Let kubelet hold a shutdown back while its pods end",
-		s.planGracefulShutdown, step.KubeletConfig).LinuxOnly()
+		s.planGracefulShutdown, step.Certificates).LinuxOnly()
 }
 
 func (s *Steps) planGracefulShutdown(ctx context.Context) (plan resource.Plan, _ error) {

@@ -2,7 +2,10 @@
 
 package main
 
-import "azure-node-agent/test/lab"
+import (
+	"azure-node-agent/agent/host"
+	"azure-node-agent/test/lab"
+)
 
 // floor only starts kubelet: the files that the agent would write are in place before the boot.
 var floor = contender{
@@ -11,6 +14,8 @@ var floor = contender{
 		node := cluster.NewWorker(t, lab.NodeOptions{})
 		node.WriteFile(t, "/tmp/imds.json", string(node.VM.Document()))
 		node.Run(t, "agent", "run", "--root", "/", "--imds-file", "/tmp/imds.json")
+		// It runs the agent before kubelet, which must count against the agent.
+		node.Run(t, "rm", host.FirewallDropIn)
 		return node, []string{"systemctl", "start", "kubelet"}
 	},
 }

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"flag"
+	"fmt"
 	"strconv"
 	"strings"
 	"syscall"
@@ -62,6 +64,7 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender, cold bool
 	}
 	s.peakMiB = append(s.peakMiB, peakKiB/1024)
 
+	explain(t, node)
 	if c.repeatable {
 		start := time.Now()
 		node.Run(t, command...)
@@ -69,6 +72,14 @@ func (s *samples) measure(t lab.TB, cluster *lab.Cluster, c contender, cold bool
 	}
 	node.Stop(t)
 	cluster.Kubectl(t, "delete", "node", node.Name)
+}
+
+var showJournal = flag.Bool("journal", false, "print each node's journal and steps, to see where the time goes")
+
+func explain(t lab.TB, node *lab.Node) {
+	if *showJournal {
+		fmt.Print(node.Shell(t, "journalctl --boot --no-hostname --output=short-precise; agent status --verbose || true"))
+	}
 }
 
 // forgetPrograms drops them from the page cache, as on a VM that has never run them.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -18,8 +17,6 @@ import (
 )
 
 const powerOnSection = "power-on"
-
-var showJournal = flag.Bool("journal", false, "in power-on, print each node's journal, to see where the time goes")
 
 // A starter is one way for a node to get from power-on to Ready with nobody's help.
 type starter struct {
@@ -131,9 +128,7 @@ func (b *boots) measure(t lab.TB, cluster *lab.Cluster, node *lab.Node) {
 	since := func(moment time.Time) float64 { return moment.Sub(start).Seconds() }
 	b.kubelet = append(b.kubelet, since(kubeletStart(t, node)))
 	b.ready, b.pod = append(b.ready, since(ready)), append(b.pod, since(running))
-	if *showJournal {
-		fmt.Print(node.Run(t, "journalctl", "--boot", "--no-hostname", "--output=short-precise"))
-	}
+	explain(t, node)
 	node.Stop(t)
 	cluster.Kubectl(t, "delete", "node", node.Name)
 }
