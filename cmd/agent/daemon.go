@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,9 @@ SIGHUP, or on Windows the service's paramchange control, makes it read them now.
 		if err := mayProvision(); err != nil && target.root == "" {
 			return err
 		}
+		// As for `agent run`, while the first run shares the processors with a boot.
+		usual := debug.SetGCPercent(gcPercent)
+		time.AfterFunc(time.Second, func() { debug.SetGCPercent(usual) })
 		return supervised(command.Context(), daemon.Options{
 			Engine: changingEngine(node), Configs: own.Configs, IMDSFile: own.IMDSFile, Timeout: target.timeout,
 			Version:  buildVersion().Version,

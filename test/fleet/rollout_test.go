@@ -169,7 +169,8 @@ func (p *pool) testBadRevision(t *testing.T) {
 
 func (p *pool) testSilentNode(t *testing.T) {
 	silent, others := p.members[0], p.members[1:]
-	p.setUserData(p.config("deadly", time.Hour, ""))
+	// Another node may still be reading its config, and must not get the slot.
+	silent.IMDS.SetUserData([]byte(p.config("deadly", time.Hour, "")))
 	resync(silent)
 	p.until(t, 1, "to soak", saying("must hold"))
 	silent.daemon.Kill()
@@ -184,6 +185,7 @@ func (p *pool) testSilentNode(t *testing.T) {
 		}
 		return nil
 	})
+	p.setUserData(p.config("deadly", time.Hour, ""))
 	resync(others...)
 	p.until(t, len(others), "to halt", saying(silent.Name+" took it and went silent"))
 	if reached := len(p.those(having("deadly"))); reached != 1 {
