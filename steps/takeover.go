@@ -71,10 +71,6 @@ func (l Loader) Import(ctx context.Context, node host.View) (*config.NodeConfig,
 	if len(lost) > 0 {
 		l.Log.Warnf("this config does not keep %s", strings.Join(lost, ", "))
 	}
-	if len(found.Variables) > 0 {
-		l.Log.Warnf("%s also sets %s; move each to an Environment= line in a drop-in of kubelet.service",
-			host.ServiceEnvironment(step.KubeletService), strings.Join(found.Variables, ", "))
-	}
 	run.Config.Role, run.Config.Kubelet.WaitFor = "", ""
 	return run.Config, err
 }

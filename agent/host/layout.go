@@ -194,3 +194,6 @@ func linuxPaths() Paths {
 		DataDirs:           []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/etcddisk", "/var/log"},
 	}
 }
+
+// RolloutTurn is the file that the daemon keeps for as long as the node has a turn in a rollout.
+func (l Layout) RolloutTurn() string { return l.Join(l.Paths.StateDir, "rollout.json") }

@@ -36,6 +36,9 @@ func (r *reading) handlingOf(key string, found error) (handling, error) {
 	}
 	switch {
 	case earlier.Once:
+	case missing && earlier.Layers != nil && r.given.Kubeadm != nil:
+		// kubeadm reads its files once, so scripts delete them.
+		return takeCopy, nil
 	case !r.repeats && isExposed && !missing:
 		return readAndCopy, nil
 	case !r.repeats:

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"azure-node-agent/agent/host"
+
 	"azure-node-agent/agent/config"
 )
 
@@ -71,6 +73,27 @@ func TestTheDaemonTakesNoChangeFromAnotherUser(t *testing.T) {
 			m.check(os.RemoveAll(dir))
 			m.repeat(run, run.Request)
 		})
+	}
+}
+
+func TestTheDaemonTakesNoPatchFromAnotherUser(t *testing.T) {
+	m := newSharedMachine(t)
+	patch := m.inTmp("patches/deep/kubeletconfiguration.yaml", "maxPods: 1")
+	config := m.inTmp("config.yaml", joining(token)+"kubelet: {patchDirectory: "+m.tmp+"/patches}\n")
+	m.check(os.Chmod(m.tmp+"/patches", 0o755))
+	m.check(os.Chmod(m.tmp+"/patches/deep", 0o755))
+	m.Host.Files = host.Disk{Layout: m.Host.Layout}
+	daemon := Request{}.ForDaemon([]string{config}, "")
+	m.valid(daemon)
+
+	m.giveAway(patch)
+	m.wantRefusal(daemon, "is read only by a run that you start")
+	run := m.valid(Request{Configs: []string{config}})
+	m.write(patch, "maxPods: 2")
+	m.repeat(run, run.Request)
+	again := m.valid(Request{}.After(run.Request, true))
+	if got := again.Config.Kubelet.Patches["kubeletconfiguration.yaml"]; got != "maxPods: 2" {
+		t.Errorf("a repeat that someone asked for has the patch %q", got)
 	}
 }
 

@@ -32,6 +32,7 @@ func (r Request) After(latest Request, repeat bool) Request {
 	namesNothing := len(r.Configs) == 0 && r.CSE == nil && r.Kubeadm == nil && !r.Join.NamesCluster()
 	if namesNothing && (repeat || latest.Kubeadm != nil) {
 		latest.Join, latest.DryRun, latest.IMDSFile = r.Join, r.DryRun, cmp.Or(r.IMDSFile, latest.IMDSFile)
+		latest.Asked = true
 		return latest
 	}
 	if r.Kubeadm != nil && latest.Kubeadm != nil {

@@ -88,7 +88,7 @@ func (l Loader) begin(given Request) (*reading, error) {
 	}
 	r := &reading{Loader: l, given: given, known: kept{}}
 	r.Request, r.host, r.boot = request, l.Host, cmp.Or(l.Host.BootID(), "unknown")
-	r.repeats = given.Repeat
+	r.repeats = given.Repeat && !given.Asked
 	maps.Copy(r.known, given.Kept)
 
 	names := slices.Clone(request.Configs)

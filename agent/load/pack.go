@@ -14,6 +14,7 @@ import (
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/secret"
 )
 
 // maxUserData is Azure's limit. Its documents leave open whether that is before or after base64, so it is held after.
@@ -106,7 +107,8 @@ const (
 	toElsewhere = "holds a secret, and " + exposed + "; remove it, or send the config with `agent config cloud-init`"
 )
 
-// refuseSecrets goes by what a revision leaves out, less what is left out only as a precaution.
+// refuseSecrets goes by what a revision leaves out, less what is left out only as a precaution,
+// and by the look of the rest.
 func (p *packer) refuseSecrets(cfg *config.NodeConfig) {
 	values, withheld := map[string]config.Reference{}, map[string]bool{}
 	for _, reference := range cfg.References() {
@@ -118,13 +120,15 @@ func (p *packer) refuseSecrets(cfg *config.NodeConfig) {
 	}
 	for field, n := range settings(cfg.Revealed(nil).Root) {
 		reference, isValue := values[field.String()]
-		holdsKey := strings.Contains(n.Value, "PRIVATE KEY-----") || config.PKCS12([]byte(n.Value)) != nil
+		looksSecret := secret.ShapeIn([]byte(n.Value)) != "" || config.PKCS12([]byte(n.Value)) != nil
 		isRegistryLogin := field[0] == "containerd" && field[len(field)-1] == "auth" && n.Value != ""
+		isNamedSecret := len(field) > 2 && field[0] == "hooks" && field[len(field)-2] == "env" && n.Value != "" &&
+			passedSecret.MatchString(field[len(field)-1])
 		switch _, inValue := values[field[:len(field)-1].String()]; {
 		case inValue:
-		case isValue && (holdsKey || reference.IsSecret(n.Value)):
+		case isValue && (looksSecret || reference.IsSecret(n.Value)):
 			p.fail(field, toKeyVault)
-		case !isValue && (holdsKey || isRegistryLogin || withheld[field.String()]):
+		case !isValue && (looksSecret || isRegistryLogin || isNamedSecret || withheld[field.String()]):
 			p.fail(field, toElsewhere)
 		}
 	}

@@ -99,6 +99,10 @@ func TestPackRefusesEverySecret(t *testing.T) {
 		"discovery: {bootstrapToken: {token: {file: token}}}": "discovery.bootstrapToken.token: is a secret",
 		"discovery: {bootstrapToken: {token: {env: TOKEN}}}":  "TOKEN will not be set on the VM",
 
+		"files: [{path: /f, content: '{\"auth\": \"planted==\"}'}]":    "content: is a secret",
+		"files: [{path: /f, content: " + token + "}]":                  "content: is a secret",
+		"hooks: [{name: h, command: [a], env: {API_TOKEN: planted}}]":  "API_TOKEN: holds a secret",
+		"hooks: [{name: h, command: [a, 'https://u:planted@h']}]":      "command[1]: holds a secret",
 		"cloudProvider: {config: {aadClientSecret: planted}}":          "aadClientSecret: is a secret",
 		"cloudProvider: {config: {aadClientSecret: {file: text}}}":     "aadClientSecret: is a secret",
 		"cloudProvider: {config: {myPassword: planted}}":               "myPassword: holds a secret",

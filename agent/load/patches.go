@@ -10,6 +10,7 @@ import (
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/config/kubeadm"
 	"azure-node-agent/agent/fault"
+	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/plaintext"
 )
 
@@ -32,22 +33,42 @@ func (r *reading) mergeWithPatches(sources []decode.Source) error {
 
 func (r *reading) patchLayers(dir string) ([]decode.Source, error) {
 	key := configKey + dir
-	files, err := readPatches(dir)
-	_, missing := os.Stat(dir)
-	switch {
-	case errors.Is(missing, fs.ErrNotExist) && r.known[key].Layers != nil:
+	if _, missing := os.Stat(dir); errors.Is(missing, fs.ErrNotExist) && r.known[key].Layers != nil {
 		return r.recallLayers(key)
-	case errors.Is(missing, fs.ErrNotExist):
+	} else if errors.Is(missing, fs.ErrNotExist) {
 		return nil, nil
-	case err != nil:
+	}
+	how, err := r.handlingOf(key, r.checkPatches(dir))
+	if err != nil {
+		return nil, err
+	} else if how == takeCopy {
+		return r.recallLayers(key)
+	}
+	files, err := readPatches(dir)
+	if err != nil {
 		return nil, fault.New(fault.Usage, "cannot read the patches in %s: %w", dir, err)
 	}
 	layers := []decode.Source{
 		decode.Layer(dir, &config.NodeConfig{Kubelet: config.Kubelet{Patches: files}}),
 		{Name: dir, Built: parse("kubelet: {patchDirectory: null}")},
 	}
-	r.keepLayers(key, saved{}, layers)
+	r.keepLayers(key, saved{Exposed: how == readAndCopy}, layers)
 	return layers, nil
+}
+
+// checkPatches is checkConfig for a tree.
+func (l Loaded) checkPatches(dir string) error {
+	return fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() && !kubeadm.IsKubeletPatch(entry.Name()) {
+			return err
+		}
+		err = l.checkPath(filepath.Join(dir, path))
+		if exposed, is := errors.AsType[*host.Exposed](err); is {
+			// The folder itself is there.
+			exposed.Missing = nil
+		}
+		return err
+	})
 }
 
 // readPatches goes by the files' names, in any folder below dir, as kubeadm does.

@@ -34,6 +34,8 @@ type Request struct {
 
 	// Repeat is set if this process's environment is not the run's.
 	Repeat bool `json:"repeat,omitempty"`
+	// Asked is set if someone has called for that repeat, and so vouches for the sources as they are now.
+	Asked bool `json:"-"`
 	// Environment holds the run's proxy and SSL_CERT_* variables.
 	Environment        map[string]string `json:"environment,omitempty"`
 	Kept               kept              `json:"kept,omitempty"`

@@ -225,3 +225,15 @@ func TestRevisionNamesAreFixed(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnknownNumberInAzureJSONMakesARevision(t *testing.T) {
+	m := newMachine(t)
+	nameWith := func(value string) string {
+		path := m.inTmp("a.yaml", joining(token)+"cloudProvider: {config: {newLimit: "+value+"}}\n")
+		revision, _ := m.valid(Request{Configs: []string{path}}).Revision()
+		return revision.Name
+	}
+	if nameWith("1") == nameWith("2") {
+		t.Error("a pool would take the change unpaced")
+	}
+}

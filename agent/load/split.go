@@ -60,7 +60,10 @@ func split(cfg *config.NodeConfig) (Revision, []gap) {
 	// The name is a hash of the settings, not of their spelling.
 	name := sha256.New()
 	for field, n := range settings(root) {
-		if standIn := standInFor(n, field.String(), shown); standIn != "" {
+		// A view masks every unknown key of azure.json. But a number or a switch is config, which a pool must pace.
+		isSetting := field[0] == "cloudProvider" && len(field) == 3 && field[1] == "config" && useOf(field) != forCloud &&
+			n.Kind == yaml.ScalarNode && n.ShortTag() != "!!str"
+		if standIn := standInFor(n, field.String(), shown); standIn != "" && !isSetting {
 			taken[n] = textOf(n)
 			*n = *parse(standIn)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/daemon"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/load"
@@ -69,6 +70,9 @@ func provisioning(command *cobra.Command, sources func() (load.Request, error)) 
 		}
 		if request = request.After(latest.Request, *again); request.Repeat {
 			request.SetEnvironment()
+		}
+		if turn := daemon.ReadNotes(node).Rollout; turn != "" {
+			log.Warnf("this run waits for no turn, and has no soak, though %s", turn)
 		}
 		return loader.Graph(ctx, node, store.Source{Request: request, Selection: selection})
 	}

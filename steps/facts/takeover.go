@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"slices"
 	"strings"
 
 	"azure-node-agent/agent/config"
@@ -38,7 +37,7 @@ func (t Takeover) Record() []byte {
 
 // WithTakeover adapts the options to a node that kubeadm joined. The config's revision is not affected.
 func (o Options) WithTakeover() Options {
-	if o.Config.Role == config.RoleControlPlane || o.Config.Kubelet.Unmanaged {
+	if o.Host.Files == nil || o.Config.Role == config.RoleControlPlane || o.Config.Kubelet.Unmanaged {
 		return o
 	}
 	if o.Takeover = o.findTakeover(); o.Takeover == nil {
@@ -49,6 +48,9 @@ func (o Options) WithTakeover() Options {
 	maps.Copy(cfg.Kubelet.Flags, o.Config.Kubelet.Flags)
 	if !cfg.CloudProvider.IsStated() {
 		cfg.CloudProvider.Write = config.WriteNever
+	}
+	if cfg.Host.Journal == (config.Journal{}) {
+		cfg.Host.Journal.Unmanaged = true
 	}
 	o.Config = &cfg
 	return o
@@ -102,8 +104,6 @@ type KubeadmKubelet struct {
 	kubeletconfig.Present
 	// Binary is empty if the agent would start the same one.
 	Binary string
-	// Variables are set in the file that the agent replaces, and are no flags.
-	Variables []string
 }
 
 // KubeadmKubelet is for a new takeover on Linux.
@@ -127,8 +127,5 @@ func (g Given) KubeadmKubelet(ctx context.Context) (found KubeadmKubelet, err er
 	if own, _ := g.KubeletBinary(); len(command) > 0 && strings.HasSuffix(command[0], "/kubelet") && command[0] != own {
 		found.Binary = command[0]
 	}
-	environment, _ := g.Host.Files.ReadFile(host.ServiceEnvironment("kubelet"))
-	found.Variables = slices.DeleteFunc(slices.Sorted(maps.Keys(host.ParseEnvironmentFile(environment))),
-		func(name string) bool { return strings.HasPrefix(name, "KUBELET_") })
 	return found, nil
 }

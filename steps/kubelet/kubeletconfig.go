@@ -50,6 +50,7 @@ func (s *Steps) planKubeletConfig(ctx context.Context) (resource.Plan, error) {
 		plan.Add(step.PlainFile(s.TakeoverPath(), s.Takeover.Record()))
 	}
 	plan.Add(removals...)
+	plan.Add(s.imageVariables()...)
 	plan.Add(step.PlainFile(s.Paths.KubeletConfig, settings.ConfigFile, step.KubeletService))
 	plan.Warnings = append(plan.Warnings, settings.Warnings...)
 	binary, _ := s.KubeletBinary()

@@ -59,7 +59,11 @@ func (s *Steps) planNodeObject(ctx context.Context) (plan resource.Plan, _ error
 	}
 	err := ownnode.With(ctx, s.Host, func(ctx context.Context, kubelet ownnode.Kubelet, node cluster.Node) error {
 		if node.IsCordonedFor(cluster.ForReset) {
-			plan.Add(resource.Action{Name: "uncordon node " + node.Name + " after a reset", Run: s.endReset})
+			plan.Add(s.uncordon(node.Name, cluster.ForReset))
+		}
+		// A reimage or a reset has taken the turn that would have lifted it.
+		if node.IsCordonedFor(cluster.ForRollout) && !s.Host.Exists(s.Host.RolloutTurn()) {
+			plan.Add(s.uncordon(node.Name, cluster.ForRollout))
 		}
 		changes, err := node.PermittedLabelChanges(ctx, kubelet.Client)
 		if err == nil && len(changes) > 0 {
@@ -82,16 +86,19 @@ func (s *Steps) relabel(ctx context.Context) error {
 	return nil
 }
 
-// endReset lets a node that has joined again take pods. What fails here, the next run repeats.
-func (s *Steps) endReset(ctx context.Context) error {
-	err := ownnode.With(ctx, s.Host, func(ctx context.Context, kubelet ownnode.Kubelet, _ cluster.Node) error {
-		_, err := cluster.Self{Name: kubelet.Name, Client: kubelet.Client, Log: s.Log}.Uncordon(ctx, cluster.ForReset)
+// uncordon lets a node that has joined again take pods. What fails here, the next run repeats.
+func (s *Steps) uncordon(name string, purpose cluster.Purpose) resource.Action {
+	lift := func(ctx context.Context, kubelet ownnode.Kubelet, _ cluster.Node) error {
+		_, err := cluster.Self{Name: kubelet.Name, Client: kubelet.Client, Log: s.Log}.Uncordon(ctx, purpose)
 		return err
-	})
-	if err != nil {
-		s.Log.Warnf("cannot uncordon the Node: %v", err)
 	}
-	return nil
+	run := func(ctx context.Context) error {
+		if err := ownnode.With(ctx, s.Host, lift); err != nil {
+			s.Log.Warnf("cannot uncordon the Node: %v", err)
+		}
+		return nil
+	}
+	return resource.Action{Name: "uncordon node " + name + " after a " + string(purpose), Run: run}
 }
 
 type check = func(context.Context) error

@@ -2,11 +2,9 @@ package kubelet
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"azure-node-agent/agent/fault"
-	"azure-node-agent/agent/host"
 )
 
 // checkTakeover refuses to change a setting of kubeadm's kubelet that the config says nothing about.
@@ -26,17 +24,12 @@ func (s *Steps) checkTakeover(ctx context.Context) error {
 	if found.Binary != "" && s.Config.Kubelet.Path == "" {
 		lost = append(lost, "the program "+found.Binary)
 	}
-	variables := slices.DeleteFunc(found.Variables, func(name string) bool { return setup.Env[name] != "" })
 	switch {
 	case err != nil:
 		return err
 	case len(lost) > 0:
 		return fault.New(fault.Usage, "kubeadm joined this node, and the config would change its kubelet: %s",
 			strings.Join(lost, ", ")).Fix("start from the config that `agent config import` prints")
-	case len(variables) > 0:
-		return fault.New(fault.Usage, "kubeadm joined this node, and the agent would replace %s, which sets %s",
-			host.ServiceEnvironment("kubelet"), strings.Join(variables, ", ")).
-			Fix("move each to an Environment= line in a drop-in of kubelet.service")
 	}
 	return nil
 }

@@ -1,13 +1,17 @@
 package system
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/base64"
 	"regexp"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/config/userdata"
 	"azure-node-agent/agent/plaintext"
+	"azure-node-agent/agent/secret"
 )
 
 // blocksIMDS decides network.imds, and says why.
@@ -19,8 +23,8 @@ func (s *Steps) blocksIMDS(ctx context.Context) (blocks bool, why string, _ erro
 	if err != nil {
 		return false, "", err
 	}
-	if secret := secretIn(vm.UserData); secret != "" {
-		return true, "user data holds " + secret, nil
+	if found := secretIn(vm.UserData); found != "" {
+		return true, "user data holds " + found, nil
 	}
 	return false, "it leads to no secret of this node's config", nil
 }
@@ -41,10 +45,8 @@ func (s *Steps) configBlocksIMDS() (blocks bool, why string) {
 	return false, ""
 }
 
-var (
-	bootstrapToken = regexp.MustCompile(`(?i:token)\W+[a-z0-9]{6}\.[a-z0-9]{16}\b`)
-	privateKey     = regexp.MustCompile(`PRIVATE KEY-----`)
-)
+// encoded matches base64, as cloud-init's files and MIME parts may be.
+var encoded = regexp.MustCompile(`[A-Za-z0-9+/]{24,}(\s+[A-Za-z0-9+/]{24,})*(\s+[A-Za-z0-9+/]*=+|=*)`)
 
 // secretIn names a secret in user data, or returns "". It goes by what IMDS serves, not by the merged config:
 // a pod also reads what a later layer replaces, and user data that is no source of this run.
@@ -59,11 +61,15 @@ func secretIn(userData []byte) string {
 			return field.String()
 		}
 	}
-	switch text, _ := plaintext.Unpack(userData); {
-	case bootstrapToken.Match(text):
-		return "a bootstrap token"
-	case privateKey.Match(text):
-		return "a private key"
+	text, _ := plaintext.Unpack(userData)
+	found := secret.ShapeIn(text)
+	for _, run := range encoded.FindAll(text, -1) {
+		// What decodes before a fault is worth a look too.
+		decoded, _ := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(run), nil))
+		if unpacked, err := plaintext.Unpack(decoded); err == nil {
+			decoded = unpacked
+		}
+		found = cmp.Or(found, secret.ShapeIn(decoded))
 	}
-	return ""
+	return found
 }

@@ -3,6 +3,7 @@ package system
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
+	"azure-node-agent/agent/secret"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
@@ -65,6 +67,10 @@ func TestIMDSIsBlockedIfItLeadsToASecret(t *testing.T) {
 		{"", gzipped("cloudProvider: {config: {aadClientSecret: hunter2hunter2}}"), true, "aadClientSecret"},
 		{"", script, true, "a bootstrap token"},
 		{"", gzipped(script), true, "a bootstrap token"},
+		{"", "#!/bin/sh\nT=abcdef.0123456789abcdef\n", true, "a bootstrap token"},
+		{"", writesFile(script), true, "a bootstrap token"},
+		{"", writesFile(gzipped(script)), true, "a bootstrap token"},
+		{"", writesFile("there is nothing of note in this file"), false, "no secret"},
 		{"", "#cloud-config\nssh_keys: {rsa_private: '-----BEGIN RSA PRIVATE KEY-----'}", true, "a private key"},
 		{"network: {imds: block}", "", true, "network.imds is block"},
 		{"network: {imds: allow}\n" + vaultToken, script, false, "network.imds is allow"},
@@ -108,11 +114,16 @@ func TestTheCheckNamesWhatGoesRoundTheFirewall(t *testing.T) {
 	}
 }
 
+func writesFile(content string) string {
+	return "#cloud-config\nwrite_files:\n- content: " +
+		base64.StdEncoding.EncodeToString([]byte(content)) + "\n  path: /f\n"
+}
+
 func FuzzSecretInUserData(f *testing.F) {
 	f.Add([]byte(configHeader + inlineToken))
 	f.Add([]byte("#!/bin/sh\nTOKEN=abcdef.0123456789abcdef"))
 	f.Fuzz(func(t *testing.T, userData []byte) {
-		if named := secretIn(userData); bootstrapToken.MatchString(named) {
+		if named := secretIn(userData); secret.ShapeIn([]byte(named)) != "" {
 			t.Errorf("%q quotes the secret", named)
 		}
 	})

@@ -148,6 +148,8 @@ func (n *leaver) testReset(t *testing.T) {
 }
 
 func (n *leaver) testRejoin(t *testing.T) {
+	// As if the reset had come in the node's turn.
+	n.cluster.Kubectl(t, "annotate", "node", n.Name, "--overwrite", "azure-node-agent/cordon=reset, rollout")
 	n.Shell(t, "rm "+daemonLayer+" /srv/data/file; agent run")
 	n.wantCordon(t, "")
 	untilOutput(t, n.Node, "cat /srv/data/file", "precious")

@@ -83,7 +83,7 @@ func TestManualListsEveryField(t *testing.T) {
 
 func TestManualsExamplesLoad(t *testing.T) {
 	examples := regexp.MustCompile("(?s)```(?:yaml|mime)\n(.*?)```").FindAllStringSubmatch(
-		string(must.Value(os.ReadFile(manual))), -1)
+		string(must.Value(os.ReadFile("../../../docs/reference/configuration.md"))), -1)
 	if len(examples) == 0 {
 		t.Fatal("no examples")
 	}

@@ -87,11 +87,9 @@ func (t turn) goesBackTo(other change) bool {
 	return (t.Phase == applying || t.Phase == soaking) && other.Name == t.Before.Revision
 }
 
-func turnPath(layout host.Layout) string { return layout.Join(layout.Paths.StateDir, "rollout.json") }
-
 // readTurn takes a damaged file for none. A slot that it told of goes silent, which stops the pool.
 func readTurn(node host.Host) turn {
-	content, _ := node.Files.ReadFile(turnPath(node.Layout))
+	content, _ := node.Files.ReadFile(node.RolloutTurn())
 	var t turn
 	if json.Unmarshal(content, &t) != nil || !config.IsPoolName(t.Rollout.Pool) || t.Rollout.MaxUnavailable < 1 ||
 		!slices.Contains([]phase{queueing, draining, applying, soaking, halting, leaving}, t.Phase) {
@@ -101,7 +99,7 @@ func readTurn(node host.Host) turn {
 }
 
 func (t turn) save(node host.Host) error {
-	path := turnPath(node.Layout)
+	path := node.RolloutTurn()
 	if !t.holdsSlot() && !t.Asked && t.Failure == "" {
 		if !node.View().Exists(path) {
 			return nil

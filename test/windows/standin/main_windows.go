@@ -116,7 +116,8 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, status c
 		})
 	}
 	if slices.Contains(os.Args, "--max-pods=14") {
-		// A kubelet that fails later on, before it is healthy.
+		// A kubelet that fails later on, before it is healthy. A busy Wine needs a moment to see that it has started.
+		time.Sleep(2 * time.Second)
 		reason, _ := os.ReadFile(`C:\reason`)
 		fmt.Fprintf(os.Stderr, "Error: %s\n", reason)
 		return true, 7
