@@ -94,7 +94,10 @@ func migrationCuts(t *testing.T) {
 
 // resetCuts leave the config, from which a node that has been reset comes back at its next boot.
 func resetCuts(t *testing.T) {
-	workingMachine(t).commandCuts(t, "agent reset --yes --no-drain")
+	m := workingMachine(t)
+	// A daemon with nothing to change would leave a recent report of cloud-init's run in place of its own.
+	m.shell(t, "rm "+guest.ReportPath)
+	m.commandCuts(t, "agent reset --yes --no-drain")
 }
 
 // commandCuts starts each time from the machine as it is now.
