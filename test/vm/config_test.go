@@ -45,7 +45,10 @@ func asCustomData(t *testing.T, m *machine) {
 // asUserData has IMDS serve it, to an image with no cloud-init.
 func asUserData(t *testing.T, m *machine) {
 	t.Helper()
+	// A token that the command could read would go into the user data, and be refused.
+	m.node.Run(t, "mv", "/etc/join-token", "/etc/aside")
 	m.node.IMDS.SetUserData([]byte(m.generate(t, "user-data")))
+	m.node.Run(t, "mv", "/etc/aside", "/etc/join-token")
 	m.node.Shell(t, "touch /etc/cloud/cloud-init.disabled")
 	m.node.Shell(t, "rm /etc/systemd/system/multi-user.target.wants/cloud-init.target")
 	m.withoutCloudInit = true
