@@ -14,8 +14,8 @@ import (
 
 	"azure-node-agent/agent/config/decode"
 	"azure-node-agent/agent/host"
-	"azure-node-agent/agent/secret"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/secret"
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/test/must"

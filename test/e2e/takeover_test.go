@@ -82,7 +82,8 @@ func TestTakeover(t *testing.T) {
 	manual := shellBlocks(t, "migrating-from-kubeadm.md")
 	n := kubeadmNode(t, map[string]string{
 		"/etc/default/kubelet": "KUBELET_EXTRA_ARGS=--max-pods 77 --kube-reserved=cpu=100m,memory=64Mi " +
-			"--node-labels=team=blue --eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\nOWN='a b'\n",
+			"--node-labels=team=blue --eviction-hard=memory.available<90Mi --config-dir=/etc/kubernetes/kubelet.conf.d\n" +
+			"OWN='a b'\n",
 		"/etc/kubernetes/kubelet.conf.d/10-own.conf": "apiVersion: kubelet.config.k8s.io/v1beta1\n" +
 			"kind: KubeletConfiguration\npodPidsLimit: 4321\n",
 	})

@@ -23,6 +23,7 @@ import (
 const (
 	stateDir            = "/var/lib/azure-node-agent"
 	bootstrapKubeconfig = "/var/lib/kubelet/bootstrap-kubeconfig"
+	clientPEM           = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 )
 
 // managedTrees hold all that the agent writes. managedPaths fails on a file that is elsewhere.
@@ -116,7 +117,7 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 // they must be whole: the config's token may be gone or expired by the next boot.
 func checkTokenOrCertificate(t *testing.T, left guest.Files) {
 	t.Helper()
-	pair := left["/var/lib/kubelet/pki/kubelet-client-current.pem"]
+	pair := left[clientPEM]
 	if left[bootstrapKubeconfig].Exists || !pair.Exists || !left["/etc/kubernetes/discovery.json"].Exists {
 		return
 	}
@@ -155,7 +156,7 @@ func managedPaths(t *testing.T, times ...guest.Files) []string {
 }
 
 // wholeOfItsKind judges the files that a finished run cannot vouch for: a key pair that the cut left
-// incomplete is made afresh, and the token is deleted.
+// incomplete is made afresh, the token is deleted, and kubelet.conf names the certificate until it can hold it.
 func wholeOfItsKind(name string, file guest.File) bool {
 	block, _ := pem.Decode([]byte(file.Content))
 	switch base := path.Base(name); {
@@ -164,6 +165,9 @@ func wholeOfItsKind(name string, file guest.File) bool {
 	case base == "kubeletserver.crt" && block != nil:
 		_, err := x509.ParseCertificate(block.Bytes)
 		return file.Mode == 0o644 && err == nil
+	case base == "kubelet.conf":
+		// Its last line.
+		return file.Mode == 0o600 && strings.HasSuffix(file.Content, "client-key: "+clientPEM+"\n")
 	case name == bootstrapKubeconfig:
 		config, err := clientcmd.RESTConfigFromKubeConfig([]byte(file.Content))
 		return file.Mode == 0o600 && err == nil && len(config.BearerToken) == len("abcdef.0123456789abcdef")
