@@ -42,7 +42,7 @@ func FlagsIn(args []string) map[string]string {
 		default:
 			value = "true"
 		}
-		name = "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
+		name = document.FlagName(name)
 		flags[name] = RepeatedFlag(name, flags[name], value)
 	}
 	return flags
