@@ -240,7 +240,7 @@ containerd: {registries: {r.test: {username: id, password: pull}}}`)
 	first.Request = first.Request.WithoutCloudCredentials()
 	m.repeat(first, first.Request, Request.WithoutCloudCredentials)
 	revision, secrets := first.Revision()
-	if m.holds(first.Request, "planted") || strings.Contains(fmt.Sprint(secrets), "planted") || len(secrets) != 2 {
+	if m.holds(first.Request, "planted") || strings.Contains(fmt.Sprint(secrets), "planted") || len(secrets) != 1 {
 		t.Errorf("a credential is kept in %s or %v", m.json(first.Request), secrets)
 	}
 	m.onNode(m.Host.Paths.ConfigFile, joining(token))

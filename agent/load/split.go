@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,6 +27,7 @@ var (
 	passedOn      = regexp.MustCompile(`^(kubelet\.(flags|config)|containerd\.config)\b`)
 	passedSecret  = regexp.MustCompile(`(?i)(password|secret|token)"?\]?$|header`)
 	urlCredential = regexp.MustCompile(`://[^/\s]*@`)
+	hintOfSecret  = regexp.MustCompile(`(?i)secret|pass|pwd|token|key|cred|auth|sas|connection|://[^/\s]*@`)
 
 	// owners are, by section, the settings beside or above a secret that say whose it is.
 	owners = map[string][]string{
@@ -60,22 +62,40 @@ func split(cfg *config.NodeConfig) (Revision, []gap) {
 	// The name is a hash of the settings, not of their spelling.
 	name := sha256.New()
 	for field, n := range settings(root) {
-		// A view masks every unknown key of azure.json. But a number or a switch is config, which a pool must pace.
-		isSetting := field[0] == "cloudProvider" && len(field) == 3 && field[1] == "config" && useOf(field) != forCloud &&
-			n.Kind == yaml.ScalarNode && n.ShortTag() != "!!str"
-		if standIn := standInFor(n, field.String(), shown); standIn != "" && !isSetting {
+		if standIn := standInFor(n, field.String(), shown); standIn != "" && !isCloudSetting(field, n) {
 			taken[n] = textOf(n)
 			*n = *parse(standIn)
 		}
-		if len(n.Content) == 0 && (n.Kind == yaml.ScalarNode || emptyCounts(field)) {
-			_, _ = fmt.Fprintf(name, "%q %s %q\n", []string(field), n.ShortTag(), n.Value)
-		}
+		_, _ = io.WriteString(name, lineOf(field, n))
 	}
 	gaps := gapsIn(root)
 	for i := range gaps {
 		gaps[i].value = taken[gaps[i].node]
 	}
 	return Revision{Name: fmt.Sprintf("%.5x", name.Sum(nil)), Config: textOf(root)}, gaps
+}
+
+// isCloudSetting tells config, which a pool must pace, among the keys of azure.json. A view masks every unknown one.
+func isCloudSetting(field config.Field, n *yaml.Node) bool {
+	if len(field) != 3 || field[0] != "cloudProvider" || field[1] != "config" || useOf(field) == forCloud {
+		return false
+	}
+	if n.Kind == yaml.ScalarNode && n.ShortTag() != "!!str" {
+		return true
+	}
+	isPlain := func(field config.Field, n *yaml.Node) bool {
+		return !hintOfSecret.MatchString(field.String()+" "+n.Value) && secret.ShapeIn([]byte(n.Value)) == "" &&
+			config.PKCS12([]byte(n.Value)) == nil
+	}
+	return isPlain(field, n) && walk(n, field, isPlain)
+}
+
+// lineOf spells a setting in one way. It is empty for a map or list that says nothing but what is in it.
+func lineOf(field config.Field, n *yaml.Node) string {
+	if len(n.Content) > 0 || n.Kind != yaml.ScalarNode && !emptyCounts(field) {
+		return ""
+	}
+	return fmt.Sprintf("%q %s %q\n", []string(field), n.ShortTag(), n.Value)
 }
 
 // emptyCounts reports whether an empty map or list at field means something else than none.
