@@ -3,9 +3,13 @@ package load
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"azure-node-agent/agent/config"
 	"azure-node-agent/agent/config/decode"
@@ -18,6 +22,24 @@ type Revision struct {
 	Name string `json:"name"`
 	// Config is one document. Each inline secret has a stand-in.
 	Config string `json:"config"`
+}
+
+// EditFrom is a short hash of the settings that differ between the two. Nodes whose own layers give them other
+// revisions still agree on it. It is empty if the earlier config is not known.
+func (r Revision) EditFrom(earlier Revision) string {
+	if earlier.Config == "" {
+		return ""
+	}
+	was, is := earlier.lines(), r.lines()
+	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, sets.List(was.Difference(is)), sets.List(is.Difference(was)))))
+}
+
+func (r Revision) lines() sets.Set[string] {
+	lines := sets.New[string]()
+	for field, n := range settings(parse(r.Config)) {
+		lines.Insert(lineOf(field, n))
+	}
+	return lines.Delete("")
 }
 
 // Secrets are what a Revision lacks, by what each is for: its inline secrets, and the kept files

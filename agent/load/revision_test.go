@@ -26,7 +26,7 @@ var (
 			"{name: b, address: 192.0.2.2, peerCert: %C, peerKey: %K}]}}",
 	}
 	sections = []string{
-		`cloudProvider: {clientCert: %T, config: {aadClientId: id, aadClientSecret: %T, mine: {deep: [%T, 1]}}}`,
+		`cloudProvider: {clientCert: %T, config: {aadClientId: id, aadClientSecret: %T, mine: {deep: [{password: %T}, 1]}}}`,
 		`proxy: {http: "http://user:%t@p.test:1", https: "http://p.test:2"}`,
 		`containerd: {registries: {a.test: {username: u, password: %T}, b.test: {username: u, password: %T}}, ` +
 			`config: {x: {headers: {X-Key: [%T]}, url: "https://u:%t@x.test", n: 1.50, empty: {}}}}`,
@@ -226,14 +226,43 @@ func TestRevisionNamesAreFixed(t *testing.T) {
 	}
 }
 
-func TestAnUnknownNumberInAzureJSONMakesARevision(t *testing.T) {
+func TestAnUnknownKeyOfAzureJSONIsConfigUnlessItLooksSecret(t *testing.T) {
 	m := newMachine(t)
-	nameWith := func(value string) string {
-		path := m.inTmp("a.yaml", joining(token)+"cloudProvider: {config: {newLimit: "+value+"}}\n")
-		revision, _ := m.valid(Request{Configs: []string{path}}).Revision()
-		return revision.Name
+	for setting, isConfig := range map[string]bool{
+		`newLimit: 1%s`: true, `newMode: mode%s`: true, `newMap: {a: [b%s]}`: true, `keyCount: 1%s`: true,
+		`newPassword: a%s`: false, `accountKey: a%s`: false, `newMap: {a: [{clientSecret: b%s}]}`: false,
+		`newURL: "https://u:p%s@a.test"`: false, `store: "Name=a;AccountKey=b%s"`: false,
+		`join: abcdef.0123456789abcde%s`: false,
+	} {
+		with := func(end string) Revision {
+			return revisionOf(m.defaults(joining(token) + "cloudProvider: {config: {" + fmt.Sprintf(setting, end) + "}}"))
+		}
+		if first, second := with("1"), with("2"); (first != second) != isConfig {
+			t.Errorf("%s gives %v, and then %v", setting, first, second)
+		}
 	}
-	if nameWith("1") == nameWith("2") {
-		t.Error("a pool would take the change unpaced")
+}
+
+func TestNodesWithTheirOwnLayersAgreeOnAnEdit(t *testing.T) {
+	m := newMachine(t)
+	edit := func(from, to, own string) string {
+		with := func(pool string) Revision { return revisionOf(m.defaults(joining(token) + pool + "\n---\n" + own)) }
+		return with(to).EditFrom(with(from))
+	}
+	const good, bad = `sysctls: {a: "1", b: "1", c: "1"}`, `sysctls: {a: "2", c: "1", d: "1"}`
+	want := edit(good, bad, "")
+	for _, own := range []string{`kubelet: {flags: {--v: "4"}}`, `sysctls: {c: "9"}`} {
+		if got := edit(good, bad, own); got != want {
+			t.Errorf("beside %s the edit is %s, want %s", own, got, want)
+		}
+	}
+	for name, other := range map[string]string{
+		"the way back": edit(bad, good, ""),
+		"a part of it": edit(good, `sysctls: {a: "2", b: "1", c: "1"}`, ""),
+		"more than it": edit(good, `sysctls: {a: "2", c: "1", d: "1", e: "1"}`, ""),
+	} {
+		if other == want {
+			t.Errorf("%s is the same edit", name)
+		}
 	}
 }

@@ -57,7 +57,6 @@ func newPool(t *testing.T, size, maxUnavailable int, soak time.Duration) *pool {
 	p.cluster = lab.NewAuditedCluster(t)
 	p.cluster.StartControllers(t, "garbagecollector")
 	p.join = p.cluster.JoinCommand(t)
-	must.Succeed(t, os.WriteFile(p.path("lab.yaml"), []byte("imds: {endpoint: "+lab.IMDSEndpoint+"}"), 0o644))
 	p.rotate(t, "the-first-secret")
 
 	var nodes []string
@@ -65,6 +64,12 @@ func newPool(t *testing.T, size, maxUnavailable int, soak time.Duration) *pool {
 		m := &member{Peer: peer, user: 61000 + i, root: p.path(peer.Name)}
 		p.members = append(p.members, m)
 		must.Succeed(t, os.MkdirAll(m.path(lockedDir), 0o755))
+		// Every other node has a setting of its own, and so revisions that no other has. A halt must hold it all the same.
+		layer := "imds: {endpoint: " + lab.IMDSEndpoint + "}\n"
+		if i%2 == 1 {
+			layer += fmt.Sprintf("node: {labels: {own: layer%d}}\n", i)
+		}
+		must.Succeed(t, os.WriteFile(m.root+".yaml", []byte(layer), 0o644))
 		m.own(t)
 		must.Succeed(t, os.Chmod(m.path(lockedDir), 0o555))
 		nodes = append(nodes, "{apiVersion: v1, kind: Node, metadata: {name: "+m.Name+", labels: {agentpool: pool1}}}")
@@ -127,7 +132,7 @@ func (p *pool) change(config string) {
 func (p *pool) start(t *testing.T, m *member, command string) lab.Service {
 	t.Helper()
 	return m.StartService(t, m.user, m.root+".log",
-		p.path("agent"), command, "--root", m.root, "--config", "imds:", "--config", p.path("lab.yaml"))
+		p.path("agent"), command, "--root", m.root, "--config", "imds:", "--config", m.root+".yaml")
 }
 
 func (p *pool) restart(t *testing.T, m *member) {

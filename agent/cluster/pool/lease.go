@@ -26,6 +26,7 @@ const (
 	leases           = "/apis/coordination.k8s.io/v1/namespaces/azure-node-agent/leases"
 	labelPool        = "azure-node-agent/pool"
 	annotationChange = "azure-node-agent/change"
+	annotationEdit   = "azure-node-agent/edit"
 	annotationReason = "azure-node-agent/reason"
 
 	kindSlot  = "slot-"
@@ -51,6 +52,8 @@ func newLease(pool, kind string) lease {
 }
 
 func (l lease) name() string { return l.Metadata.Name }
+
+func (l lease) edit() string { return l.Metadata.Annotations[annotationEdit] }
 
 func (l lease) path() string { return leases + "/" + url.PathEscape(l.name()) }
 

@@ -22,7 +22,27 @@ type Member struct {
 	// Client is kubelet's.
 	Client             *kubeapi.Client
 	Node, Pool, Change string
+	Edit               Edit
 	MaxUnavailable     int
+}
+
+// Edit tells that two nodes want the same change, although a layer of their own gives them different revisions.
+type Edit struct {
+	// Digest stands for the settings that change.
+	Digest string `json:"digest"`
+	// Since is the Unix time at which the node took its present revision.
+	Since int64 `json:"since"`
+}
+
+// wants reports whether a slot or a halt is about this node's change. The same edit may well work on top of a revision
+// that the node has taken since.
+func (m Member) wants(change string, about lease) bool {
+	return change == m.Change ||
+		m.Edit.Digest != "" && about.edit() == m.Edit.Digest && about.Metadata.CreationTimestamp.Unix() >= m.Edit.Since
+}
+
+func (m Member) annotations() map[string]string {
+	return map[string]string{annotationChange: m.Change, annotationEdit: m.Edit.Digest}
 }
 
 // asAccount is for the Leases. Whatever RBAC grants, the NodeRestriction admission plugin lets a node's own user write
@@ -39,16 +59,17 @@ type Hold struct {
 
 // hold leaves the number of slots aside. It returns nil if nothing else is in the way.
 func (m Member) hold(pool Pool) *Hold {
-	pool.Halts = slices.DeleteFunc(slices.Clone(pool.Halts), func(halt Halt) bool {
-		return halt.Node == m.Node && halt.isSilence() // Its own silence is over.
-	})
-	if halt, found := pool.HaltOf(m.Change); found {
-		return &Hold{Halted: true, Why: halt.String()}
+	for _, halt := range pool.Halts {
+		// Its own silence is over.
+		if m.wants(halt.Change, halt.lease) && (halt.Node != m.Node || !halt.isSilence()) {
+			return &Hold{Halted: true, Why: halt.String()}
+		}
 	}
 	if pool.Paused {
 		return &Hold{Why: "the pool is paused"}
 	}
-	if slices.ContainsFunc(pool.Slots, func(s Slot) bool { return s.overdue && s.Change == m.Change && !m.holds(s) }) {
+	mayGoSilent := func(s Slot) bool { return s.overdue && m.wants(s.Change, s.lease) && !m.holds(s) }
+	if slices.ContainsFunc(pool.Slots, mayGoSilent) {
 		return &Hold{}
 	}
 	return nil
@@ -140,7 +161,7 @@ func (m Member) try(ctx context.Context, look func() Pool) (taken bool, _ error)
 	}
 	if slot.Silent {
 		// The slot is all that halts its change so far.
-		if err = slot.halt().record(ctx, m.asAccount(), m.Pool); err == nil {
+		if err = m.record(ctx, slot.halt(), slot.lease.edit()); err == nil {
 			err = slot.lease.remove(ctx, m.asAccount())
 		}
 	}
@@ -155,7 +176,7 @@ func (m Member) try(ctx context.Context, look func() Pool) (taken bool, _ error)
 
 func (m Member) slotLease(number int, node cluster.NodeState) lease {
 	slot := newLease(m.Pool, kindSlot+strconv.Itoa(number))
-	slot.Metadata.Annotations = map[string]string{annotationChange: m.Change}
+	slot.Metadata.Annotations = m.annotations()
 	if node.Exists {
 		// The cluster's garbage collector then frees the slot of a deleted VM, and no node need read another's Node.
 		slot.Metadata.OwnerReferences = []metav1.OwnerReference{
@@ -184,8 +205,7 @@ func (m Member) Confirm(ctx context.Context) (*Hold, error) {
 	case own[0].Change == m.Change && time.Since(own[0].lease.Spec.Renewed.Time) < RenewEvery:
 		return nil, nil
 	}
-	own[0].Change = m.Change
-	return nil, m.renew(ctx, own[0])
+	return nil, m.renew(ctx, own[0], m.annotations())
 }
 
 // Renew shows that the node is alive. It does nothing if the node has lost its slot.
@@ -194,13 +214,13 @@ func (m Member) Renew(ctx context.Context) error {
 	if err != nil || len(own) == 0 {
 		return err
 	}
-	return m.renew(ctx, own[0])
+	return m.renew(ctx, own[0], nil)
 }
 
-func (m Member) renew(ctx context.Context, slot Slot) error {
+func (m Member) renew(ctx context.Context, slot Slot, annotations map[string]string) error {
 	var patch lease
 	patch.Metadata.ResourceVersion = slot.lease.Metadata.ResourceVersion
-	patch.Metadata.Annotations = map[string]string{annotationChange: slot.Change}
+	patch.Metadata.Annotations = annotations
 	patch.Spec.Renewed = metav1.NowMicro()
 	return m.asAccount().Patch(ctx, slot.lease.path(), patch)
 }
@@ -216,15 +236,15 @@ func (m Member) Release(ctx context.Context) error {
 
 // Halt keeps the change from every other node. The first cause stays.
 func (m Member) Halt(ctx context.Context, cause string) error {
-	return Halt{Change: m.Change, Node: m.Node, Reason: "failed with it: " + cause}.record(ctx, m.asAccount(), m.Pool)
+	return m.record(ctx, Halt{Change: m.Change, Node: m.Node, Reason: "failed with it: " + cause}, m.Edit.Digest)
 }
 
-func (h Halt) record(ctx context.Context, client *kubeapi.Client, pool string) error {
+func (m Member) record(ctx context.Context, h Halt, edit string) error {
 	const longest = 800
-	halt := newLease(pool, kindHalt+h.Change)
+	halt := newLease(m.Pool, kindHalt+h.Change)
 	halt.Spec.Holder = h.Node
 	halt.Metadata.Annotations = map[string]string{
-		annotationReason: strings.ToValidUTF8(h.Reason[:min(len(h.Reason), longest)], ""),
+		annotationReason: strings.ToValidUTF8(h.Reason[:min(len(h.Reason), longest)], ""), annotationEdit: edit,
 	}
-	return halt.ensure(ctx, client)
+	return halt.ensure(ctx, m.asAccount())
 }

@@ -22,6 +22,13 @@ func haltOf(change string) lease {
 	return halt
 }
 
+// ofEdit makes the Lease one of that age, about the edit that the test's member wants.
+func ofEdit(l lease, age time.Duration) lease {
+	l.Metadata.Annotations[annotationEdit] = "edit"
+	l.Metadata.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
+	return l
+}
+
 func TestOffer(t *testing.T) {
 	const full, dead = "{false }", time.Hour
 	for name, test := range map[string]struct {
@@ -37,6 +44,12 @@ func TestOffer(t *testing.T) {
 		"a halt, made printable": {
 			leases: []lease{haltOf("new")}, want: "{true revision new is halted, as node a failed [2J badly}"},
 		"another revision's halt": {leases: []lease{haltOf("old"), slotOf(1, "a", "new", 0)}, want: "slot 0"},
+		"a halt of the same edit": {
+			leases: []lease{ofEdit(haltOf("other"), 0)}, want: "{true revision other is halted, as node a failed [2J badly}"},
+		"one from before the node's revision": {
+			leases: []lease{ofEdit(haltOf("other"), 3*dead), slotOf(1, "a", "new", 0)}, want: "slot 0"},
+		"a node that the same edit silenced": {leases: []lease{ofEdit(slotOf(0, "a", "other", dead), dead)},
+			watched: time.Minute, want: "{true revision other is halted, as node a took it and went silent}"},
 		"a silent node": {leases: []lease{slotOf(0, "a", "new", dead)}, watched: time.Minute,
 			want: "{true revision new is halted, as node a took it and went silent}"},
 		"one that may renew after an outage": {leases: []lease{slotOf(0, "a", "new", dead)}, want: full},
@@ -44,6 +57,7 @@ func TestOffer(t *testing.T) {
 			leases: []lease{slotOf(0, "a", "new", 0), slotOf(1, "b", "old", dead)}, watched: time.Minute, want: "slot 1"},
 	} {
 		member := Member{Node: "me", Pool: "pool1", Change: "new", MaxUnavailable: 2}
+		member.Edit = Edit{Digest: "edit", Since: time.Now().Add(-2 * dead).Unix()}
 		slot, hold := member.offer(poolOf("pool1", test.leases, time.Now().Add(-test.watched)))
 		got := fmt.Sprint("slot ", slot.number)
 		if hold != nil {

@@ -107,14 +107,6 @@ func poolOf(name string, all []lease, watchedSince time.Time) Pool {
 
 func (s Slot) halt() Halt { return Halt{s.Change, s.Node, "took it and went silent", s.lease} }
 
-// HaltOf returns the change's first halt.
-func (p Pool) HaltOf(change string) (Halt, bool) {
-	if i := slices.IndexFunc(p.Halts, func(halt Halt) bool { return halt.Change == change }); i >= 0 {
-		return p.Halts[i], true
-	}
-	return Halt{}, false
-}
-
 // oneLine makes text that any node can write safe for a terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")

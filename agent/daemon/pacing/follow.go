@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"azure-node-agent/agent"
+	"azure-node-agent/agent/cluster/pool"
 	"azure-node-agent/agent/fault"
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/load"
@@ -83,7 +84,8 @@ func revisionChange(node host.View, record *store.Record, revision store.Revisio
 	if rollout == nil || node.FromAnotherVM() {
 		return change{}, false
 	}
-	return change{Name: revision.Name, Rollout: rollout.WithDefaults()}, true
+	edit := pool.Edit{Digest: revision.EditFrom(before.Revision), Since: before.AppliedAt.Unix()}
+	return change{Name: revision.Name, Edit: edit, Rollout: rollout.WithDefaults()}, true
 }
 
 // kubeletConfigEdit returns the zero change unless the cluster's kubelet-config differs from the node's copy.

@@ -175,7 +175,8 @@ func (p *Pacer) asMember(ctx context.Context, c change, work poolWork) error {
 	}
 	defer client.Close()
 	return work(ctx, pool.Member{
-		Client: client, Node: name, Pool: c.Rollout.Pool, Change: c.Name, MaxUnavailable: c.Rollout.MaxUnavailable,
+		Client: client, Node: name, Pool: c.Rollout.Pool, Change: c.Name, Edit: c.Edit,
+		MaxUnavailable: c.Rollout.MaxUnavailable,
 	})
 }
 

@@ -13,8 +13,9 @@ import (
 
 // change is what needs a slot: a revision, or an edit of the cluster's kubelet-config. The zero value is none.
 type change struct {
-	// Name is the same on every node of the pool.
+	// Name is the same on every node of the pool, and Edit also on one that has a layer of its own.
 	Name    string         `json:"name,omitempty"`
+	Edit    pool.Edit      `json:"edit,omitzero"`
 	Rollout config.Rollout `json:"rollout,omitzero"`
 	// KubeletConfig is set if the change is to take that. It is then no revision.
 	KubeletConfig string `json:"kubeletConfig,omitempty"`
