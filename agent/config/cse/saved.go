@@ -79,6 +79,13 @@ func (s *saved) parse(data []byte) {
 			"is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
 		return
 	}
+	for node := range syntax.Preorder(file) {
+		// The parser takes some words for assignments that bash takes for commands, such as a,=[b.
+		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil && !syntax.ValidName(assign.Name.Value) {
+			s.refuse(assign.Pos().Line(), "has a word that is not NAME=value; if it is part of a value, "+quoteIt)
+			return
+		}
+	}
 	for _, stmt := range file.Stmts {
 		s.statement(stmt, false)
 	}
