@@ -41,7 +41,14 @@ func (c Cordon) IsForeign() bool { return c.Cordoned && len(c.Purposes) == 0 }
 
 // IsCordonedFor goes by the agent's note alone. Uncordon checks that the cordon is still the agent's.
 func (s NodeState) IsCordonedFor(purpose Purpose) bool {
-	return slices.Contains(strings.Split(s.Annotations[annotationCordon], ", "), string(purpose))
+	return slices.Contains(purposesIn(s.Annotations[annotationCordon]), purpose)
+}
+
+func purposesIn(note string) (purposes []Purpose) {
+	for word := range strings.FieldsSeq(strings.ReplaceAll(note, ",", " ")) {
+		purposes = append(purposes, Purpose(word))
+	}
+	return purposes
 }
 
 // Cordon keeps new pods off the Node. It leaves someone else's cordon as theirs.
@@ -124,9 +131,7 @@ type schedulingView struct {
 func (n schedulingView) cordon() Cordon {
 	cordon := Cordon{Cordoned: n.Spec.Unschedulable}
 	if cordon.Cordoned && !slices.ContainsFunc(n.Metadata.ManagedFields, isForeignCordon) {
-		for word := range strings.FieldsSeq(strings.ReplaceAll(n.Metadata.Annotations[annotationCordon], ",", " ")) {
-			cordon.Purposes = append(cordon.Purposes, Purpose(word))
-		}
+		cordon.Purposes = purposesIn(n.Metadata.Annotations[annotationCordon])
 	}
 	return cordon
 }
