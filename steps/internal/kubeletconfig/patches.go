@@ -78,7 +78,13 @@ func parsePatches(name, content string) (patches []patch, err error) {
 }
 
 func jsonOperation(operation jsonpatch.Operation) patch {
-	return func(d document) (document, error) {
+	return func(d document) (_ document, err error) {
+		// The library panics on a value that is missing, and on some nulls.
+		defer func() {
+			if recover() != nil {
+				err = fmt.Errorf("its %s has no value, or a null where none can be", operation.Kind())
+			}
+		}()
 		var patched map[string]any
 		text, err := json.Marshal(d)
 		if err == nil {

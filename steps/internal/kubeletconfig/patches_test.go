@@ -50,6 +50,7 @@ func TestABadPatchIsNamed(t *testing.T) {
 		{"+json.yaml", "maxPods: 1", "must be a list of operations"},
 		{".yaml", "maxPods: lots", "gives maxPods a string"},
 		{"+json.yaml", "[{op: remove, path: /nothing}]", "does not apply"},
+		{"+json.yaml", "[{op: replace, path: ''}]", "its replace has no value"},
 		{".yaml", "$retainKeys: [maxPods]", "no directive but $patch"},
 	} {
 		cfg := withPatch(test[0], test[1])
