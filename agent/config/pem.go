@@ -53,7 +53,7 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 	}
 	isEmpty := func(b *pem.Block) bool { return len(b.Bytes) == 0 }
 	// pem.Decode passes over a damaged block in silence.
-	if len(blocks) != begun || begun != ended || slices.ContainsFunc(blocks, isEmpty) {
+	if len(blocks) == 0 || len(blocks) != begun || begun != ended || slices.ContainsFunc(blocks, isEmpty) {
 		return nil, errDamagedPEM
 	}
 	return blocks, nil

@@ -10,7 +10,7 @@ func FuzzPEM(f *testing.F) {
 	const block = "-----BEGIN CERTIFICATE-----\nYWJj\n-----END CERTIFICATE-----\n"
 	for _, seed := range []string{
 		block, "a comment\r\n" + block + block, base64.StdEncoding.EncodeToString([]byte(block)),
-		`-----BEGIN CERTIFICATE-----\nYWJj\n-----END CERTIFICATE-----`, "\x30\x05\x02\x01\x03\x30\x00",
+		`-----BEGIN CERTIFICATE-----\nYWJj\n-----END CERTIFICATE-----`, "-----BEGIN ", "\x30\x05\x02\x01\x03\x30\x00",
 	} {
 		f.Add([]byte(seed))
 	}
