@@ -38,7 +38,7 @@ var (
 	cloudInitType  = regexp.MustCompile(`^text/(x-shellscript|x-include|cloud-|part-handler|jinja2)`)
 	scriptLine     = regexp.MustCompile(`(?m)^(#!|#cloud-)`)
 	configHeader   = regexp.MustCompile(
-		`(?m)(^["']?|\A\s*\{(?s:.*?))apiVersion["']?\s*:\s*["']?(azure-node-agent|kubeadm\.k8s\.io)\\?/`)
+		`(?m)(^["']?|\A\s*\{(?s:.*?))apiVersion["']?\s*:\s*["']?(azure-node-agent|(kubeadm|kubelet\.config)\.k8s\.io)\\?/`)
 )
 
 // Sources returns the configs in a VM's user data: plain, gzipped, or parts of a MIME document.

@@ -65,6 +65,12 @@ func TestUserDataForms(t *testing.T) {
 	}
 }
 
+func TestAKubeletConfigurationNeedsNoType(t *testing.T) {
+	const kubelet = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 7\n"
+	configtest.Equal(t, configtest.MustLoad(t, configtest.Base+"kubelet: {config: {maxPods: 7}}"),
+		configtest.MustLoad(t, multipartOf(configPart, "Content-Type: text/plain\n\n"+kubelet)))
+}
+
 func TestUnrelatedBrokenPartOnlyWarns(t *testing.T) {
 	data := multipartOf(brokenPart, configPart+"role: boss", base64Part("application/gzip", configtest.Gzipped("x")[:12]))
 	_, found := decode.Load(must.Value(userdata.Sources([]byte(data)))...)
