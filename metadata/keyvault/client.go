@@ -96,7 +96,7 @@ func (c *Client) Secret(ctx context.Context, address string) (string, error) {
 	}
 	value, err := c.fetch(ctx, secret)
 	if err != nil {
-		remedy := cmp.Or(fault.RemedyOf(err), "run the agent again, with a longer --timeout if it ran out of time")
+		remedy := cmp.Or(fault.RemedyOf(err), "run the agent again, and raise keyVault.timeout if it ran out of time")
 		return "", fault.New(fault.KeyVault, "Key Vault secret %s: %w", secret, err).Fix("%s", remedy)
 	}
 	return value, nil

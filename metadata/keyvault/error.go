@@ -35,7 +35,7 @@ func vaultRefusal(resp *http.Response, body []byte, identity string) error {
 	switch {
 	case code == http.StatusTooManyRequests:
 		return retry.After(retry.Asked(resp.Header), problem("the vault is throttling ("+brief+")",
-			"raise --timeout, start fewer nodes at once, or spread them over more vaults"))
+			"raise keyVault.timeout, start fewer nodes at once, or spread them over more vaults"))
 	case code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
 		return retry.After(retry.Asked(resp.Header), problem("the vault is failing ("+full+")",
 			"check the vault's health in Azure, then run the agent again"))
