@@ -144,8 +144,7 @@ func (s *Steps) adoptEtcd(member etcd.Member, plan *resource.Plan) error {
 	return nil
 }
 
-// setupExitCode passes the script's status on, as aks-engine does, unless the agent gives that
-// number another meaning.
+// setupExitCode passes the script's status on, as aks-engine does. The lowest would pass for a misuse or a dry run.
 func setupExitCode(err error) fault.Code {
 	if exit := new(exec.ExitError); errors.As(err, &exit) && exit.ExitCode() > int(fault.ChangesPending) {
 		return fault.Code(exit.ExitCode())
