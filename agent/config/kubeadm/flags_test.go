@@ -20,6 +20,7 @@ func TestFlagsAreReadAsKubeletDoes(t *testing.T) {
 
 func FuzzImageFlags(f *testing.F) {
 	f.Add(imagesArgs)
+	f.Add("--_v=2")
 	f.Fuzz(func(t *testing.T, line string) {
 		flags := kubeadm.FlagsIn(strings.Fields(line))
 		var spelled []string

@@ -26,7 +26,7 @@ func AsTyped(name string) string { return name }
 
 // FlagName is the identity of a command-line flag. It treats _ as -, as Kubernetes programs do.
 func FlagName(name string) string {
-	return "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
+	return "--" + strings.TrimLeft(strings.ReplaceAll(name, "_", "-"), "-")
 }
 
 // Entries goes through a mapping, and then through what its << keys merge in. Two keys with one
