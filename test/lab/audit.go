@@ -21,6 +21,7 @@ rules: [{level: None, userGroups: ["system:masters"]}, {level: Metadata}]
 // NewAuditedCluster is NewClusterWith, for a cluster that keeps its Requests.
 func NewAuditedCluster(t TB, apiServerFlags ...string) *Cluster {
 	t.Helper()
+	RequireRoot(t)
 	policy := filepath.Join(newDir(t, "audit"), "policy.yaml")
 	must(t, os.WriteFile(policy, []byte(auditPolicy), 0o600), "write the audit policy")
 	return NewClusterWith(t, append(apiServerFlags, "--audit-policy-file="+policy, "--audit-log-path=audit.log")...)
