@@ -4,6 +4,7 @@ package keyvault
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"net/http"
 	"net/url"
@@ -125,6 +126,8 @@ func (c *Client) fetch(ctx context.Context, secret secretURL) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// The first handshake needs the system's roots. They are read once, and best while IMDS makes the token.
+	go func() { _, _ = x509.SystemCertPool() }()
 	// Waiting for the token inside the SDK would ignore ctx.
 	if _, err := c.identity.vaultToken(ctx); err != nil {
 		return "", err
