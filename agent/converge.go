@@ -19,6 +19,8 @@ type operation struct {
 	apply  func(ctx context.Context) error
 }
 
+func (op operation) isChange() bool { return op.change != nil }
+
 // converge compares the whole plan before it applies any of it. That is why a dry run predicts a
 // run exactly, and why one write of the record can precede all the changes.
 func (r *run) converge(ctx context.Context, plan resource.Plan, step *report.Step) error {
@@ -53,6 +55,10 @@ func (r *run) converge(ctx context.Context, plan resource.Plan, step *report.Ste
 	}
 	if err := r.recordAhead(plan, step.Name, all); err != nil {
 		return cmp.Or(failures, err)
+	}
+	if slices.ContainsFunc(all, operation.isChange) {
+		// A change may end the agent, or the machine. The report must name its step by then.
+		r.recorder.Flush()
 	}
 	for _, op := range all {
 		if err := op.apply(ctx); !goOn(err) {
@@ -125,7 +131,7 @@ func (r *run) recordAhead(plan resource.Plan, step string, operations []operatio
 	defer r.mu.Unlock()
 	r.plans[step] = plan
 	inIndex := func(op operation) bool { return op.change != nil && op.change.Kind != report.KindAction }
-	if slices.ContainsFunc(operations, func(op operation) bool { return op.change != nil }) {
+	if slices.ContainsFunc(operations, operation.isChange) {
 		if err := r.markUnderway(); err != nil {
 			return err
 		}

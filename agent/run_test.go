@@ -6,8 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/report"
 	"azure-node-agent/agent/resource"
+	"azure-node-agent/agent/retry"
 	"azure-node-agent/agent/secret"
 	"azure-node-agent/agent/store"
 )
@@ -113,17 +116,15 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 	}
 }
 
-func TestTheReportNamesAStepBeforeItStarts(t *testing.T) {
+func TestTheReportNamesAStepBeforeItChangesAnything(t *testing.T) {
 	m, killed := newMachine(t.TempDir()), newMachine(t.TempDir())
 	var during report.Run
-	m.mustRun(t, wants("a", nil), plans("b", []string{"a"}, func(context.Context) (plan resource.Plan, err error) {
-		if during, err = report.Last(m.host().View()); err != nil {
-			return plan, err
-		}
+	m.mustRun(t, wants("a", nil), wants("b", []string{"a"}, resource.Action{Name: "look", Run: func(context.Context) error {
+		during, _ = report.Last(m.host().View())
 		content, err := os.ReadFile(filepath.Join(m.root, stateDir, "report.json"))
 		killed.put(t, stateDir+"/report.json", string(content), 0o600)
-		return plan, err
-	}), wants("c", []string{"b"}))
+		return err
+	}}), wants("c", []string{"b"}))
 	equal(t, "result", during.Result, report.ResultRunning)
 	equal(t, "steps", statuses(during), []string{"a unchanged", "b running", "c pending"})
 
@@ -132,6 +133,19 @@ func TestTheReportNamesAStepBeforeItStarts(t *testing.T) {
 	equal(t, "error", err, nil)
 	equal(t, "steps", statuses(after), []string{"a unchanged", "b failed", "c blocked"})
 	equal(t, "exit code", after.ExitCode, fault.Interrupted)
+}
+
+func TestTheReportNamesAStepThatTakesLongToPlan(t *testing.T) {
+	m := newMachine(t.TempDir())
+	m.mustRun(t, plans("a", nil, func(ctx context.Context) (resource.Plan, error) {
+		schedule := retry.Schedule{First: time.Millisecond, Longest: time.Second, Timeout: time.Minute}
+		return resource.Plan{}, retry.Do(ctx, schedule, func(context.Context) error {
+			if during, _ := report.Last(m.host().View()); !slices.Equal(statuses(during), []string{"a running"}) {
+				return fmt.Errorf("the report has %q", statuses(during))
+			}
+			return nil
+		})
+	}))
 }
 
 func TestOneRunAtATime(t *testing.T) {

@@ -14,12 +14,8 @@ import (
 	"azure-node-agent/agent/secret"
 )
 
-const (
-	// Progress that nothing waits for reaches the disk this late, so that one write serves many updates.
-	writeDelay = 50 * time.Millisecond
-	// With more steps than this, writing the whole report before each would take longer than the steps.
-	manySteps = 100
-)
+// Progress reaches the disk this late, so that one write serves many updates.
+const writeDelay = 50 * time.Millisecond
 
 // Recorder keeps a run's report up to date, on the disk and for an observer. All text passes
 // through it, so this is where secrets that other programs repeated are taken out.
@@ -81,15 +77,17 @@ func (r *Recorder) List(names ...string) {
 	})
 }
 
-// Begin returns once the report on the disk names the step.
+// Begin records that a step has started.
 func (r *Recorder) Begin(name string) {
-	var listed int
-	version := r.update(func() { r.step(name).Status, r.progress, listed = StatusRunning, time.Now(), len(r.stepAt) })
-	if listed > manySteps {
-		r.persistSoon()
-	} else {
-		r.persist(version)
-	}
+	r.Update(func(*Run) { r.step(name).Status, r.progress = StatusRunning, time.Now() })
+}
+
+// Flush returns once the report on the disk is up to date.
+func (r *Recorder) Flush() {
+	r.mu.Lock()
+	version := r.updates
+	r.mu.Unlock()
+	r.persist(version)
 }
 
 // Waiting gives a running step the latest reason why it cannot go on.
@@ -209,10 +207,9 @@ func (r *Recorder) persistSoon() {
 	r.due = true
 	time.AfterFunc(writeDelay, func() {
 		r.mu.Lock()
-		version := r.updates
 		r.due = false
 		r.mu.Unlock()
-		r.persist(version)
+		r.Flush()
 	})
 }
 
