@@ -80,8 +80,8 @@ func canonicalPEM(data []byte) ([]byte, error) {
 
 func isPrivateKey(block *pem.Block) bool { return strings.Contains(block.Type, "PRIVATE KEY") }
 
-// holdsPrivateKey looks for one in PEM.
-func holdsPrivateKey(content string) bool {
+// HoldsPrivateKey looks for one in PEM.
+func HoldsPrivateKey(content string) bool {
 	if PKCS12([]byte(content)) != nil {
 		return false
 	}

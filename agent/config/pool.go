@@ -35,7 +35,7 @@ func (f File) Permissions() fs.FileMode {
 
 // IsSecret reports whether the file, with this content, must stay out of all output.
 func (f File) IsSecret(content []byte) bool {
-	return f.Secret.IsSet() || f.Content.KeyVault != "" || f.Content.Env != "" || holdsPrivateKey(string(content))
+	return f.Secret.IsSet() || f.Content.KeyVault != "" || f.Content.Env != "" || HoldsPrivateKey(string(content))
 }
 
 func (f *File) validate(at checker) {

@@ -43,7 +43,7 @@ func ParseReference(key, to string) (Value, error) {
 	switch {
 	case to == "":
 		return Value{}, fmt.Errorf("has an empty {%s} reference", key)
-	case key == "file" && (strings.ContainsAny(to, "\n\x00") || holdsPrivateKey(to)):
+	case key == "file" && (strings.ContainsAny(to, "\n\x00") || HoldsPrivateKey(to)):
 		return Value{}, errors.New("{file} takes a path; give content in place of the whole {file: ...}")
 	case key == "file":
 		return Value{File: to}, nil
@@ -103,7 +103,7 @@ func isSecret(tag shape.Tag, content string) bool {
 		// aks-engine's stand-in for a secret under a managed identity.
 		return content != "msi"
 	}
-	return holdsPrivateKey(content) || tag == "" && PKCS12([]byte(content)) != nil
+	return HoldsPrivateKey(content) || tag == "" && PKCS12([]byte(content)) != nil
 }
 
 // isShown reports whether content, in a field with that tag, is known not to be a secret.

@@ -25,12 +25,12 @@ type Revision struct {
 }
 
 // EditFrom is a short hash of the settings that differ between the two. Nodes whose own layers give them other
-// revisions still agree on it. It is empty if the earlier config is not known.
+// revisions still agree on it. It is empty if none differs, or the earlier config is not known.
 func (r Revision) EditFrom(earlier Revision) string {
-	if earlier.Config == "" {
+	was, is := earlier.lines(), r.lines()
+	if earlier.Config == "" || was.Equal(is) {
 		return ""
 	}
-	was, is := earlier.lines(), r.lines()
 	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, sets.List(was.Difference(is)), sets.List(is.Difference(was)))))
 }
 
@@ -99,11 +99,17 @@ func (l Loader) LoadRevision(
 		for _, inline := range r.inline {
 			today[inline.key] = inline.value
 		}
+		// A key of azure.json may have looked like a secret only with its earlier text.
+		for field, n := range settings(parse(r.revision.Config)) {
+			if isCloudSetting(field, n) {
+				today[field.String()] = textOf(n)
+			}
+		}
 	}
 	var missing []string
 	root := parse(revision.Config)
 	for _, gap := range gapsIn(root) {
-		if value := cmp.Or(today[gap.key], fallback[gap.key]); value != "" {
+		if value := cmp.Or(today[gap.key], fallback[gap.key], today[gap.field.String()]); value != "" {
 			*gap.node = *parse(value)
 		} else if !request.doesWithout(useOf(gap.field)) {
 			missing = append(missing, gap.field.String())

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -243,6 +244,23 @@ func TestAnUnknownKeyOfAzureJSONIsConfigUnlessItLooksSecret(t *testing.T) {
 	}
 }
 
+func TestAPrivateKeyInBase64IsInNoRevision(t *testing.T) {
+	key := base64.StdEncoding.EncodeToString([]byte(block("PRIVATE KEY", "a")))
+	revision := revisionOf(newMachine(t).defaults(joining(token) + "cloudProvider: {config: {pem: " + key + "}}"))
+	if strings.Contains(revision.Config, key) {
+		t.Error(revision.Config)
+	}
+}
+
+func TestARollbackOutlivesTextThatNoLongerLooksSecret(t *testing.T) {
+	m := newMachine(t)
+	earlier := revisionOf(m.defaults(joining(token) + "cloudProvider: {config: {newMode: passthrough}}"))
+	today := m.defaults(joining(token) + "cloudProvider: {config: {newMode: direct}}")
+	back, err := m.LoadRevision(t.Context(), today.Request, earlier, nil)
+	m.check(err)
+	m.wantSame(back, today)
+}
+
 func TestNodesWithTheirOwnLayersAgreeOnAnEdit(t *testing.T) {
 	m := newMachine(t)
 	edit := func(from, to, own string) string {
@@ -255,6 +273,9 @@ func TestNodesWithTheirOwnLayersAgreeOnAnEdit(t *testing.T) {
 		if got := edit(good, bad, own); got != want {
 			t.Errorf("beside %s the edit is %s, want %s", own, got, want)
 		}
+	}
+	if none := edit(good, good, ""); none != "" {
+		t.Errorf("no edit is %s", none)
 	}
 	for name, other := range map[string]string{
 		"the way back": edit(bad, good, ""),

@@ -85,7 +85,7 @@ func isCloudSetting(field config.Field, n *yaml.Node) bool {
 	}
 	isPlain := func(field config.Field, n *yaml.Node) bool {
 		return !hintOfSecret.MatchString(field.String()+" "+n.Value) && secret.ShapeIn([]byte(n.Value)) == "" &&
-			config.PKCS12([]byte(n.Value)) == nil
+			config.PKCS12([]byte(n.Value)) == nil && !config.HoldsPrivateKey(n.Value)
 	}
 	return isPlain(field, n) && walk(n, field, isPlain)
 }
