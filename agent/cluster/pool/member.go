@@ -24,6 +24,8 @@ type Member struct {
 	Node, Pool, Change string
 	Edit               Edit
 	MaxUnavailable     int
+	// Replaced is the change that the node wanted before this one.
+	Replaced string
 }
 
 // Edit tells that two nodes want the same change, although a layer of their own gives them different revisions.
@@ -35,10 +37,10 @@ type Edit struct {
 }
 
 // wants reports whether a slot or a halt is about this node's change. The same edit may well work on top of a revision
-// that the node has taken since.
+// that the node has taken since, or be the correction for a node that lags behind.
 func (m Member) wants(change string, about lease) bool {
-	return change == m.Change ||
-		m.Edit.Digest != "" && about.edit() == m.Edit.Digest && about.Metadata.CreationTimestamp.Unix() >= m.Edit.Since
+	return change == m.Change || m.Edit.Digest != "" && about.edit() == m.Edit.Digest && change != m.Replaced &&
+		about.Metadata.CreationTimestamp.Unix() >= m.Edit.Since
 }
 
 func (m Member) annotations() map[string]string {

@@ -46,6 +46,8 @@ func TestOffer(t *testing.T) {
 		"another revision's halt": {leases: []lease{haltOf("old"), slotOf(1, "a", "new", 0)}, want: "slot 0"},
 		"a halt of the same edit": {
 			leases: []lease{ofEdit(haltOf("other"), 0)}, want: "{true revision other is halted, as node a failed [2J badly}"},
+		"one that this change corrects": {
+			leases: []lease{ofEdit(haltOf("bad"), 0), slotOf(1, "a", "new", 0)}, want: "slot 0"},
 		"one from before the node's revision": {
 			leases: []lease{ofEdit(haltOf("other"), 3*dead), slotOf(1, "a", "new", 0)}, want: "slot 0"},
 		"a node that the same edit silenced": {leases: []lease{ofEdit(slotOf(0, "a", "other", dead), dead)},
@@ -56,7 +58,7 @@ func TestOffer(t *testing.T) {
 		"one that another revision silenced": {
 			leases: []lease{slotOf(0, "a", "new", 0), slotOf(1, "b", "old", dead)}, watched: time.Minute, want: "slot 1"},
 	} {
-		member := Member{Node: "me", Pool: "pool1", Change: "new", MaxUnavailable: 2}
+		member := Member{Node: "me", Pool: "pool1", Change: "new", Replaced: "bad", MaxUnavailable: 2}
 		member.Edit = Edit{Digest: "edit", Since: time.Now().Add(-2 * dead).Unix()}
 		slot, hold := member.offer(poolOf("pool1", test.leases, time.Now().Add(-test.watched)))
 		got := fmt.Sprint("slot ", slot.number)

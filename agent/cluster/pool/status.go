@@ -141,7 +141,9 @@ func commonestFirst[K ~string](counts map[K]int) []K {
 // concerns leaves out the halt of a change that every node has left behind. It stays, in case that comes back.
 func (h Halt) concerns(nodes []*Node, revision string) bool {
 	return h.isSilence() || h.Change == revision ||
-		slices.ContainsFunc(nodes, func(node *Node) bool { return node.Wanted == h.Change })
+		slices.ContainsFunc(nodes, func(node *Node) bool {
+			return node.Wanted == h.Change || node.State == cluster.Halted && strings.Contains(node.Reason, h.Change)
+		})
 }
 
 func (s *Summary) count(node Node) {

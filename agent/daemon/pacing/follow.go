@@ -84,8 +84,12 @@ func revisionChange(node host.View, record *store.Record, revision store.Revisio
 	if rollout == nil || node.FromAnotherVM() {
 		return change{}, false
 	}
-	edit := pool.Edit{Digest: revision.EditFrom(before.Revision), Since: before.AppliedAt.Unix()}
-	return change{Name: revision.Name, Edit: edit, Rollout: rollout.WithDefaults()}, true
+	c := change{Name: revision.Name, Rollout: rollout.WithDefaults()}
+	// The way back to a revision that has worked here is held only by that revision's own halt.
+	if !slices.ContainsFunc(record.Revisions[record.At:], func(good store.Revision) bool { return good.Name == c.Name }) {
+		c.Edit = pool.Edit{Digest: revision.EditFrom(before.Revision), Since: before.AppliedAt.Unix()}
+	}
+	return c, true
 }
 
 // kubeletConfigEdit returns the zero change unless the cluster's kubelet-config differs from the node's copy.

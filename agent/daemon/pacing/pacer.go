@@ -50,6 +50,8 @@ type state struct {
 	turn
 	// wanted is the change that the latest reading of the config asked for, if any.
 	wanted change
+	// replaced names the change that the node waited for before its turn's.
+	replaced string
 	// begun and ended count those readings.
 	begun, ended int
 	// cleared lets the turn's change through. It is not kept, so that after a restart the pool is asked again.
@@ -176,7 +178,7 @@ func (p *Pacer) asMember(ctx context.Context, c change, work poolWork) error {
 	defer client.Close()
 	return work(ctx, pool.Member{
 		Client: client, Node: name, Pool: c.Rollout.Pool, Change: c.Name, Edit: c.Edit,
-		MaxUnavailable: c.Rollout.MaxUnavailable,
+		MaxUnavailable: c.Rollout.MaxUnavailable, Replaced: p.now().replaced,
 	})
 }
 

@@ -68,7 +68,7 @@ func (p *Pacer) queue(ctx context.Context) phase {
 
 func (s *state) turnTo(next change) {
 	if s.Name != next.Name {
-		s.Failure, s.hold = "", pool.Hold{}
+		s.Failure, s.hold, s.replaced = "", pool.Hold{}, s.Name
 	}
 	s.change = next
 }
