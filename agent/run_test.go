@@ -119,7 +119,7 @@ func TestEveryExitLeavesAReport(t *testing.T) {
 func TestTheReportNamesAStepBeforeItChangesAnything(t *testing.T) {
 	m, killed := newMachine(t.TempDir()), newMachine(t.TempDir())
 	var during report.Run
-	m.mustRun(t, wants("a", nil), wants("b", []string{"a"}, resource.Action{Name: "look", Run: func(context.Context) error {
+	m.mustRun(t, wants("a", nil), wants("b", []string{"a"}, resource.Action{Name: "b", Run: func(context.Context) error {
 		during, _ = report.Last(m.host().View())
 		content, err := os.ReadFile(filepath.Join(m.root, stateDir, "report.json"))
 		killed.put(t, stateDir+"/report.json", string(content), 0o600)

@@ -31,7 +31,8 @@ func (r Revision) EditFrom(earlier Revision) string {
 	if earlier.Config == "" || was.Equal(is) {
 		return ""
 	}
-	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, sets.List(was.Difference(is)), sets.List(is.Difference(was)))))
+	removed, added := sets.List(was.Difference(is)), sets.List(is.Difference(was))
+	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, removed, added)))
 }
 
 func (r Revision) lines() sets.Set[string] {

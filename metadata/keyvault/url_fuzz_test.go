@@ -7,7 +7,7 @@ import (
 
 // The host that is checked against the allowed ones must be the host that is asked.
 func FuzzSecretURL(f *testing.F) {
-	for _, seed := range []string{"https://a.vault.azure.net/secrets/b", " HTTPS://[::1]:443/secrets/b/0a/", "https://a@b"} {
+	for _, seed := range []string{"https://a.test/secrets/b", " HTTPS://[::1]:443/secrets/b/0a/", "https://a@b"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

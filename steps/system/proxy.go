@@ -46,7 +46,7 @@ func (s *Steps) planProxy(ctx context.Context) (plan resource.Plan, err error) {
 		plan.Warn("proxy.https is not set, so image pulls and other https requests go direct")
 	}
 	if s.OtherRuntime() != "" && !s.UsesDocker() {
-		plan.Warn("the runtime at %s does not get the proxy; set it in that service's unit, for image pulls", s.OtherRuntime())
+		plan.Warn("the runtime at %s does not get the proxy; set it in its unit, for image pulls", s.OtherRuntime())
 	}
 	// Discovery's failure is for its own step to report. Needing that step would hold up
 	// containerd on every node, proxy or not.
