@@ -15,7 +15,8 @@ import (
 )
 
 // Each change to the disk and each call to the service manager fails in turn: once, or with every later one,
-// which is a crash. The report's writes are counted apart, since their number varies with timing.
+// which is a crash. The report's writes are counted apart, since their number varies with timing. So are its syncs,
+// which come after all of those.
 func TestTheNextRunMendsAFaultAtAnyPoint(t *testing.T) {
 	first := []resource.Step{wants("a", nil,
 		file("/etc/flags", "old", "kubelet"), file("/etc/image", "ours", "kubelet"), file("/etc/dropped/f", "old", "kubelet"),
@@ -37,7 +38,8 @@ func TestTheNextRunMendsAFaultAtAnyPoint(t *testing.T) {
 	}{
 		{"first run", [][]resource.Step{first}, false, "mkdir create write sync rename status start enable"},
 		{"update", [][]resource.Step{first, update}, false, "create write sync rename remove status start stop disable"},
-		{"an update's report", [][]resource.Step{first, update}, true, "create write sync rename"},
+		{"an update's report", [][]resource.Step{first, update}, true, "create write rename"},
+		{"an update's last report", [][]resource.Step{first, update}, true, "sync"},
 	} {
 		prepare := func(t *testing.T) *machine {
 			m := newMachine(t.TempDir())
@@ -60,7 +62,8 @@ func TestTheNextRunMendsAFaultAtAnyPoint(t *testing.T) {
 						if where != "" && crash {
 							return syscall.EIO
 						}
-						if strings.Contains(target, "report.json") != c.inReport {
+						inReport := strings.Contains(target, "report.json")
+						if inReport != c.inReport || inReport && !strings.Contains(c.operations, operation) {
 							return nil
 						}
 						if count++; count != at {
