@@ -96,7 +96,9 @@ func migrationCuts(t *testing.T) {
 func resetCuts(t *testing.T) {
 	m := workingMachine(t)
 	// A daemon with nothing to change would leave a recent report of cloud-init's run in place of its own.
-	m.shell(t, "rm "+guest.ReportPath)
+	// It is stopped first, since a run that is under way would put that report back.
+	m.shell(t, "systemctl stop azure-node-agent; rm "+guest.ReportPath+"; systemctl start azure-node-agent")
+	m.awaitConvergence(t)
 	m.commandCuts(t, "agent reset --yes --no-drain")
 }
 
