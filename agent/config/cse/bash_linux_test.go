@@ -12,7 +12,7 @@ const shellAlphabet = "aZ=,[]*?!#~%@ \t\n'\"\\$`&;|"
 // Bash is the oracle: a value that the agent accepts is the value that the script would have had.
 func FuzzSavedValueAgreesWithBash(f *testing.F) {
 	for _, value := range []string{`a`, `'a"\$'`, `"a\"\$\Z"`, `a\ Z`, "a\\\nZ", "\"a\\\nZ\"", `[a=,Z]`, `a#Z #a`, `~a`,
-		`a; Z=a`, `a$`, `\`, `a Z]=[`, `a Z,=[a`,
+		`a; Z=a`, `a$`, `\`, `a Z]=[`, `a Z,=[a`, " #a\\\nZ=a",
 		`\\\`, `\\\` + "\n,", `"\\\` + "\n" + `"`} {
 		f.Add(value)
 	}

@@ -71,7 +71,7 @@ func (s *saved) parse(data []byte) {
 		s.refuse(0, "is an ARM template expression; save the command as the VM received it, with its values filled in")
 		return
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(s.text), "")
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(s.text), "")
 	if err != nil {
 		// The parser's own message may quote a secret.
 		parseErr, _ := errors.AsType[syntax.ParseError](err)
@@ -79,16 +79,39 @@ func (s *saved) parse(data []byte) {
 			"is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
 		return
 	}
-	for node := range syntax.Preorder(file) {
-		// The parser takes some words for assignments that bash takes for commands, such as a,=[b.
-		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil && !syntax.ValidName(assign.Name.Value) {
-			s.refuse(assign.Pos().Line(), "has a word that is not NAME=value; if it is part of a value, "+quoteIt)
-			return
-		}
+	if at, problem := misread(file); problem != "" {
+		s.refuse(at.Line(), problem)
+		return
 	}
 	for _, stmt := range file.Stmts {
 		s.statement(stmt, false)
 	}
+}
+
+// misread finds text that the parser reads in another way than bash.
+func misread(file *syntax.File) (at syntax.Pos, problem string) {
+	// Bash ends a comment at its line. After a backslash, the parser goes on with the word before the comment.
+	var continued []uint
+	for node := range syntax.Preorder(file) {
+		if comment, ok := node.(*syntax.Comment); ok && strings.HasSuffix(comment.Text, "\\\n") {
+			continued = append(continued, comment.Pos().Offset())
+		}
+	}
+	slices.Sort(continued)
+	for node := range syntax.Preorder(file) {
+		switch node.(type) {
+		case *syntax.Assign, *syntax.Word:
+			next, _ := slices.BinarySearch(continued, node.Pos().Offset())
+			if next < len(continued) && continued[next] < node.End().Offset() {
+				return node.Pos(), "is followed by a comment that ends in a backslash; remove the comment"
+			}
+		}
+		// Bash takes a word such as a,=[b for a command.
+		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil && !syntax.ValidName(assign.Name.Value) {
+			return node.Pos(), "has a word that is not NAME=value; if it is part of a value, " + quoteIt
+		}
+	}
+	return at, ""
 }
 
 // commandIn takes the command out of the extension's JSON settings, and returns other text as it is.
