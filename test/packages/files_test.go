@@ -44,7 +44,12 @@ func TestRPMIsCompleteAndPassesRpmlint(t *testing.T) {
 	rpm := first.file(t, "rpm")
 	wantContains(t, "the rpm", run(t, "", `rpm --query --list --package "$1"`, rpm),
 		append(installedFiles("/usr"), "/usr/share/zsh/site-functions/_agent")...)
-	report := run(t, "", `rpmlint --config "$1" "$2"`, lab.RepoPath(t, "packaging/rpm/rpmlint.toml"), rpm)
+	// nfpm stores absolute paths, which rpmlint's cpio would unpack over this machine's own /usr.
+	// rpmlint would then miss the files, and fail with no-binary.
+	report := run(t, t.TempDir(), `
+		printf '#!/bin/sh\nexec %s --no-absolute-filenames "$@"\n' "$(command -v cpio)" >cpio
+		chmod +x cpio
+		PATH=$PWD:$PATH rpmlint --config "$1" "$2"`, lab.RepoPath(t, "packaging/rpm/rpmlint.toml"), rpm)
 	wantContains(t, "rpmlint's report", report, "1 packages", " 0 errors")
 }
 
