@@ -79,7 +79,7 @@ func (s *saved) parse(data []byte) {
 			"is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
 		return
 	}
-	if at, problem := misread(file); problem != "" {
+	if at, problem := s.misread(file); problem != "" {
 		s.refuse(at.Line(), problem)
 		return
 	}
@@ -89,7 +89,7 @@ func (s *saved) parse(data []byte) {
 }
 
 // misread finds text that the parser reads in another way than bash.
-func misread(file *syntax.File) (at syntax.Pos, problem string) {
+func (s *saved) misread(file *syntax.File) (at syntax.Pos, problem string) {
 	// Bash ends a comment at its line. After a backslash, the parser goes on with the word before the comment.
 	var continued []uint
 	for node := range syntax.Preorder(file) {
@@ -109,6 +109,11 @@ func misread(file *syntax.File) (at syntax.Pos, problem string) {
 		// Bash takes a word such as a,=[b for a command.
 		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil && !syntax.ValidName(assign.Name.Value) {
 			return node.Pos(), "has a word that is not NAME=value; if it is part of a value, " + quoteIt
+		}
+		// Bash ends a command in backquotes at the next one, even if that is in quotes or in a comment.
+		if inner, ok := node.(*syntax.CmdSubst); ok && inner.Backquotes &&
+			strings.Count(s.text[inner.Pos().Offset():min(int(inner.End().Offset()), len(s.text))], "`") != 2 {
+			return node.Pos(), "has a ` inside a command in backquotes; if it is part of a value, " + quoteIt
 		}
 	}
 	return at, ""
