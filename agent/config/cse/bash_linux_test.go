@@ -1,6 +1,7 @@
 package cse
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -12,7 +13,7 @@ const shellAlphabet = "aZ=,[]*?!#~%@ \t\n'\"\\$`&;|"
 // Bash is the oracle: a value that the agent accepts is the value that the script would have had.
 func FuzzSavedValueAgreesWithBash(f *testing.F) {
 	for _, value := range []string{`a`, `'a"\$'`, `"a\"\$\Z"`, `a\ Z`, "a\\\nZ", "\"a\\\nZ\"", `[a=,Z]`, `a#Z #a`, `~a`,
-		`a; Z=a`, `a$`, `\`, `a Z]=[`, `a Z,=[a`, " #a\\\nZ=a",
+		`a; Z=a`, `a; a|$[@]`, `a$`, `\`, `a Z]=[`, `a Z,=[a`, " #a\\\nZ=a",
 		`\\\`, `\\\` + "\n,", `"\\\` + "\n" + `"`} {
 		f.Add(value)
 	}
@@ -28,11 +29,17 @@ func FuzzSavedValueAgreesWithBash(f *testing.F) {
 		if err != nil {
 			return
 		}
-		bash := exec.Command("bash", "--norc", "--restricted", "-c", `trap 'printf %s "$KEY"' EXIT`+"\n"+text)
+		// A subshell that fails runs the trap too, so each answer says whose it is.
+		const printAtExit = `trap 'printf "<%s>%s<" $BASHPID "$KEY"' EXIT`
+		bash := exec.Command("bash", "--norc", "--restricted", "-c", printAtExit+"\n"+text)
 		// The agent keeps a tilde, which many client secrets hold.
 		bash.Dir, bash.Env = dir, []string{"PATH=" + dir, "HOME=~"}
-		if want, err := bash.Output(); bash.ProcessState == nil || got["KEY"] != string(want) {
-			t.Errorf("%q is read as %q, and by bash as %q (%v)", text, got["KEY"], want, err)
+		answers, err := bash.Output()
+		if bash.ProcessState == nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(string(answers), fmt.Sprintf("<%d>%s<", bash.ProcessState.Pid(), got["KEY"])) {
+			t.Errorf("%q is read as %q, and by bash as %q (%v)", text, got["KEY"], answers, err)
 		}
 	})
 }
