@@ -15,8 +15,8 @@ import (
 )
 
 // Each change to the disk and each call to the service manager fails in turn: once, or with every later one,
-// which is a crash. The report's writes are counted apart, since their number varies with timing. So are its syncs,
-// which come after all of those.
+// which is a crash. The report's writes are counted apart, since their number varies with timing.
+// Only the last report is synced, so that sync has a case of its own.
 func TestTheNextRunMendsAFaultAtAnyPoint(t *testing.T) {
 	first := []resource.Step{wants("a", nil,
 		file("/etc/flags", "old", "kubelet"), file("/etc/image", "ours", "kubelet"), file("/etc/dropped/f", "old", "kubelet"),

@@ -79,44 +79,13 @@ func (s *saved) parse(data []byte) {
 			"is not valid shell syntax; close each quote, and put values with punctuation in single quotes")
 		return
 	}
-	if at, problem := s.misread(file); problem != "" {
-		s.refuse(at.Line(), problem)
+	if line, problem := misread(file, s.text); problem != "" {
+		s.refuse(line, problem)
 		return
 	}
 	for _, stmt := range file.Stmts {
 		s.statement(stmt, false)
 	}
-}
-
-// misread finds text that the parser reads in another way than bash.
-func (s *saved) misread(file *syntax.File) (at syntax.Pos, problem string) {
-	// Bash ends a comment at its line. After a backslash, the parser goes on with the word before the comment.
-	var continued []uint
-	for node := range syntax.Preorder(file) {
-		if comment, ok := node.(*syntax.Comment); ok && strings.HasSuffix(comment.Text, "\\\n") {
-			continued = append(continued, comment.Pos().Offset())
-		}
-	}
-	slices.Sort(continued)
-	for node := range syntax.Preorder(file) {
-		switch node.(type) {
-		case *syntax.Assign, *syntax.Word:
-			next, _ := slices.BinarySearch(continued, node.Pos().Offset())
-			if next < len(continued) && continued[next] < node.End().Offset() {
-				return node.Pos(), "is followed by a comment that ends in a backslash; remove the comment"
-			}
-		}
-		// Bash takes a word such as a,=[b for a command.
-		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil && !syntax.ValidName(assign.Name.Value) {
-			return node.Pos(), "has a word that is not NAME=value; if it is part of a value, " + quoteIt
-		}
-		// Bash ends a command in backquotes at the next one, even if that is in quotes or in a comment.
-		if inner, ok := node.(*syntax.CmdSubst); ok && inner.Backquotes &&
-			strings.Count(s.text[inner.Pos().Offset():min(int(inner.End().Offset()), len(s.text))], "`") != 2 {
-			return node.Pos(), "has a ` inside a command in backquotes; if it is part of a value, " + quoteIt
-		}
-	}
-	return at, ""
 }
 
 // commandIn takes the command out of the extension's JSON settings, and returns other text as it is.
