@@ -58,6 +58,9 @@ func Sources(data []byte) ([]document.Source, error) {
 
 // Parts returns the configs in a MIME document, or else the source itself.
 func Parts(s document.Source) ([]document.Source, error) {
+	if s.IsPart {
+		return []document.Source{s}, nil
+	}
 	data, err := plaintext.Unpack(s.Data)
 	if err != nil {
 		return nil, err
@@ -107,7 +110,7 @@ func (r *mimeReader) entity(raw []byte, numbers []string, complete bool) {
 	body, isConfig, err := r.open(raw, numbers, complete)
 	switch {
 	case err == nil && isConfig:
-		part := document.Source{Name: r.whole.Name, Dir: r.whole.Dir, Data: body, Exposed: true}
+		part := document.Source{Name: r.whole.Name, Dir: r.whole.Dir, Data: body, Exposed: true, IsPart: true}
 		if numbers != nil {
 			part.Name += " (" + label + ")"
 		}

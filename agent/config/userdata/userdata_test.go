@@ -120,6 +120,8 @@ func TestSecretsInUserDataWarn(t *testing.T) {
 func FuzzUserData(f *testing.F) {
 	for _, seed := range userDataForms {
 		f.Add([]byte(seed))
+		// A part that is a MIME document itself.
+		f.Add([]byte("Content-Type: text/x-azure-node-agent\n\n" + seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sources, err := userdata.Sources(data)

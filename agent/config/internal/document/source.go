@@ -21,6 +21,8 @@ type Source struct {
 	Built *yaml.Node
 	// Exposed marks user data, which any process on the VM can read.
 	Exposed bool
+	// IsPart marks a part of a MIME document, which is not taken apart again.
+	IsPart bool
 	// Notes are findings about what the source was made from.
 	Notes config.Findings
 	// Variables answer the {env} references of this source and of later ones, ahead of the environment.
