@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.."
 [ $# -gt 0 ] || set -- ./...
 
 golangci_lint=$(scripts/tool.sh golangci-lint)
+# A cache that clones share names the files of another, and lint fails once that one is deleted.
+export GOLANGCI_LINT_CACHE=${GOLANGCI_LINT_CACHE:-$PWD/bin/lint-cache}
 status=0
 if [ "$*" = ./... ]; then
 	if command -v shellcheck >/dev/null; then
