@@ -30,8 +30,8 @@ func misread(file *syntax.File, text string) (line uint, problem string) {
 	return 0, ""
 }
 
-// commentThatJoins finds one after whose last backslash the parser has gone on with a word or a command's
-// arguments. Bash ends both at the comment.
+// commentThatJoins finds one after whose last backslash the parser has gone on with a word or a command.
+// Bash ends both at the comment.
 func commentThatJoins(file *syntax.File) (_ syntax.Pos, found bool) {
 	byOffset := func(a, b syntax.Pos) int { return cmp.Compare(a.Offset(), b.Offset()) }
 	var continued []syntax.Pos
@@ -42,7 +42,7 @@ func commentThatJoins(file *syntax.File) (_ syntax.Pos, found bool) {
 	}
 	slices.SortFunc(continued, byOffset)
 	for node := range syntax.Preorder(file) {
-		start := node.Pos()
+		start, end := node.Pos(), node.End()
 		switch node := node.(type) {
 		case *syntax.Assign, *syntax.Word:
 		case *syntax.CallExpr:
@@ -50,10 +50,20 @@ func commentThatJoins(file *syntax.File) (_ syntax.Pos, found bool) {
 				continue
 			}
 			start = node.Args[0].Pos()
+		case *syntax.DeclClause:
+			// Further assignments mean the same either way, but a bare word may be the next command.
+			end = start
+			for _, assign := range node.Args {
+				if assign.Naked {
+					end = assign.Pos()
+				}
+			}
+		case *syntax.BinaryCmd:
+			start, end = node.X.End(), node.OpPos
 		default:
 			continue
 		}
-		if i, _ := slices.BinarySearchFunc(continued, start, byOffset); i < len(continued) && node.End().After(continued[i]) {
+		if i, _ := slices.BinarySearchFunc(continued, start, byOffset); i < len(continued) && end.After(continued[i]) {
 			return continued[i], true
 		}
 	}
