@@ -71,13 +71,11 @@ func TestJoinByPastedCommand(t *testing.T) {
 	})
 
 	t.Run("the dry run foretells the join", func(t *testing.T) {
+		j.stopUnconfiguredKubelet(t)
 		predicted := j.run(t, j.pasted("--dry-run")...)
 		// Only the run has a certificate to copy.
 		want := append(predicted.changes(), "kubeadm-kubeconfig update file "+kubeadmKubeconfig)
-		// The image's kubelet keeps failing, and runs for a moment each time.
-		plain := strings.NewReplacer(" restart ", " start ").Replace
-		anyStart := cmp.Comparer(func(a, b string) bool { return plain(a) == plain(b) })
-		if diff := cmp.Diff(want, j.run(t, j.pasted()...).changes(), anyStart); diff != "" {
+		if diff := cmp.Diff(want, j.run(t, j.pasted()...).changes()); diff != "" {
 			t.Errorf("-predicted +made:\n%s", diff)
 		}
 		j.assertJoined(t)

@@ -169,6 +169,8 @@ node: {labels: {resumed: "yes"}}
 successMarker: /run/joined`
 	w.Shell(t, "touch /var/run/reboot-required; echo given >/run/given")
 	w.applyAsPredicted(t, layer)
+	// As its unit does every ten seconds.
+	w.Run(t, "systemctl", "start", "kubelet")
 	report := w.apply(t, layer, "--skip", "journald")
 	if w.Exists(t, "/var/lib/kubelet/pods") || w.Exists(t, "/run/joined") {
 		t.Fatalf("kubelet was not held back: %+v", report)

@@ -70,9 +70,17 @@ func (w worker) apply(t *testing.T, layer string, flags ...string) workerReport 
 	return parseWorkerReport(t, result.Stdout)
 }
 
+// stopUnconfiguredKubelet comes before a comparison. Under the upstream unit, a kubelet with no config runs for a
+// moment every ten seconds.
+func (w worker) stopUnconfiguredKubelet(t *testing.T) {
+	t.Helper()
+	w.Shell(t, "[ -e /var/lib/kubelet/config.yaml ] || ! systemctl is-enabled kubelet || systemctl stop kubelet")
+}
+
 // applyAsPredicted checks that a dry run writes nothing, and foretells the run that follows it.
 func (w worker) applyAsPredicted(t *testing.T, layer string) {
 	t.Helper()
+	w.stopUnconfiguredKubelet(t)
 	var predicted workerReport
 	w.assertUntouchedBy(t, "a dry run", func() { predicted = w.apply(t, layer, "--dry-run") })
 	report := w.apply(t, layer)
