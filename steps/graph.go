@@ -50,6 +50,7 @@ func graph(run *facts.Run) (all []step.Step) {
 		cloud.AzureJSON(),
 		cloud.ACR(),
 		join.Discovery(),
+		join.ClientCertificate(),
 		join.Certificates(),
 		kubelet.ServingCertificate(),
 		join.KubeadmPaths(),

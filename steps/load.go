@@ -18,6 +18,7 @@ import (
 	"azure-node-agent/metadata"
 	"azure-node-agent/steps/facts"
 	"azure-node-agent/steps/internal/cloudconfig"
+	"azure-node-agent/steps/step"
 )
 
 // Loader turns a config's sources into what the steps plan from.
@@ -104,7 +105,11 @@ func (l Loader) graph(loaded load.Loaded, selection store.Selection, err error) 
 		revision.Name += "-partial"
 	}
 	graph.Revision = store.Revision{Revision: revision, Selection: selection, Settings: store.SettingsOf(loaded.Config)}
-	graph.Steps = func(node host.View) []resource.Step { return Graph(l.options(node, loaded)) }
+	graph.Steps = func(node host.View) []resource.Step {
+		options := l.options(node, loaded)
+		options.WithoutKubelet = selection.LeavesOut(step.Kubelet)
+		return Graph(options)
+	}
 	graph.Found = func(node host.View) *store.Revision { return kubeadmRevision(l.options(node, loaded)) }
 	// A corrected token makes a newer config, to which a run that is stuck on the wrong one gives way.
 	tokens := loaded.Tokens()

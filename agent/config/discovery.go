@@ -10,7 +10,7 @@ type Discovery struct {
 	BootstrapToken    *BootstrapTokenDiscovery `json:"bootstrapToken,omitempty" jsonschema:"Read the cluster's signed cluster-info. Not with file."`
 	File              *FileDiscovery           `json:"file,omitempty" jsonschema:"Read a kubeconfig. Not with bootstrapToken."`
 	ManagedIdentity   *ManagedIdentity         `json:"managedIdentity,omitempty" jsonschema:"Join with the VM's Entra token, in place of bootstrapToken or file. Needs cluster.apiServer and cluster.ca."`
-	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" form:"token" jsonschema:"The token that kubelet asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
+	TLSBootstrapToken Value                    `json:"tlsBootstrapToken,omitzero" config:"secret" form:"token" jsonschema:"The token that the node asks for its certificate with. Default: bootstrapToken.token. Required with a file that has no credentials."`
 	CACertPath        string                   `json:"caCertPath,omitempty" jsonschema:"One more file to write the cluster's CA to, beside /etc/kubernetes/pki/ca.crt."`
 	Timeout           Duration                 `json:"timeout,omitempty" jsonschema:"How long to retry. Default: 5m."`
 }

@@ -30,6 +30,8 @@ type Options struct {
 	// Offline keeps the run from asking the cluster. What only the cluster knows is then left out, so
 	// it is for a dry run or a folder alone.
 	Offline bool
+	// WithoutKubelet says that --only or --skip leaves out the step that starts it.
+	WithoutKubelet bool
 	// Takeover is set by WithTakeover, on a node that kubeadm joined.
 	Takeover *Takeover
 	// Log takes progress, such as retries. Warnings belong in a step's plan.

@@ -202,6 +202,7 @@ func TestJoinWaitsForManualApproval(t *testing.T) {
 	})
 	j.run(t, j.pasted()...)
 	j.assertJoined(t)
+	j.assertAskedBy(t, "kubelet")
 	if now := j.MainPID(t, "kubelet"); now != pid {
 		t.Errorf("kubelet was restarted: PID %s, then %s", pid, now)
 	}

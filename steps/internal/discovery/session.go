@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +20,7 @@ import (
 
 const kubeletConfigPath = "/api/v1/namespaces/kube-system/configmaps/kubelet-config"
 
-// Session asks a verified cluster what a join needs to know. It changes nothing there, and its
+// Session asks a verified cluster what a join needs to know. Only NodeCertificate changes anything there. Its
 // methods may be called concurrently.
 type Session struct {
 	client      *kubeapi.Client
@@ -72,18 +73,13 @@ func (s *Session) get(ctx context.Context, path string, into any) error {
 
 // CheckBootstrap finds out now what kubelet would only log: that it cannot ask for a certificate.
 func (s *Session) CheckBootstrap(ctx context.Context) error {
-	const question = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
-		"spec": {"resourceAttributes":
-			{"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"}}}`
-	var review struct{ Status struct{ Allowed *bool } }
-	err := s.client.Create(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json.RawMessage(question),
-		&review)
+	allowed, err := s.mayRequest(ctx, "")
 	switch {
 	case kubeapi.IsUnauthorized(err):
 		return s.Rejected(ctx)
 	case kubeapi.IsDown(err):
 		return err
-	case err == nil && review.Status.Allowed != nil && !*review.Status.Allowed:
+	case err == nil && allowed != nil && !*allowed:
 		remedy := "bind one of its groups to the ClusterRole system:node-bootstrapper"
 		if s.credentials.Claims != nil {
 			remedy = "apply what `agent manifests` prints for this config"
@@ -93,6 +89,17 @@ func (s *Session) CheckBootstrap(ctx context.Context) error {
 	}
 	// Any other failure says nothing about the credentials. It may be a webhook that lacks a node to run on.
 	return nil
+}
+
+// mayRequest asks whether the user may create signing requests, or one of their subresources. Nil is no answer.
+func (s *Session) mayRequest(ctx context.Context, subresource string) (*bool, error) {
+	question := fmt.Sprintf(`{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
+		"spec": {"resourceAttributes": {"verb": "create", "group": "certificates.k8s.io",
+			"resource": "certificatesigningrequests", "subresource": %q}}}`, subresource)
+	var review struct{ Status struct{ Allowed *bool } }
+	err := s.client.Create(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json.RawMessage(question),
+		&review)
+	return review.Status.Allowed, err
 }
 
 // Rejected is the error for bootstrap credentials that the server does not know. It may pass: the
