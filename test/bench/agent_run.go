@@ -9,6 +9,6 @@ var agentRun = contender{
 	name:       "agent",
 	repeatable: true,
 	prepare: func(t lab.TB, cluster *lab.Cluster) (*lab.Node, []string) {
-		return cluster.NewWorker(t, lab.NodeOptions{}), []string{"agent", "run"}
+		return newWorker(t, cluster), []string{"agent", "run"}
 	},
 }

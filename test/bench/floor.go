@@ -11,7 +11,7 @@ import (
 var floor = contender{
 	name: "floor",
 	prepare: func(t lab.TB, cluster *lab.Cluster) (*lab.Node, []string) {
-		node := cluster.NewWorker(t, lab.NodeOptions{})
+		node := newWorker(t, cluster)
 		node.WriteFile(t, "/tmp/imds.json", string(node.VM.Document()))
 		node.Run(t, "agent", "run", "--root", "/", "--imds-file", "/tmp/imds.json")
 		// It runs the agent before kubelet, which must count against the agent.

@@ -41,6 +41,7 @@ func main() {
 	}
 	lab.Main(func(t lab.TB) {
 		cluster := lab.NewCluster(t)
+		spareJoinersThePause(t, cluster)
 		if len(chosen) > 0 {
 			printResults(t, chosen, measureInTurn(t, cluster, chosen, *runs, *cold))
 			printBinarySize(t, cluster)
