@@ -50,7 +50,7 @@ func graph(run *facts.Run) (all []step.Step) {
 		cloud.AzureJSON(),
 		cloud.ACR(),
 		join.Discovery(),
-		join.ClientCertificate(),
+		join.CertificateRequest(),
 		join.Certificates(),
 		kubelet.ServingCertificate(),
 		join.KubeadmPaths(),
@@ -58,6 +58,7 @@ func graph(run *facts.Run) (all []step.Step) {
 		kubelet.ConfigFiles(),
 		kubelet.GracefulShutdown(),
 		join.IdentityGuard(),
+		join.ClientCertificate(),
 
 		controlPlane.Keys(),
 		controlPlane.Etcd(),

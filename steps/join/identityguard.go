@@ -8,8 +8,10 @@ import (
 	"azure-node-agent/steps/step"
 )
 
+const stepIdentityGuard = "identity-guard"
+
 func (s *Steps) IdentityGuard() step.Step {
-	return step.BeforeKubelet("identity-guard", "Let kubelet start on this VM only",
+	return step.BeforeKubelet(stepIdentityGuard, "Let kubelet start on this VM only",
 		s.planIdentityGuard, step.KubeletConfig, step.ServingCertificate, step.Kubeconfig)
 }
 

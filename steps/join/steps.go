@@ -27,4 +27,6 @@ type Facts interface {
 type Steps struct {
 	facts.Given
 	Facts
+
+	request certificateRequest
 }

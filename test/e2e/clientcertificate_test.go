@@ -71,7 +71,10 @@ func TestKubeletStartsWithItsCertificate(t *testing.T) {
 
 func TestWhoAsksForTheCertificate(t *testing.T) {
 	t.Parallel()
-	const layer = lab.ConfigDir + "/config.d/50-case.yaml"
+	const (
+		layer              = lab.ConfigDir + "/config.d/50-case.yaml"
+		failsBeforeKubelet = "hooks: [{name: fail, after: [client-certificate], before: [kubelet], command: ['false']}]"
+	)
 	j := newJoiner(t, lab.NodeOptions{})
 	j.Boot(t)
 	afresh := func(name string, test func(*testing.T)) {
@@ -85,7 +88,7 @@ func TestWhoAsksForTheCertificate(t *testing.T) {
 	afresh("nobody, in a run that starts no kubelet", func(t *testing.T) {
 		j.run(t, j.pasted("--dry-run")...)
 		j.run(t, j.pasted("--root", "/tmp/out", "--config", lab.ConfigDir+"/config.d", "--config", j.versionLayer(t))...)
-		j.run(t, j.pasted("--only", "discovery,client-certificate")...)
+		j.run(t, j.pasted("--only", "discovery,certificate-request,client-certificate")...)
 		j.assertAskedBy(t)
 		if j.Exists(t, kubeletClientPEM) {
 			t.Error("the node has a key")
@@ -93,15 +96,39 @@ func TestWhoAsksForTheCertificate(t *testing.T) {
 	})
 
 	afresh("the agent, once, if its first run fails before kubelet starts", func(t *testing.T) {
-		j.WriteFile(t, layer, "hooks: [{name: fail, after: [client-certificate], before: [kubelet], command: ['false']}]")
-		if result := j.Exec(t, append([]string{"agent", "run"}, j.pasted()...)...); result.ExitCode == 0 {
-			t.Fatal(result)
-		}
+		j.WriteFile(t, layer, failsBeforeKubelet)
+		j.fails(t, "step hook-fail")
 		j.deleteToken(t)
 		j.Run(t, "rm", layer)
 		j.run(t, j.pasted()...)
 		j.assertJoined(t)
 		j.assertAskedBy(t, "agent")
+	})
+
+	afresh("the agent, which stores no key before the guard against a copied disk", func(t *testing.T) {
+		j.WriteFile(t, layer,
+			"hooks: [{name: fail, after: [certificate-request], before: [identity-guard], command: ['false']}]")
+		j.fails(t, "step hook-fail")
+		j.assertAskedBy(t, "agent")
+		if keys := j.Shell(t, "find /var/lib/kubelet -name '*kubelet-client*'"); keys != "" {
+			t.Errorf("the node has %s", keys)
+		}
+	})
+
+	afresh("the agent, whose key goes with a change that is undone", func(t *testing.T) {
+		keys := func() string { return j.Shell(t, "cd /var/lib/kubelet/pki; readlink *current.pem; sha256sum *") }
+		// The first key is kubelet's own, and the second the agent's.
+		for _, first := range []string{"kubelet: {config: {rotateCertificates: false}}", "node: {name: " + j.Name + "-b}"} {
+			j.WriteFile(t, layer, first)
+			j.run(t, j.pasted()...)
+			before := keys()
+			j.WriteFile(t, layer, failsBeforeKubelet+"\nnode: {name: "+j.Name+"-c}")
+			j.fails(t, "rolled back")
+			if after := keys(); after != before {
+				t.Errorf("kubelet had\n%s\nand has\n%s", before, after)
+			}
+		}
+		j.cluster.Kubectl(t, "delete", "node", j.Name+"-b")
 	})
 
 	afresh("kubelet, if it does not rotate", func(t *testing.T) {
@@ -120,6 +147,33 @@ func TestWhoAsksForTheCertificate(t *testing.T) {
 		j.assertJoined(t)
 		j.assertAskedBy(t, "kubelet")
 	})
+}
+
+// Left to its unit, the image's kubelet would find its config during a slow approval, and ask a second time.
+func TestTheImagesKubeletWaitsForTheAgentsRequest(t *testing.T) {
+	t.Parallel()
+	j := newJoiner(t, lab.NodeOptions{UpstreamUnit: true})
+	j.WriteFile(t, "/etc/systemd/system/kubelet.service.d/20-one-try.conf", "[Service]\nRestartSec=1h\n")
+	j.WriteFile(t, lab.ConfigDir+"/config.d/50-hook.yaml", `hooks: [{name: look, after: [certificate-request],
+  before: [kubelet], command: [sh, -c, 'systemctl show --property=SubState --value kubelet >/run/state']}]`)
+	j.Boot(t)
+	lab.Eventually(t, "kubelet to fail", func() error {
+		return errUnless(j.Run(t, "systemctl", "show", "--property=SubState", "--value", "kubelet") == "auto-restart\n")
+	})
+	j.run(t, j.pasted()...)
+	j.assertJoined(t)
+	j.assertAskedBy(t, "agent")
+	if state := j.ReadFile(t, "/run/state"); state == "auto-restart\n" {
+		t.Error("kubelet was still being restarted")
+	}
+}
+
+func (j *joiner) fails(t *testing.T, words string) {
+	t.Helper()
+	result := j.Exec(t, append([]string{"agent", "run"}, j.pasted()...)...)
+	if result.ExitCode == 0 || !strings.Contains(result.String(), words) {
+		t.Fatalf("want a failure with %q: %v", words, result)
+	}
 }
 
 // versionLayer returns the path of a layer for a folder, which has no kubelet to take the version from.

@@ -111,7 +111,7 @@ users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, com
 
 		// Where kubelet is the one to ask, it runs the plugin itself.
 		j.Run(t, "rm", kubeletClientPEM)
-		j.run(t, "--discovery-file", "/srv/cluster.conf", "--skip", "client-certificate")
+		j.run(t, "--discovery-file", "/srv/cluster.conf", "--skip", "certificate-request")
 		j.assertJoined(t, "/srv/login")
 		j.Run(t, "grep", "--line-regexp", j.MainPID(t, "kubelet"), "/run/callers")
 	})
