@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"azure-node-agent/agent/report"
 	"azure-node-agent/test/vm/internal/guest"
 )
 
@@ -89,6 +90,16 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 	left := m.read(t, managedTrees...)
 	checkTokenOrCertificate(t, left)
 	m.startSystemd(t)
+	if commandHasSucceeded(before, left) {
+		// A daemon with nothing to change keeps that report, so no newer one will tell that the boot is over.
+		m.configured = time.Time{}
+		m.await(t, "the boot", func() error {
+			if state := m.shell(t, "systemctl is-system-running || true"); state != "running" && state != "degraded" {
+				return errors.New(state)
+			}
+			return nil
+		})
+	}
 	m.awaitConvergence(t)
 	after := m.read(t, managedTrees...)
 	if m.checkAfterCut != nil {
@@ -111,6 +122,14 @@ func (m *machine) cut(t *testing.T, what string, moment guest.Moment, start func
 	t.Logf("  files left old: %d, new: %d, temporary: %d; converged in %v",
 		stillOld, alreadyNew, len(temporaryFiles(left)), time.Since(began).Round(time.Second))
 	return true
+}
+
+// commandHasSucceeded is true for a cut that fell between a command's report and its exit.
+func commandHasSucceeded(before, left guest.Files) bool {
+	var run report.Run
+	file := left[guest.ReportPath]
+	return file != before[guest.ReportPath] && json.Unmarshal([]byte(file.Content), &run) == nil &&
+		run.Result == report.ResultSucceeded && !run.ByDaemon
 }
 
 // checkTokenOrCertificate covers two files that are kubelet's own. Once the agent has deleted the token,

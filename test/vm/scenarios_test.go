@@ -20,9 +20,16 @@ func customDataCuts(t *testing.T) {
 
 func userDataCuts(t *testing.T) {
 	events, cut := newMachine(t, withToken, asUserData).firstBoots(t, byDaemon)
-	// The token has just gone, and kubelet's certificate is all that the node has.
-	if !cut(guest.Moment{Match: "deleted bootstrap-kubeconfig", Nth: 1}) {
-		t.Error("the run ended before the token went")
+	for _, event := range []string{
+		"wrote kubelet-client-first.pem",
+		// The node has a certificate, and no kubeconfig that names it.
+		"renamed kubelet-client-current.pem",
+		// Kubelet's certificate is all that the node has.
+		"deleted bootstrap-kubeconfig",
+	} {
+		if !cut(guest.Moment{Match: event, Nth: 1}) {
+			t.Errorf("the run ended before it %s", event)
+		}
 	}
 	spread(t, events, cut)
 }
