@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -14,7 +15,8 @@ func RunTool(ctx context.Context, name string, args ...string) error {
 	command := exec.CommandContext(ctx, cmp.Or(findProgram(name), name), args...)
 	command.WaitDelay = time.Second
 	output, err := command.CombinedOutput()
-	if err == nil {
+	// A child that stays behind holds the output open, and so may a machine that stalls.
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}
 	if said := strings.Join(strings.Fields(string(output)), " "); said != "" {

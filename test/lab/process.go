@@ -51,7 +51,8 @@ func command(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
-	cmd.WaitDelay = time.Second
+	// On an overloaded machine, a program's pipes can close seconds after its end.
+	cmd.WaitDelay = time.Minute
 	return cmd
 }
 

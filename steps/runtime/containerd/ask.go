@@ -41,7 +41,8 @@ func (c Config) ask(ctx context.Context) (table, error) {
 	defer cancel()
 	var complaints bytes.Buffer
 	dump := exec.CommandContext(ctx, c.program, "--config", paths[0], "config", "dump")
-	dump.Stderr, dump.WaitDelay = &complaints, time.Second
+	// All of the output is needed, also on a machine that stalls just as containerd ends.
+	dump.Stderr, dump.WaitDelay = &complaints, askTimeout
 	output, err := dump.Output()
 	if err != nil {
 		// The lines before the last are warnings. The error is not wrapped: its status is not the agent's exit code.
