@@ -48,6 +48,9 @@ func (s *Steps) planCertificateRequest(ctx context.Context) (plan resource.Plan,
 		return plan, err
 	case member.Flaw == nil:
 		return resource.Skip("kubelet has its certificate"), nil
+	case s.Host.Wrote(s.DiscoveryRecordPath()) || s.Host.Wrote(s.Paths.KubeletConfig):
+		// Such a run can be undone, which would delete a key that the agent wrote. It may be the node's only one.
+		return resource.Skip("left to kubelet: this is not the node's first run"), nil
 	}
 	kubelet, err := s.Host.Services.Status(ctx, step.KubeletService)
 	if member.Unknown || s.WithoutKubelet || errors.Is(err, host.ErrUnavailable) {
@@ -70,7 +73,7 @@ func (s *Steps) planCertificateRequest(ctx context.Context) (plan resource.Plan,
 		session.Close()
 		return resource.Skip("left to kubelet: %v", unapproved), nil
 	}
-	if !kubelet.Running {
+	if kubelet.Retrying || kubelet.Starting {
 		// An image's kubelet that keeps retrying would find its config meanwhile, and ask as well.
 		plan.Add(resource.Service{Name: step.KubeletService, State: resource.Stopped})
 	}
@@ -89,7 +92,7 @@ func (s *Steps) checkKubeletWouldUseIt() error {
 	}
 	// Kubelet writes this just before it asks.
 	if s.Host.Exists(s.Paths.Kubeconfig) {
-		return errors.New("it has asked already")
+		return errors.New("it has a kubeconfig, so it may have asked already")
 	}
 	return nil
 }

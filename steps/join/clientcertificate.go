@@ -21,7 +21,7 @@ func (s *Steps) planClientCertificate(context.Context) (resource.Plan, error) {
 	if err := s.checkKubeletWouldUseIt(); err != nil {
 		return resource.Skip("left to kubelet: %v", err), nil
 	}
-	// Discovery has removed any earlier file of this name.
+	// It amends, since discovery may have removed an earlier file of this name.
 	file := resource.File{
 		Path: s.Host.Join(s.Paths.KubeletCertDir, "kubelet-client-first.pem"), Content: s.request.pem, Mode: 0o600,
 		Secrecy: resource.Secret, HandOver: true, Amends: true,

@@ -34,7 +34,8 @@ func (j *joiner) assertAskedBy(t *testing.T, want ...string) {
 		}
 		got = append(got, asker)
 	}
-	if !slices.Equal(got, want) {
+	// Requests are listed by their random names.
+	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Errorf("certificates were asked for by %q, want %q", got, want)
 	}
 }
@@ -115,20 +116,28 @@ func TestWhoAsksForTheCertificate(t *testing.T) {
 		}
 	})
 
-	afresh("the agent, whose key goes with a change that is undone", func(t *testing.T) {
+	afresh("kubelet, at a later join, whose key outlasts a change that is undone", func(t *testing.T) {
+		j.run(t, j.pasted()...)
+		j.Shell(t, "systemctl stop kubelet; rm /var/lib/kubelet/pki/kubelet-client* /var/lib/kubelet/kubeconfig")
+		j.WriteFile(t, layer, "hooks: [{name: fail, after: [tls-bootstrap], command: ['false']}]")
+		j.fails(t, "rolled back")
+		j.deleteToken(t)
+		j.Run(t, "rm", layer)
+		j.run(t, j.pasted()...)
+		j.assertJoined(t)
+		j.assertAskedBy(t, "agent", "kubelet")
+	})
+
+	afresh("nobody, if a later join is undone before kubelet starts", func(t *testing.T) {
 		keys := func() string { return j.Shell(t, "cd /var/lib/kubelet/pki; readlink *current.pem; sha256sum *") }
-		// The first key is kubelet's own, and the second the agent's.
-		for _, first := range []string{"kubelet: {config: {rotateCertificates: false}}", "node: {name: " + j.Name + "-b}"} {
-			j.WriteFile(t, layer, first)
-			j.run(t, j.pasted()...)
-			before := keys()
-			j.WriteFile(t, layer, failsBeforeKubelet+"\nnode: {name: "+j.Name+"-c}")
-			j.fails(t, "rolled back")
-			if after := keys(); after != before {
-				t.Errorf("kubelet had\n%s\nand has\n%s", before, after)
-			}
+		j.run(t, j.pasted()...)
+		before := keys()
+		j.WriteFile(t, layer, failsBeforeKubelet+"\nnode: {name: "+j.Name+"-b}")
+		j.fails(t, "rolled back")
+		if after := keys(); after != before {
+			t.Errorf("kubelet had\n%s\nand has\n%s", before, after)
 		}
-		j.cluster.Kubectl(t, "delete", "node", j.Name+"-b")
+		j.assertAskedBy(t, "agent")
 	})
 
 	afresh("kubelet, if it does not rotate", func(t *testing.T) {
