@@ -146,6 +146,6 @@ func (r *run) inner(purpose purpose) *run {
 
 func (r *run) view() host.View {
 	view := r.Host.View()
-	view.Managed = r.record.Managed()
+	view.Managed, view.HasRevision = r.record.Managed(), r.record.InEffect() != nil
 	return view
 }

@@ -36,6 +36,8 @@ type View struct {
 	// Managed lists, sorted, the files that earlier runs left in the agent's care. It is set only
 	// during a run.
 	Managed []string
+	// HasRevision says that the node has a revision to go back to, so this run's changes may be undone.
+	HasRevision bool
 }
 
 // View returns the read-only side of the host.

@@ -48,9 +48,11 @@ func (s *Steps) planCertificateRequest(ctx context.Context) (plan resource.Plan,
 		return plan, err
 	case member.Flaw == nil:
 		return resource.Skip("kubelet has its certificate"), nil
-	case s.Host.Wrote(s.DiscoveryRecordPath()) || s.Host.Wrote(s.Paths.KubeletConfig):
-		// Such a run can be undone, which would delete a key that the agent wrote. It may be the node's only one.
-		return resource.Skip("left to kubelet: this is not the node's first run"), nil
+	case s.Host.HasRevision:
+		// An undo would delete a key that the agent wrote, and it may be the node's only one.
+		return resource.Skip("left to kubelet: an earlier run has succeeded"), nil
+	case s.Host.Wrote(s.Paths.KubeletConfig):
+		return resource.Skip("left to kubelet: an earlier run has set it up, so it may ask at any time"), nil
 	}
 	kubelet, err := s.Host.Services.Status(ctx, step.KubeletService)
 	if member.Unknown || s.WithoutKubelet || errors.Is(err, host.ErrUnavailable) {

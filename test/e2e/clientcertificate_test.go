@@ -128,6 +128,13 @@ func TestWhoAsksForTheCertificate(t *testing.T) {
 		j.assertAskedBy(t, "agent", "kubelet")
 	})
 
+	afresh("kubelet, after a run of other steps, since there is then a revision to go back to", func(t *testing.T) {
+		j.run(t, j.pasted("--only", "pod-isolation")...)
+		j.run(t, j.pasted()...)
+		j.assertJoined(t)
+		j.assertAskedBy(t, "kubelet")
+	})
+
 	afresh("nobody, if a later join is undone before kubelet starts", func(t *testing.T) {
 		keys := func() string { return j.Shell(t, "cd /var/lib/kubelet/pki; readlink *current.pem; sha256sum *") }
 		j.run(t, j.pasted()...)
