@@ -4,8 +4,11 @@ package agent_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -175,4 +178,51 @@ func TestStateOfFormatOneOpensWhole(t *testing.T) {
 	equal(t, "changes", changes(report), []string{"restore /etc/image", "delete /etc/made/f", "restart kubelet"})
 	equal(t, "restart", report.Steps[1].Changes[0].Detail, "for /etc/earlier, /etc/made/f")
 	equal(t, "tree", m.nodeFiles(), map[string]string{"/etc": "0755 ", "/etc/image": "0640 the image's"})
+}
+
+// The next run may not write the file again, as when kubelet then gets a key of its own.
+func TestACrashLeavesNoTemporaryCopyOfAFileThatIsHandedOver(t *testing.T) {
+	handOver := wants("a", nil,
+		resource.File{Path: "/etc/key", Content: []byte("s3cret"), Mode: 0o600, HandOver: true},
+		resource.File{Path: "/etc/current", Link: "/etc/key", HandOver: true})
+	for _, hasRevision := range []bool{false, true} {
+		for _, name := range []string{"/etc/key", "/etc/current"} {
+			m := newMachine(t.TempDir())
+			if hasRevision {
+				m.mustRun(t, wants("a", nil))
+			}
+			m.assertCrashIsCleanedUp(t, name, handOver)
+		}
+	}
+}
+
+func TestACrashLeavesNoTemporaryCopyOfAFileThatAnUndoPutsBack(t *testing.T) {
+	m := newMachine(t.TempDir())
+	m.put(t, "/etc/key", "s3cret", 0o600)
+	m.mustRun(t, wants("a", nil))
+	fails := failing("b", syscall.EINVAL)
+	fails.Needs = []string{"a"}
+	m.assertCrashIsCleanedUp(t, "/etc/key", wants("a", nil, resource.File{Path: "/etc/key", Absent: true}), fails)
+}
+
+// assertCrashIsCleanedUp crashes just before the file gets its name. The next run does not ask for the file.
+func (m *machine) assertCrashIsCleanedUp(t *testing.T, name string, steps ...resource.Step) {
+	t.Helper()
+	temporaries := func() []string {
+		paths := slices.Sorted(maps.Keys(m.tree()))
+		return slices.DeleteFunc(paths, func(path string) bool { return !host.IsTemporary(path) })
+	}
+	var crashed atomic.Bool
+	m.before = func(operation, target string) error {
+		if crashed.Load() || operation == "rename" && target == m.root+name {
+			crashed.Store(true)
+			return syscall.EIO
+		}
+		return nil
+	}
+	m.run(steps...)
+	m.before = nil
+	equal(t, "copies of "+name+" that the crash has left", len(temporaries()), 1)
+	m.mustRun(t, wants("a", nil))
+	equal(t, "after the next run", temporaries(), nil)
 }

@@ -77,6 +77,11 @@ func (r *run) compareFile(file resource.File) ([]operation, error) {
 		if now.exists {
 			op.change = &report.Change{Kind: report.KindFile, Target: file.Path, Action: "delete"}
 		}
+	case file.Link != "":
+		if now.Link != file.Link {
+			op.change = &report.Change{Kind: report.KindFile, Target: file.Path, Action: "create"}
+			addDetail(op.change, "a link to "+file.Link)
+		}
 	case !sameContent || now.Attributes != attributes || !ownerKnown:
 		shown := now
 		if entry != nil && now.exists && file.Show == nil && !entry.Wrote(now.content) {
@@ -106,6 +111,9 @@ func (r *run) write(file resource.File, path string) error {
 	attributes, err := r.prepareWrite(path, cmp.Or(file.Mode, 0o644), file.Owner)
 	if err != nil {
 		return err
+	}
+	if file.Link != "" {
+		return host.DiskFault(r.Host.Files.Symlink(path, file.Link))
 	}
 	return host.DiskFault(r.Host.Files.WriteFile(path, file.Content, attributes))
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"azure-node-agent/agent/report"
@@ -46,6 +47,9 @@ func (r *run) own(file resource.File, step string, now found, change *report.Cha
 // disown is for a file that goes, or goes to another program. Only an undo can bring it back.
 func (r *run) disown(file resource.File, now found, change *report.Change) error {
 	name, entry := r.paths.name(file.Path), r.paths.entry(file.Path)
+	if change != nil && file.HandOver && !slices.Contains(r.record.HandingOver, name) {
+		r.record.HandingOver = append(r.record.HandingOver, name)
+	}
 	if change != nil && r.record.InEffect() != nil {
 		if err := r.record.SetAside(name, file.Restarts); err != nil {
 			return err

@@ -45,6 +45,8 @@ type File struct {
 	Absent bool `json:"-"`
 	// HandOver writes the file for another program to own from then on: it is not pruned or repaired.
 	HandOver bool `json:"-"`
+	// Link makes a file that is handed over a link to this path.
+	Link string `json:"-"`
 	// Amends changes or removes a file that another step answers for. The graph must order the
 	// two, and the other step remains its owner.
 	Amends bool `json:"-"`

@@ -18,6 +18,8 @@ type Index struct {
 	// PendingRestarts maps a service to the files that have changed since it started.
 	PendingRestarts map[string][]string `json:"owedRestarts"`
 	Undo            Undo                `json:"undo,omitzero"`
+	// HandingOver lists what the change under way writes for other programs. Those files have no entry.
+	HandingOver []string `json:"handingOver,omitempty"`
 	// Incomplete is set from the loss of the record until a whole run has succeeded. Meanwhile a
 	// file that is not listed may still be the agent's.
 	Incomplete bool `json:"incomplete,omitempty"`

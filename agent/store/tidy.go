@@ -15,6 +15,8 @@ func (r *Record) Recover() error {
 	err := r.removeFormatOne()
 	if r.Underway || len(r.Notices) > 0 {
 		written = slices.AppendSeq(written, maps.Keys(r.Files))
+		written = slices.AppendSeq(written, maps.Keys(r.Undo.Files))
+		written = append(written, r.HandingOver...)
 		err = errors.Join(err, r.dropStrayOriginals())
 	}
 	for _, path := range written {
@@ -56,6 +58,7 @@ func (r *Record) Tidy() (err error) {
 	if r.Underway {
 		return nil
 	}
+	r.HandingOver = nil
 	wanted := r.Desired().ByPath()
 	for path, file := range r.Files {
 		if file.Writing == nil {

@@ -3,7 +3,6 @@ package join
 import (
 	"context"
 
-	"azure-node-agent/agent/host"
 	"azure-node-agent/agent/resource"
 	"azure-node-agent/steps/step"
 )
@@ -21,14 +20,12 @@ func (s *Steps) planClientCertificate(context.Context) (resource.Plan, error) {
 	if err := s.checkKubeletWouldUseIt(); err != nil {
 		return resource.Skip("left to kubelet: %v", err), nil
 	}
-	// It amends, since discovery may have removed an earlier file of this name.
+	// Both amend, since discovery may have removed earlier files of these names.
 	file := resource.File{
 		Path: s.Host.Join(s.Paths.KubeletCertDir, "kubelet-client-first.pem"), Content: s.request.pem, Mode: 0o600,
 		Secrecy: resource.Secret, HandOver: true, Amends: true,
 	}
 	// Kubelet renews only a certificate that it reaches through a link.
-	link := func(context.Context) error {
-		return host.DiskFault(host.Disk{Layout: s.Host.Layout}.Symlink(s.KubeletPEMPath(), file.Path))
-	}
-	return resource.Want(file, resource.Action{Name: "link " + s.KubeletPEMPath() + " to it", Run: link}), nil
+	link := resource.File{Path: s.KubeletPEMPath(), Link: file.Path, HandOver: true, Amends: true}
+	return resource.Want(file, link), nil
 }
