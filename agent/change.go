@@ -28,6 +28,7 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 	r.recorder.Warn(graph.Warnings...)
 	var e execution
 	if err = explainStop(ctx, err); err == nil {
+		r.startFromFound(graph)
 		e, err = r.prepare(graph)
 	}
 	if err == nil {
@@ -71,13 +72,17 @@ func (r *run) apply(ctx context.Context, read func() (Graph, error)) error {
 	return nil
 }
 
+// startFromFound makes a node that works without the agent a revision to go back to. The steps must know of it.
+func (r *run) startFromFound(graph Graph) {
+	if graph.Found != nil && len(r.record.Files) == 0 && !r.record.Underway && r.record.Pending == nil {
+		r.record.StartFrom(graph.Found(r.view()))
+	}
+}
+
 // begin records what the run was given. With that, a new revision is under way.
 func (r *run) begin(graph Graph) error {
 	r.record.Source = store.Source{RolledBack: r.purpose == refreshing}
 	r.keepSource(graph)
-	if graph.Found != nil && len(r.record.Files) == 0 && !r.record.Underway && r.record.Pending == nil {
-		r.record.StartFrom(graph.Found(r.view()))
-	}
 	if before := r.record.InEffect(); before == nil || before.Name != graph.Revision.Name {
 		r.record.Underway = true
 	}

@@ -91,7 +91,8 @@ func LinkToOSDisk(dir string) error {
 func (d Disk) lastingEntryOf(name string) (entry lastingEntry, below string, found bool) {
 	inside, found := strings.CutPrefix(name, KubeletDir+"/")
 	first, below, _ := strings.Cut(inside, "/")
-	if !found || first == "" || !mustLast(first) {
+	// A crash may leave a temporary copy on either disk.
+	if !found || first == "" || !mustLast(first) && !IsTemporary(first) {
 		return entry, "", false
 	}
 	entry = lastingEntry{d.Locate(KubeletDir), first}

@@ -124,3 +124,15 @@ func TestAFileSavedOverItsLink(t *testing.T) {
 	n.redeploy()
 	n.want("config.yaml", "edited before a reboot")
 }
+
+func TestATemporaryCopyIsRemovedFromBothDisks(t *testing.T) {
+	n := newMovedKubelet(t)
+	left := []string{"os-disk/.bootstrap-kubeconfig.agent-tmp", ".bootstrap-kubeconfig.agent-tmp"}
+	for _, name := range left {
+		n.put(name, "left by a crash")
+	}
+	n.must(n.Files.Remove(n.Temporary(KubeletDir + "/bootstrap-kubeconfig")))
+	for _, name := range left {
+		n.want(name, "")
+	}
+}

@@ -50,7 +50,7 @@ func (s *Steps) planCertificateRequest(ctx context.Context) (plan resource.Plan,
 		return resource.Skip("kubelet has its certificate"), nil
 	case s.Host.HasRevision:
 		// An undo would delete a key that the agent wrote, and it may be the node's only one.
-		return resource.Skip("left to kubelet: an earlier run has succeeded"), nil
+		return resource.Skip("left to kubelet: this run could be undone"), nil
 	case s.Host.Wrote(s.Paths.KubeletConfig):
 		return resource.Skip("left to kubelet: an earlier run has set it up, so it may ask at any time"), nil
 	}

@@ -20,8 +20,15 @@ import (
 	"azure-node-agent/test/must"
 )
 
-// assertAskedBy checks who has asked for a certificate with the token: "agent" or "kubelet" for each request.
 func (j *joiner) assertAskedBy(t *testing.T, want ...string) {
+	t.Helper()
+	if got := j.askers(t); !slices.Equal(got, want) {
+		t.Errorf("certificates were asked for by %q, want %q", got, want)
+	}
+}
+
+// askers lists who has asked for a certificate with the token: "agent" or "kubelet" for each request.
+func (j *joiner) askers(t *testing.T) []string {
 	t.Helper()
 	own := `{range .items[?(@.spec.username=="system:bootstrap:` + j.token[:6] + `")]}`
 	requests := j.cluster.Kubectl(t, "get", "csr", "--show-managed-fields",
@@ -35,9 +42,8 @@ func (j *joiner) assertAskedBy(t *testing.T, want ...string) {
 		got = append(got, asker)
 	}
 	// Requests are listed by their random names.
-	if slices.Sort(got); !slices.Equal(got, want) {
-		t.Errorf("certificates were asked for by %q, want %q", got, want)
-	}
+	slices.Sort(got)
+	return got
 }
 
 func TestKubeletStartsWithItsCertificate(t *testing.T) {

@@ -124,6 +124,9 @@ func TestTakeover(t *testing.T) {
 		n.newToken(t)
 		n.refused(t, "node: {name: new-"+n.Name+"}\nkubelet: {flags: {--root-dir: /proc/none}}",
 			append(takeOver, "--tls-bootstrap-token", n.token), 34)
+		if slices.Contains(n.askers(t), "agent") {
+			t.Error("the agent asked for a certificate, whose key the undo would delete")
+		}
 		assertKubeadms(t)
 	})
 
