@@ -14,7 +14,8 @@ const shellAlphabet = "aZ=,[]*?!#~%@ \t\n'\"\\$`&;|"
 func FuzzSavedValueAgreesWithBash(f *testing.F) {
 	for _, value := range []string{`a`, `'a"\$'`, `"a\"\$\Z"`, `a\ Z`, "a\\\nZ", "\"a\\\nZ\"", `[a=,Z]`, `a#Z #a`, `~a`,
 		`a; Z=a`, `a; a|$[@]`, `a$`, `\`, `a Z]=[`, `a Z,=[a`, " #a\\\nZ=a",
-		`\\\`, `\\\` + "\n,", `"\\\` + "\n" + `"`} {
+		`\\\`, `\\\` + "\n,", `"\\\` + "\n" + `"`,
+		"$\\\n$", "$\\\na", "a$\\\n\\\nZ", "\"$\\\na\"", "$\\\n'a'", "$\\\n\"a\"", "$\\\n[a]", "'$\\\na'"} {
 		f.Add(value)
 	}
 	dir := f.TempDir()

@@ -20,14 +20,25 @@ func misread(file *syntax.File, text string) (line uint, problem string) {
 			if node.Name != nil && !syntax.ValidName(node.Name.Value) {
 				return node.Pos().Line(), "has a word that is not NAME=value; if it is part of a value, " + quoteIt
 			}
+		case *syntax.Lit:
+			// Bash joins the lines first, and so expands what the parser takes for a plain $.
+			const split = "$\\\n"
+			if strings.Contains(source(text, node, len(split)), split) {
+				return node.Pos().Line(), "has a $ just before the backslash that ends a line; join the two lines"
+			}
 		case *syntax.CmdSubst:
 			// Quotes hide a backquote from the parser, and not from bash. Nested ones are refused too.
-			if node.Backquotes && strings.Count(text[node.Pos().Offset():min(int(node.End().Offset()), len(text))], "`") != 2 {
+			if node.Backquotes && strings.Count(source(text, node, 0), "`") != 2 {
 				return node.Pos().Line(), "has a ` inside a command in backquotes; if it is part of a value, " + quoteIt
 			}
 		}
 	}
 	return 0, ""
+}
+
+// source is the node's text, and so many bytes more.
+func source(text string, node syntax.Node, more int) string {
+	return text[node.Pos().Offset():min(int(node.End().Offset())+more, len(text))]
 }
 
 // commentThatJoins finds one after whose last backslash the parser has gone on with a word or a command.

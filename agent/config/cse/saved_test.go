@@ -102,6 +102,7 @@ func TestWhatAShellWouldRunOrMisreadIsRefused(t *testing.T) {
 		"KEY=a hunter2 B=2":                      "saved:1: the value of KEY is followed by a space",
 		"export KEY=a hunter2":                   "saved:1: the value of KEY is followed by a space",
 		"KEY=a #c\\\nB=hunter2":                  "saved:1: has a comment that ends in a backslash",
+		"KEY=$\\\n'hunter2'":                     "saved:1: has a $ just before the backslash",
 		"KEY= #c\\\nB=hunter2":                   "saved:1: has a comment that ends in a backslash",
 		"KEY=a \\\n# B=1 \\\nC=hunter2":          "saved:2: has a comment that ends in a backslash",
 		"env KEY='a' #c\\\nB=hunter2":            "saved:1: has a comment that ends in a backslash",
