@@ -85,7 +85,11 @@ func (r *run) staysUp(ctx context.Context, desired store.Desired) error {
 	}
 	first := map[string]time.Time{}
 	for range 10 {
-		time.Sleep(SettleTime / 10)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(SettleTime / 10):
+		}
 		for _, service := range desired.Services() {
 			if service.State != resource.Running {
 				continue
